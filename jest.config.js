@@ -1,0 +1,28 @@
+// NEST=11 runs the same tests against the packages in test/nest11.
+const project = (displayName, ...testMatch) => ({
+  displayName,
+  testMatch: testMatch.map((pattern) => `<rootDir>/${pattern}`),
+  roots: ['<rootDir>/src', '<rootDir>/test'],
+  modulePathIgnorePatterns: ['/\\.build/'],
+  extensionsToTreatAsEsm: ['.ts'],
+  transform: {
+    '\\.ts$': [
+      'ts-jest',
+      { useESM: true, tsconfig: { module: 'ESNext', moduleResolution: 'bundler', rootDir: '.' } },
+    ],
+  },
+  resolver: '<rootDir>/test/support/resolver.cjs',
+  setupFilesAfterEnv: ['<rootDir>/test/support/after-each.ts'],
+  globalSetup: displayName === 'unit' ? undefined : '<rootDir>/test/support/build-fixtures.js',
+});
+
+export default {
+  testTimeout: 60_000,
+  maxWorkers: 2,
+  projects: [
+    project('unit', 'src/**/*.spec.ts'),
+    project('process', 'test/*.spec.ts'),
+    project('services', 'test/services/*.spec.ts'),
+    project('package', 'test/package/*.spec.ts'),
+  ],
+};

@@ -1,0 +1,57 @@
+import { Components, type Component } from './components.js';
+import { Phase } from './phase.js';
+import { END_OF_PHASE, intoBands, type Graph, type Step } from './step.js';
+
+/** A dependency's Close or Final hook that a phase or priority puts before its dependent's hook. */
+export interface Conflict {
+  readonly dependency: Step;
+  readonly dependent: Step;
+}
+
+interface Placed {
+  readonly step: Step;
+  /** The number of the step's band. */
+  readonly place: number;
+}
+
+const closes = ({ phase }: Step): boolean => phase === Phase.Close || phase === Phase.Final;
+
+/** Gives, for each hook that runs too early, the last of the hooks that may still need it. */
+export function findConflicts(steps: readonly Step[], graph: Graph): Conflict[] {
+  const isExplicit = (step: Step): boolean =>
+    step.phase === Phase.Final || (step.priority !== 0 && step.priority !== END_OF_PHASE);
+  const hooks = steps.filter((step) => step.owner && closes(step));
+  if (!hooks.some(isExplicit)) return [];
+
+  const components = new Components(graph);
+  const own = new Map<Component, Placed[]>();
+  intoBands(hooks, graph).forEach((band, place) => {
+    for (const step of band.steps) {
+      const node = graph.nodeOf(step.owner!);
+      if (!node) continue;
+      const placed = own.get(components.of(node)) ?? [];
+      placed.push({ step, place });
+      own.set(components.of(node), placed);
+    }
+  });
+
+  const later = (a?: Placed, b?: Placed): Placed | undefined =>
+    !a || (b && b.place > a.place) ? b : a;
+  const conflicts: Conflict[] = [];
+  const lastDependent = new Map<Component, Placed | undefined>();
+  for (const component of components.between(own.keys())) {
+    const dependent = lastDependent.get(component);
+    let last = dependent;
+    for (const hook of own.get(component) ?? []) {
+      if (dependent && hook.place < dependent.place) {
+        conflicts.push({ dependency: hook.step, dependent: dependent.step });
+      }
+      // Nest's own later hooks are late by Nest's choice, not by the user's.
+      if (hook.step.priority !== END_OF_PHASE) last = later(last, hook);
+    }
+    for (const next of component.dependencies) {
+      lastDependent.set(next, later(lastDependent.get(next), last));
+    }
+  }
+  return conflicts;
+}

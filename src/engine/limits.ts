@@ -1,0 +1,23 @@
+/** All in milliseconds. */
+export interface Limits {
+  /** The one deadline, from the trigger to the exit. */
+  readonly timeout: number;
+  /** What a hung step leaves for the steps after it. */
+  readonly reserve: number;
+  readonly readinessDelay: number;
+}
+
+/** How long a step may run when `left` remains until the deadline. */
+export function stepLimit({ reserve }: Limits, left: number): number {
+  return Math.max(left - reserve, left / 2, 0);
+}
+
+/** How long a step has, after its signal fired, while its dependencies stay open. */
+export function unwindLimit(left: number): number {
+  return Math.max(Math.min(1000, left / 4), 0);
+}
+
+/** How long Announce may take, so that a slow hook there does not keep the listeners open. */
+export function announceLimit({ timeout, readinessDelay }: Limits): number {
+  return Math.max(readinessDelay, timeout / 5);
+}

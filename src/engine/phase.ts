@@ -1,0 +1,22 @@
+/** The phases of a shutdown, in the order in which they run. */
+export enum Phase {
+  /** Readiness is down and pulled work is no longer fetched. Pushed traffic is still served. */
+  Announce = 'announce',
+  /** Listeners close. Requests, messages and jobs that were accepted finish. */
+  Intake = 'intake',
+  /** Workers stop. Executors and tracked work run until all are idle together. */
+  Drain = 'drain',
+  /** Buffers are written while everything is still open. */
+  Flush = 'flush',
+  /** Databases and clients close. The default for hooks. */
+  Close = 'close',
+  /** After the last `onApplicationShutdown`: logs and telemetry. */
+  Final = 'final',
+}
+
+export const PHASES: readonly Phase[] = Object.values(Phase);
+
+/** What is told to stop in Announce is awaited in Intake, so that a long job has the long limit. */
+export function awaitedIn(stopsIn: Phase): Phase {
+  return stopsIn === Phase.Announce ? Phase.Intake : stopsIn;
+}

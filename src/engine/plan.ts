@@ -1,0 +1,89 @@
+import { Components } from './components.js';
+import { announceLimit, stepLimit, type Limits } from './limits.js';
+import { Countdown, orderBand, type Rule, type Vertex } from './order.js';
+import { Phase, PHASES } from './phase.js';
+import { planAsMermaid, planAsText } from './plan-formats.js';
+import type { PlanData, PlannedStep, Wait, WaitReason } from './plan-data.js';
+import { END_OF_PHASE, intoBands, Stage, type Band, type Graph, type Step } from './step.js';
+
+/** What a shutdown would do now. It is plain data for `JSON.stringify`, and `String(plan)` is text. */
+export interface ShutdownPlan extends PlanData {
+  toString(): string;
+  /** The source of a Mermaid flowchart. */
+  toMermaid(): string;
+}
+
+export function createPlan(steps: readonly Step[], graph: Graph, limits: Limits): ShutdownPlan {
+  const components = new Components(graph);
+  const bands = intoBands(
+    steps.filter((step) => !step.quiet),
+    graph,
+  );
+  const planned = new Map<Vertex, PlannedStep>();
+  const waitFor = (vertex: Vertex, why: WaitReason): Wait => {
+    const { id, name } = planned.get(vertex)!;
+    return { id, name, why };
+  };
+
+  const phases = PHASES.map((phase) => {
+    const longest = stepLimit(limits, limits.timeout);
+    const limitMs = phase === Phase.Announce ? Math.min(announceLimit(limits), longest) : longest;
+    const phaseSteps: PlannedStep[] = [];
+    let previous: { band: Band; last: Vertex[] } | undefined;
+
+    for (const band of bands.filter((candidate) => candidate.phase === phase)) {
+      const last = new Set<Vertex>();
+      const barrier = previous?.last.map((v) => waitFor(v, whyAfter(previous!.band, band))) ?? [];
+      for (const vertex of inRunningOrder(orderBand(band.steps, graph, components))) {
+        if (!vertex.step) continue;
+        const before = [...stepsBefore(vertex)];
+        const entry = {
+          id: planned.size,
+          name: vertex.step.name,
+          priority: band.priority === END_OF_PHASE ? 0 : band.priority,
+          limitMs: Math.min(vertex.step.timeout ?? limitMs, limitMs),
+          waitsFor: before.length > 0 ? before.map(([v, rule]) => waitFor(v, rule)) : barrier,
+        };
+        planned.set(vertex, entry);
+        phaseSteps.push(entry);
+        for (const [earlier] of before) last.delete(earlier);
+        last.add(vertex);
+      }
+      previous = { band, last: [...last] };
+    }
+    return { phase, steps: phaseSteps };
+  });
+
+  const { timeout: timeoutMs, reserve: reserveMs, readinessDelay: readinessDelayMs } = limits;
+  const plan = { timeoutMs, reserveMs, readinessDelayMs, phases };
+  return Object.defineProperties(plan, {
+    toString: { value: () => planAsText(plan) },
+    toMermaid: { value: () => planAsMermaid(plan) },
+  }) as PlanData as ShutdownPlan;
+}
+
+function whyAfter(earlier: Band, band: Band): WaitReason {
+  if (band.priority === END_OF_PHASE) return 'sequence';
+  if (band.priority !== earlier.priority) return 'priority';
+  return band.stage === Stage.Unowned ? 'no-owner' : 'sequence';
+}
+
+function inRunningOrder(vertices: readonly Vertex[]): Vertex[] {
+  const countdown = new Countdown();
+  const sorted = vertices.filter(({ before }) => before.length === 0);
+  for (const vertex of sorted) for (const next of countdown.end(vertex)) sorted.push(next);
+  return sorted;
+}
+
+/** The nearest steps that `vertex` waits for, looking through junctions. */
+function stepsBefore(vertex: Vertex): Map<Vertex, Rule> {
+  const found = new Map<Vertex, Rule>();
+  const junctions = new Set([vertex]);
+  for (const { before } of junctions) {
+    for (const { vertex: earlier, rule } of before) {
+      if (!earlier.step) junctions.add(earlier);
+      else if (!found.has(earlier) || rule === 'injection') found.set(earlier, rule);
+    }
+  }
+  return found;
+}

@@ -1,0 +1,71 @@
+import type { Socket } from 'node:net';
+import { systemClock } from '../engine/clock.js';
+import { ignore } from '../work/activity.js';
+
+/** How often a client that trickles bytes, but sends no request, may renew its grace. */
+const MOST_RENEWALS = 3;
+
+/** One accepted socket. A subclass knows its protocol; this class knows when to let go of it. */
+export abstract class Connection {
+  /** Set once the listener has closed. */
+  protected idleGrace?: number;
+  #quietSince = systemClock.now();
+  #bytesRead = 0;
+  #renewals = 0;
+  #cancelTimer = ignore;
+
+  constructor(readonly socket: Socket) {}
+
+  /** The requests that would be cut if the socket closed now. */
+  abstract pending(): string[];
+
+  /** Asks the client to go elsewhere next time, and serves on. */
+  announce(): void {
+    this.markActive();
+  }
+
+  /** Closes as soon as nothing is pending and nothing was read for `idleGrace`. */
+  drain(idleGrace: number): void {
+    this.idleGrace = idleGrace;
+    this.#closeWhenQuiet();
+  }
+
+  /** The socket has closed, or is in other hands. */
+  release(): void {
+    this.#cancelTimer();
+    this.idleGrace = undefined;
+  }
+
+  /** The quiet time starts now. */
+  protected markActive(): void {
+    this.#quietSince = systemClock.now();
+    this.#bytesRead = this.socket.bytesRead;
+  }
+
+  /** To be called whenever something that was pending may have ended. */
+  protected readonly settle = (): void => {
+    this.markActive();
+    this.#closeWhenQuiet();
+  };
+
+  #closeWhenQuiet(): void {
+    this.#cancelTimer();
+    if (this.idleGrace === undefined) return;
+    const wait = this.#quietSince + this.idleGrace - systemClock.now();
+    this.#cancelTimer = systemClock.after(wait, () => {
+      // After a busy stretch timers come before I/O, so look again once the sockets were polled.
+      this.#cancelTimer = systemClock.after(0, () => this.#closeIfQuiet());
+    });
+  }
+
+  protected close(): void {
+    this.socket.destroy();
+  }
+
+  #closeIfQuiet(): void {
+    if (this.pending().length > 0) return;
+    const isQuiet = this.socket.bytesRead === this.#bytesRead;
+    if (isQuiet || this.#renewals++ >= MOST_RENEWALS) this.close();
+    else this.settle();
+  }
+}

@@ -1,0 +1,33 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { Http2ServerRequest, Http2ServerResponse } from 'node:http2';
+import { ignore } from '../work/activity.js';
+
+export type Request = IncomingMessage | Http2ServerRequest;
+export type Response = ServerResponse | Http2ServerResponse;
+
+/**
+ * Whether this is a subscription that its client reopens elsewhere when it ends. A stream that
+ * answers a POST is a reply, which is waited for like any other.
+ */
+export function isEventStream(response: Response): boolean {
+  if (!response.headersSent || response.req.method !== 'GET') return false;
+  // Headers passed straight to HTTP/1's `writeHead()` are kept only as text.
+  const head = (response as { _header?: string })._header;
+  const type =
+    typeof head === 'string' ? head : `content-type: ${response.getHeader('content-type')}`;
+  return /^content-type: *text\/event-stream/im.test(type);
+}
+
+export function endEventStream(response: Response): void {
+  // Its source writes on until it sees the connection close.
+  (response as ServerResponse).on('error', ignore).end();
+}
+
+/** Calls `before` with the arguments of `writeHead()`, which every response goes through. */
+export function beforeHeaders(response: Response, before: (args: unknown[]) => void): void {
+  const writeHead = response.writeHead as (...args: unknown[]) => never;
+  response.writeHead = (...args: unknown[]) => {
+    before(args);
+    return writeHead.apply(response, args);
+  };
+}

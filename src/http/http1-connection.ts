@@ -1,0 +1,67 @@
+import type { ServerResponse } from 'node:http';
+import { setImmediate } from 'node:timers';
+import { Connection } from './connection.js';
+import { beforeHeaders, endEventStream, isEventStream } from './event-stream.js';
+import { nameOf } from './route-name.js';
+
+export class Http1Connection extends Connection {
+  /** Responses go out in order, so the last one tells whether any is unfinished. */
+  #last?: ServerResponse;
+  #isAnnounced = false;
+  #hasSaidClose = false;
+
+  /** Whether the request may run. One that is pipelined behind a close would get no answer. */
+  admit(response: ServerResponse): boolean {
+    if (this.#hasSaidClose) return false;
+    this.#last = response;
+    if (this.#isAnnounced) this.#watch(response);
+    return true;
+  }
+
+  pending(): string[] {
+    const last = this.#last;
+    if (!last || (last.writableFinished && last.req.complete)) return [];
+    return last.writableEnded && isEventStream(last) ? [] : [nameOf(last.req)];
+  }
+
+  override announce(): void {
+    super.announce();
+    this.#isAnnounced = true;
+    // Node closes in full after a `Connection: close`, which resets a client that is still sending.
+    this.socket.destroySoon = () => void this.socket.end();
+    if (this.#last) this.#watch(this.#last);
+  }
+
+  override drain(idleGrace: number): void {
+    super.drain(idleGrace);
+    this.#endEventStream();
+  }
+
+  #watch(response: ServerResponse): void {
+    response.once('finish', this.settle);
+    response.req.once('end', this.settle);
+    if (response.headersSent) return;
+    beforeHeaders(response, (args) => {
+      if (response !== this.#last) return;
+      this.#hasSaidClose = true;
+      response.setHeader('Connection', 'close');
+      args.push(...args.splice(1).map(withoutConnectionHeader));
+      setImmediate(() => this.#endEventStream());
+    });
+  }
+
+  #endEventStream(): void {
+    const last = this.#last;
+    if (this.idleGrace === undefined || !last || last.writableEnded || !isEventStream(last)) return;
+    // Nest unsubscribes when the socket closes, so it must not be kept alive.
+    this.#hasSaidClose = true;
+    last.once('finish', () => this.socket.end());
+    endEventStream(last);
+    this.settle();
+  }
+}
+
+function withoutConnectionHeader(headers: unknown): unknown {
+  if (typeof headers !== 'object' || headers === null || Array.isArray(headers)) return headers;
+  return Object.fromEntries(Object.entries(headers).filter(([key]) => !/^connection$/i.test(key)));
+}

@@ -1,0 +1,152 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { Http2ServerResponse, ServerHttp2Session } from 'node:http2';
+import type { Server, Socket } from 'node:net';
+import { Waiters, type Activity } from '../work/activity.js';
+import type { Connection } from './connection.js';
+import type { Request, Response } from './event-stream.js';
+import { Http1Connection } from './http1-connection.js';
+import { Http2Connection } from './http2-connection.js';
+import { closeListener } from './listener.js';
+import { Upgrades } from './upgrades.js';
+
+/** Drains HTTP, HTTPS and HTTP/2 servers without cutting a request that was sent. */
+export class ServerDrain implements Activity {
+  readonly upgrades = new Upgrades();
+  readonly #servers = new Set<Server>();
+  readonly #connections = new Map<Socket, Connection>();
+  readonly #sessions = new WeakMap<object, Http2Connection>();
+  readonly #idle = new Waiters();
+  #isAnnounced = false;
+  #idleGrace?: number;
+  /** Set while `close` events are held back: how many listeners each server had for it before. */
+  #held?: Map<Server, number>;
+  /** Servers whose `close` event was held back, and has not been emitted since. */
+  readonly #owed = new Set<Server>();
+
+  get isListening(): boolean {
+    return [...this.#servers].some((server) => server.listening);
+  }
+
+  get isIdle(): boolean {
+    return this.#connections.size === 0;
+  }
+
+  /** Watches a server from before its first connection. It adds no listener to any request. */
+  attach(server: Server): void {
+    if (this.#servers.has(server)) return;
+    this.#servers.add(server);
+    const emit = server.emit as (...args: unknown[]) => boolean;
+    let newest: Socket;
+    server.emit = (...args: unknown[]): boolean => {
+      switch (args[0]) {
+        case 'request':
+        case 'checkContinue':
+        case 'checkExpectation':
+          if (!this.#admit(args[1] as Request, args[2] as Response)) return true;
+          break;
+        case 'connection':
+        case 'secureConnection':
+          newest = args[1] as Socket;
+          // A TLS socket takes over from the plain one beneath it.
+          this.#remove((newest as { _parent?: Socket })._parent);
+          this.#add(new Http1Connection(newest));
+          break;
+        case 'session':
+          // Node makes the session while it announces the socket.
+          this.#addSession(newest, args[1] as ServerHttp2Session);
+          break;
+        case 'upgrade':
+        case 'connect':
+          // An HTTP/2 `connect` comes with a response, and leaves the socket where it is.
+          if (args[3] === undefined) break;
+          this.upgrades.add(args[1] as IncomingMessage, args[2] as Socket);
+          this.#remove(args[2] as Socket);
+          break;
+        case 'close':
+          // Its listeners close things that are still needed, such as Fastify's second server.
+          if (this.#held && this.#owed.add(server)) return true;
+          this.#owed.delete(server);
+      }
+      return emit.apply(server, args);
+    };
+  }
+
+  /** From now on each response tells its client to use another connection next time. */
+  announce(): void {
+    if (this.#isAnnounced) return;
+    this.#isAnnounced = true;
+    for (const connection of this.#connections.values()) connection.announce();
+  }
+
+  /** Closes the listeners, and each connection once it is done. `onIdle()` tells when all are. */
+  async stop(idleGrace: number): Promise<void> {
+    this.#held = new Map(
+      [...this.#servers].map((server) => [server, server.listenerCount('close')]),
+    );
+    await Promise.all([...this.#servers].map(closeListener));
+    this.announce();
+    this.#idleGrace = idleGrace;
+    for (const connection of this.#connections.values()) connection.drain(idleGrace);
+  }
+
+  /** Cuts all connections that are left. */
+  cut(): void {
+    for (const socket of this.#connections.keys()) socket.destroy();
+  }
+
+  /** From now on a server emits `close` when its `close()` is called, or now if it was meanwhile. */
+  release(): void {
+    const held = this.#held;
+    this.#held = undefined;
+    for (const [server, count] of held ?? []) {
+      if (server.listenerCount('close') > count) server.close();
+    }
+  }
+
+  /** Closes the servers that nobody else has. */
+  dispose(): void {
+    for (const server of this.#owed) server.close();
+  }
+
+  onIdle(): Promise<void> {
+    return this.isIdle ? Promise.resolve() : this.#idle.wait();
+  }
+
+  names(): string[] {
+    return [...this.#connections.values()].flatMap((connection) => connection.pending());
+  }
+
+  #admit(request: Request, response: Response): boolean {
+    if ('stream' in request && request.httpVersionMajor === 2) {
+      const connection = this.#sessions.get(request.stream.session!);
+      return connection?.admit(response as Http2ServerResponse) ?? true;
+    }
+    const connection = this.#connections.get(request.socket) as Http1Connection | undefined;
+    if (connection?.admit(response as ServerResponse) ?? true) return true;
+    request.resume();
+    return false;
+  }
+
+  #addSession(socket: Socket, session: ServerHttp2Session): void {
+    const connection = new Http2Connection(socket, session);
+    this.#sessions.set(session, connection);
+    this.#add(connection);
+  }
+
+  #add(connection: Connection): void {
+    const { socket } = connection;
+    const replaced = this.#connections.get(socket);
+    if (replaced) replaced.release();
+    else socket.once('close', () => this.#remove(socket));
+    this.#connections.set(socket, connection);
+    if (this.#isAnnounced) connection.announce();
+    if (this.#idleGrace !== undefined) connection.drain(this.#idleGrace);
+  }
+
+  #remove(socket: Socket | undefined): void {
+    if (!socket) return;
+    this.#connections.get(socket)?.release();
+    this.#connections.delete(socket);
+    if (this.isIdle) this.#idle.wake();
+  }
+}

@@ -1,0 +1,36 @@
+import type { IncomingMessage } from 'node:http';
+import type { Socket } from 'node:net';
+import { settlesWithin } from '../engine/clock.js';
+import { ignore } from '../work/activity.js';
+import { InFlight } from '../work/in-flight.js';
+
+/** How long a client has to close its side, once it has been told goodbye. */
+export const GOODBYE_MS = 1000;
+
+/** A WebSocket close frame with code 1001, "going away". */
+const GOING_AWAY = Buffer.from([0x88, 0x02, 0x03, 0xe9]);
+
+/** Sockets that have left HTTP for another protocol, and whose owner may never close them. */
+export class Upgrades {
+  readonly #isWebSocket = new Map<Socket, boolean>();
+  readonly #open = new InFlight();
+
+  add(request: IncomingMessage, socket: Socket): void {
+    const end = this.#open.begin('upgraded connection');
+    this.#isWebSocket.set(socket, request.headers.upgrade?.toLowerCase() === 'websocket');
+    socket.once('close', () => {
+      this.#isWebSocket.delete(socket);
+      end();
+    });
+  }
+
+  async close(): Promise<void> {
+    for (const [socket, isWebSocket] of this.#isWebSocket) {
+      if (!socket.writable) continue;
+      if (isWebSocket && socket.bytesWritten > 0) socket.write(GOING_AWAY);
+      socket.on('error', ignore).end();
+    }
+    await settlesWithin(this.#open.onIdle(), GOODBYE_MS);
+    for (const socket of this.#isWebSocket.keys()) socket.destroy();
+  }
+}

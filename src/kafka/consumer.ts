@@ -1,0 +1,42 @@
+/** The parts of kafkajs that the pump uses, so that kafkajs is no dependency. */
+
+export interface KafkaMessage {
+  readonly key: Buffer | null;
+  readonly value: Buffer | null;
+  readonly offset: string;
+  readonly timestamp: string;
+  readonly headers?: Record<string, Buffer | string | (Buffer | string)[] | undefined>;
+}
+
+export interface KafkaBatchPayload {
+  readonly batch: {
+    readonly topic: string;
+    readonly partition: number;
+    readonly messages: KafkaMessage[];
+  };
+  resolveOffset(offset: string): void;
+  heartbeat(): Promise<void>;
+  isRunning(): boolean;
+  isStale(): boolean;
+}
+
+export interface KafkaConsumer {
+  connect(): Promise<void>;
+  subscribe(subscription: { topics: (string | RegExp)[]; fromBeginning?: boolean }): Promise<void>;
+  run(config: {
+    autoCommit: boolean;
+    eachBatchAutoResolve: boolean;
+    eachBatch(payload: KafkaBatchPayload): Promise<void>;
+  }): Promise<void>;
+  pause(topics: { topic: string }[]): void;
+  commitOffsets(offsets: { topic: string; partition: number; offset: string }[]): Promise<void>;
+  disconnect(): Promise<void>;
+  on(
+    event: 'consumer.group_join',
+    listener: (event: { payload: { memberAssignment: Record<string, number[]> } }) => void,
+  ): unknown;
+  on(
+    event: 'consumer.crash',
+    listener: (event: { payload: { error: Error; restart: boolean } }) => void,
+  ): unknown;
+}

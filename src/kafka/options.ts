@@ -1,0 +1,91 @@
+import * as checks from '../engine/option-checks.js';
+import type { Duration } from '../engine/option-checks.js';
+import { missingMethod } from '../nest/internals/shape.js';
+import { kindOf } from '../work/kind.js';
+import type { TaskExecutor } from '../work/task-executor.js';
+import type { KafkaConsumer, KafkaMessage } from './consumer.js';
+
+export interface KafkaRecord {
+  readonly topic: string;
+  readonly partition: number;
+  readonly message: KafkaMessage;
+}
+
+export interface KafkaPumpOptions {
+  /** A kafkajs consumer. The pump connects it, runs it and disconnects it. */
+  readonly consumer: KafkaConsumer;
+  readonly topics: readonly (string | RegExp)[];
+  /** Where a group with no committed offset starts. Default: at the end. */
+  readonly fromBeginning?: boolean;
+  readonly executor: TaskExecutor;
+  /** The message is finished when this resolves. The signal is that of the executor's task. */
+  readonly handler: (record: KafkaRecord, signal: AbortSignal) => unknown;
+  /** Names the pump in the log and the report. Default: `kafka` and the topics. */
+  readonly name?: string;
+  /** Which messages of a partition wait for each other: those of one key (the default), all or none. */
+  readonly ordering?: 'key' | 'partition' | 'none';
+  /** How often a failed message is tried again, with back-off. Default: 3. */
+  readonly retries?: number;
+  /** Takes a message whose retries are used up. With none, or if it throws, the application shuts down. */
+  readonly onDeadLetter?: (record: KafkaRecord, error: unknown) => unknown;
+  /** How many messages may be pulled and not finished. Default: 10 for each of the executor's slots. */
+  readonly maxPending?: number;
+  /** How often finished work is committed. Default: 1 s. */
+  readonly commitInterval?: Duration;
+}
+
+/** @internal */
+export type PumpSettings = Required<Omit<KafkaPumpOptions, 'onDeadLetter' | 'commitInterval'>> &
+  Pick<KafkaPumpOptions, 'onDeadLetter'> & { readonly commitInterval: number };
+
+const CONSUMER_METHODS = [
+  'connect',
+  'subscribe',
+  'run',
+  'pause',
+  'commitOffsets',
+  'disconnect',
+  'on',
+];
+
+const CHECKS = {
+  consumer: checks.check<KafkaConsumer>(
+    'a kafkajs consumer',
+    (value) => !missingMethod(value, CONSUMER_METHODS),
+  ),
+  topics: checks.check<(string | RegExp)[]>(
+    'a list of at least one topic',
+    (value) => Array.isArray(value) && value.length > 0 && value.every(Boolean),
+  ),
+  fromBeginning: checks.boolean,
+  executor: checks.check<TaskExecutor>(
+    'a TaskExecutor',
+    (value) => kindOf(Object(value)) === 'executor',
+  ),
+  handler: checks.callback<KafkaPumpOptions['handler']>(),
+  name: checks.text,
+  ordering: checks.oneOf(['key', 'partition', 'none']),
+  retries: checks.integer(0, Infinity),
+  onDeadLetter: checks.callback<KafkaPumpOptions['onDeadLetter']>(),
+  maxPending: checks.integer(1),
+  commitInterval: checks.positiveDuration,
+};
+
+/** @internal */
+export function pumpSettings(options: KafkaPumpOptions): PumpSettings {
+  const given = checks.checkOptions('startKafkaPump()', options, CHECKS, [
+    'consumer',
+    'topics',
+    'executor',
+    'handler',
+  ]);
+  return {
+    name: `kafka ${given.topics.join(', ')}`,
+    fromBeginning: false,
+    ordering: 'key',
+    retries: 3,
+    maxPending: Math.min(10 * given.executor.settings.concurrency, 10_000),
+    commitInterval: 1000,
+    ...given,
+  };
+}

@@ -1,0 +1,166 @@
+import { pause, settlesWithin } from '../engine/clock.js';
+import { messageOf } from '../engine/text.js';
+import { Log } from '../nest/log.js';
+import type { ShutdownService } from '../nest/shutdown.service.js';
+import type { WorkSource } from '../nest/work-source.js';
+import { onAbort, Waiters } from '../work/activity.js';
+import { Assignment, type Claim } from './assignment.js';
+import type { KafkaBatchPayload, KafkaMessage } from './consumer.js';
+import { deliver } from './delivery.js';
+import { pumpSettings, type KafkaPumpOptions, type PumpSettings } from './options.js';
+
+/** How often a heartbeat is offered while the pump waits. kafkajs sends one only when it is due. */
+const HEARTBEAT_MS = 100;
+
+/**
+ * Feeds a Kafka consumer's messages to an executor, and commits finished work only. At shutdown it
+ * stops fetching, finishes what it has pulled, commits and disconnects, before the database closes.
+ * Resolves once the consumer has joined its group.
+ */
+export async function startKafkaPump(
+  shutdown: ShutdownService,
+  options: KafkaPumpOptions,
+): Promise<void> {
+  await new Pump(shutdown, pumpSettings(options)).start();
+}
+
+class Pump {
+  readonly #shutdown: ShutdownService;
+  readonly #settings: PumpSettings;
+  readonly #assignment: Assignment;
+  readonly #source: WorkSource;
+  readonly #log = new Log();
+  /** For each claim and key, whether its latest message gets finished. */
+  readonly #lanes = new WeakMap<Claim, Map<string, Promise<boolean>>>();
+  readonly #oneFinished = new Waiters();
+  readonly #closing = new AbortController();
+  #pending = 0;
+
+  constructor(shutdown: ShutdownService, settings: PumpSettings) {
+    this.#shutdown = shutdown;
+    this.#settings = settings;
+    this.#assignment = new Assignment(settings.consumer);
+    this.#source = shutdown.addSource({
+      name: settings.name,
+      // A consumer that is stopped, not paused, can neither commit nor keep its partitions.
+      stop: () => this.#pause(this.#assignment.topics),
+      finish: () => this.#finish(),
+    });
+  }
+
+  async start(): Promise<void> {
+    const { consumer, topics, fromBeginning, name } = this.#settings;
+    consumer.on('consumer.crash', ({ payload: { error, restart } }) => {
+      if (!restart) this.#fail(`${name}: the consumer has crashed for good`, error);
+    });
+    await this.#source.track('joining the group', async () => {
+      await consumer.connect();
+      await consumer.subscribe({ topics: [...topics], fromBeginning });
+      await consumer.run({
+        autoCommit: false,
+        eachBatchAutoResolve: false,
+        eachBatch: (payload) => this.#pull(payload),
+      });
+    });
+    void this.#commitRegularly();
+  }
+
+  async #pull(payload: KafkaBatchPayload): Promise<void> {
+    const { topic, partition, messages } = payload.batch;
+    for (const message of messages) {
+      await this.#waitForRoom(payload);
+      if (this.#shutdown.stopping.aborted) return this.#pause([topic]);
+      if (!payload.isRunning() || payload.isStale()) return;
+      const offset = BigInt(message.offset);
+      const claim = await this.#assignment.claim(topic, partition, offset);
+      if (!claim || this.#shutdown.stopping.aborted) return;
+      if (offset >= claim.offsets.next) this.#accept(claim, message, offset);
+      // This moves the place from which kafkajs fetches, and commits nothing.
+      payload.resolveOffset(message.offset);
+    }
+  }
+
+  /** kafkajs fetches no more while a batch is in hand. */
+  async #waitForRoom({ heartbeat }: KafkaBatchPayload): Promise<void> {
+    const { executor, maxPending } = this.#settings;
+    await heartbeat();
+    while ((this.#pending >= maxPending || executor.isFull) && !this.#shutdown.stopping.aborted) {
+      await settlesWithin(this.#oneFinished.wait(), HEARTBEAT_MS);
+      await heartbeat();
+    }
+  }
+
+  #accept(claim: Claim, message: KafkaMessage, offset: bigint): void {
+    const { topic, partition } = claim;
+    const label = `${topic}[${partition}]@${message.offset}`;
+    const lanes = this.#lanes.get(claim) ?? new Map<string, Promise<boolean>>();
+    this.#lanes.set(claim, lanes);
+    const lane = this.#laneOf(message) ?? label;
+    const predecessor = lanes.get(lane) ?? true;
+
+    const handle = async (signal: AbortSignal): Promise<boolean> => {
+      const isWanted = (): boolean => !claim.isLost && !signal.aborted;
+      // It must not overtake a message of its key that will be read again.
+      if (!(await predecessor) || !isWanted()) return false;
+      try {
+        const record = { topic, partition, message };
+        return await deliver({ record, label, signal, isWanted }, this.#settings, this.#log);
+      } catch (error) {
+        if (isWanted())
+          this.#fail(`${this.#settings.name}: ${label} failed and stays uncommitted`, error);
+        return false;
+      }
+    };
+
+    claim.offsets.pulled(offset);
+    this.#pending++;
+    const finished = this.#source.track(label, async (signal) => {
+      // When time is up the wait ends at once, so that what has finished is still committed.
+      const timeIsUp = new Promise<false>((resolve) => onAbort(signal, () => resolve(false)));
+      const isFinished = await Promise.race([handle(signal), timeIsUp]);
+      if (isFinished) claim.offsets.finished(offset);
+      if (isFinished && lanes.get(lane) === finished) lanes.delete(lane);
+      this.#pending--;
+      this.#oneFinished.wake();
+      return isFinished;
+    });
+    lanes.set(lane, finished);
+  }
+
+  #laneOf({ key }: KafkaMessage): string | undefined {
+    const { ordering } = this.#settings;
+    if (ordering === 'partition') return 'all';
+    return ordering === 'key' && key ? `key ${key.toString('latin1')}` : undefined;
+  }
+
+  #pause(topics: readonly string[]): void {
+    if (topics.length > 0) this.#settings.consumer.pause(topics.map((topic) => ({ topic })));
+  }
+
+  async #commitRegularly(): Promise<void> {
+    const { commitInterval, name } = this.#settings;
+    const { signal } = this.#closing;
+    for (
+      await pause(commitInterval, signal);
+      !signal.aborted;
+      await pause(commitInterval, signal)
+    ) {
+      await this.#assignment.commit().catch((error: unknown) => {
+        this.#log.warn(`${name}: a commit failed, and will be tried again: ${messageOf(error)}`);
+      });
+    }
+  }
+
+  async #finish(): Promise<void> {
+    this.#closing.abort();
+    try {
+      await this.#assignment.commit();
+    } finally {
+      await this.#settings.consumer.disconnect();
+    }
+  }
+
+  #fail(what: string, cause: unknown): void {
+    this.#shutdown.fail(new Error(`${what}: ${messageOf(cause)}`, { cause }));
+  }
+}

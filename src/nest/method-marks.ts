@@ -1,0 +1,62 @@
+import { refuse } from '../engine/option-checks.js';
+
+export type MethodName = string | symbol;
+
+/** Settings that a decorator attaches to instance methods. Subclasses inherit them. */
+export class MethodMarks<T> {
+  readonly #decorator: string;
+  readonly #key: symbol;
+
+  constructor(decorator: string) {
+    this.#decorator = decorator;
+    this.#key = Symbol.for(`nestjs-predestroy.${decorator}`);
+  }
+
+  /** A decorator. `settingsFor` is given the text that names the place in an error. */
+  decorator(settingsFor: (place: string) => T): MethodDecorator {
+    return (target, method, descriptor) => {
+      const className = (typeof target === 'function' ? target : target.constructor).name;
+      const place = `${this.#decorator} on ${method === undefined ? className : `${className}.${String(method)}`}`;
+      if (typeof target === 'function' || typeof descriptor?.value !== 'function') {
+        refuse(
+          `${place}: what it decorates`,
+          'an instance method',
+          kindOfTarget(target, method, descriptor),
+        );
+      }
+      const marks = new Map<MethodName, T>(Reflect.getOwnMetadata(this.#key, target));
+      Reflect.defineMetadata(this.#key, marks.set(method, settingsFor(place)), target);
+    };
+  }
+
+  /** The marked methods of this prototype and those above it. A subclass's mark wins. */
+  on(prototype: object | null): Map<MethodName, T> {
+    const found = new Map<MethodName, T>();
+    for (const level of chainOf(prototype)) {
+      const marks: Map<MethodName, T> | undefined = Reflect.getOwnMetadata(this.#key, level);
+      for (const [method, settings] of marks ?? [])
+        if (!found.has(method)) found.set(method, settings);
+    }
+    return found;
+  }
+}
+
+/** A prototype and those above it, short of `Object.prototype`. */
+export function chainOf(prototype: object | null): object[] {
+  const chain: object[] = [];
+  for (
+    let level = prototype;
+    level && level !== Object.prototype;
+    level = Object.getPrototypeOf(level)
+  ) {
+    chain.push(level);
+  }
+  return chain;
+}
+
+function kindOfTarget(target: object, method: unknown, descriptor: unknown): string {
+  if (typeof descriptor === 'number') return 'a parameter';
+  if (method === undefined) return 'a class';
+  if (typeof target === 'function') return 'a static member';
+  return descriptor ? 'an accessor' : 'a property';
+}

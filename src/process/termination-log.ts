@@ -1,0 +1,16 @@
+import { constants, writeFileSync } from 'node:fs';
+import { describeFailure, failuresOf, summarize, type ShutdownReport } from '../engine/report.js';
+
+/** Kubernetes keeps no more. */
+const MOST_BYTES = 4096;
+
+// Without O_NONBLOCK, a named pipe that nobody reads would block the exit.
+const FLAGS = constants.O_WRONLY | constants.O_CREAT | constants.O_TRUNC | constants.O_NONBLOCK;
+
+/** Leaves the summary where `kubectl describe pod` shows it. Throws if the file is not writable. */
+export function writeTerminationLog(path: string, report: ShutdownReport): void {
+  const text = [summarize(report), ...failuresOf(report).map(describeFailure), ''].join('\n');
+  const bytes = new Uint8Array(MOST_BYTES);
+  const { written } = new TextEncoder().encodeInto(text, bytes);
+  writeFileSync(path, bytes.subarray(0, written), { flag: FLAGS as unknown as string });
+}

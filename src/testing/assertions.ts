@@ -1,0 +1,24 @@
+import { fail } from 'node:assert';
+import type { ShutdownReport, StepReport } from '../engine/report.js';
+import { show } from '../engine/text.js';
+
+/** Throws, with the timeline, unless every step ended well. */
+export function assertClean(report: ShutdownReport): void {
+  if (!report.clean) fail(`Expected a clean shutdown.\n${report}`);
+}
+
+/** Throws, with the timeline, unless each of these steps ran, and ended before the next began. */
+export function assertOrder(report: ShutdownReport, names: readonly string[]): void {
+  const stepsNamed = (name: string): StepReport[] => {
+    const steps = report.steps.filter((step) => step.name === name);
+    return steps.length > 0 ? steps : fail(`No step is named ${show(name)}.\n${report}`);
+  };
+  names.map(stepsNamed).forEach((later, index, all) => {
+    const earlier = all[index - 1] ?? [];
+    const beginsAt = Math.min(...later.map(({ startMs }) => startMs));
+    if (earlier.every(({ startMs, durationMs }) => startMs + durationMs <= beginsAt)) return;
+    fail(
+      `Expected ${show(names[index - 1])} to end before ${show(names[index])} begins.\n${report}`,
+    );
+  });
+}

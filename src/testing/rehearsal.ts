@@ -1,0 +1,67 @@
+import type { INestApplicationContext } from '@nestjs/common';
+import { oneOf } from '../engine/option-checks.js';
+import { Phase, PHASES } from '../engine/phase.js';
+import type { ShutdownReason } from '../engine/reason.js';
+import type { ShutdownReport } from '../engine/report.js';
+import { ShutdownService } from '../nest/shutdown.service.js';
+import { Waiters } from '../work/activity.js';
+
+/** A test's control over the shutdown of one application. */
+export interface ShutdownRehearsal {
+  /** Runs the shutdown until `phase` is about to begin. The deadline stands still while it is paused. */
+  pauseAt(phase: Phase): Promise<void>;
+  /** Runs the shutdown to its end. */
+  finish(): Promise<ShutdownReport>;
+}
+
+const checkKind = oneOf(['signal', 'close', 'manual', 'restart', 'crash', 'idle']);
+
+/**
+ * Takes control of the shutdown of `app`: from now on `shutdown()`, `restart()` and a failed worker
+ * do not end the process. `reason` is used unless the application has begun to shut down by itself.
+ */
+export function rehearseShutdown(
+  app: Pick<INestApplicationContext, 'get'>,
+  reason: ShutdownReason = { kind: 'signal', signal: 'SIGTERM' },
+): ShutdownRehearsal {
+  checkKind(reason?.kind, 'rehearseShutdown(): reason.kind');
+  const { coordinator } = app.get(ShutdownService);
+  const arrival = new Waiters();
+  const resumption = new Waiters();
+  let target: Phase | undefined;
+  let pausedAt: Phase | undefined;
+
+  coordinator.rehearsal = {
+    hold(phase) {
+      if (phase !== target) return undefined;
+      pausedAt = phase;
+      arrival.wake();
+      return resumption.wait();
+    },
+    release: () => runTo(undefined),
+  };
+
+  function runTo(phase: Phase | undefined): void {
+    target = phase;
+    pausedAt = undefined;
+    resumption.wake();
+  }
+
+  return {
+    async pauseAt(phase) {
+      oneOf(PHASES)(phase, 'pauseAt(): the phase');
+      if (phase === pausedAt) return;
+      if (coordinator.beginOf(phase).aborted)
+        throw new Error(`pauseAt(): ${phase} has already begun.`);
+      const arrived = arrival.wait();
+      runTo(phase);
+      coordinator.begin(reason);
+      await arrived;
+    },
+    async finish() {
+      coordinator.begin(reason);
+      await coordinator.close();
+      return coordinator.report!;
+    },
+  };
+}

@@ -1,0 +1,14 @@
+const { join } = require('node:path');
+
+const nest11 = join(__dirname, '..', 'nest11');
+
+/** Finds TypeScript behind `.js` imports, and Nest 11 in place of Nest 12 under NEST=11. */
+module.exports = (request, options) => {
+  const resolve = (path, basedir = options.basedir) =>
+    options.defaultResolver(path, { ...options, basedir });
+  if (options.basedir.includes('node_modules')) return resolve(request);
+  if (process.env.NEST === '11' && /^(@nestjs\/|rxjs|reflect-metadata)/.test(request)) {
+    return resolve(request, nest11);
+  }
+  return resolve(request.startsWith('.') ? request.replace(/\.js$/, '') : request);
+};
