@@ -8,7 +8,15 @@ const project = (displayName, ...testMatch) => ({
   transform: {
     '\\.ts$': [
       'ts-jest',
-      { useESM: true, tsconfig: { module: 'ESNext', moduleResolution: 'bundler', rootDir: '.' } },
+      {
+        useESM: true,
+        tsconfig: {
+          module: 'ESNext',
+          moduleResolution: 'bundler',
+          rootDir: '.',
+          esModuleInterop: true,
+        },
+      },
     ],
   },
   resolver: '<rootDir>/test/support/resolver.cjs',

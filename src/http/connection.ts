@@ -8,8 +8,9 @@ const MOST_RENEWALS = 3;
 /** One accepted socket. A subclass knows its protocol; this class knows when to let go of it. */
 export abstract class Connection {
   /** Set once the listener has closed. */
-  protected idleGrace?: number;
-  #quietSince = systemClock.now();
+  protected isDraining = false;
+  #idleGrace = 0;
+  #quietSince = 0;
   #bytesRead = 0;
   #renewals = 0;
   #cancelTimer = ignore;
@@ -20,38 +21,39 @@ export abstract class Connection {
   abstract pending(): string[];
 
   /** Asks the client to go elsewhere next time, and serves on. */
-  announce(): void {
-    this.markActive();
+  announce(idleGrace: number): void {
+    this.#idleGrace = idleGrace;
+    this.#markActive();
   }
 
-  /** Closes as soon as nothing is pending and nothing was read for `idleGrace`. */
-  drain(idleGrace: number): void {
-    this.idleGrace = idleGrace;
+  /** Closes as soon as nothing is pending and nothing was read for the idle grace. */
+  drain(): void {
+    this.isDraining = true;
     this.#closeWhenQuiet();
   }
 
   /** The socket has closed, or is in other hands. */
   release(): void {
     this.#cancelTimer();
-    this.idleGrace = undefined;
+    this.isDraining = false;
   }
 
   /** The quiet time starts now. */
-  protected markActive(): void {
+  #markActive(): void {
     this.#quietSince = systemClock.now();
     this.#bytesRead = this.socket.bytesRead;
   }
 
   /** To be called whenever something that was pending may have ended. */
   protected readonly settle = (): void => {
-    this.markActive();
+    this.#markActive();
     this.#closeWhenQuiet();
   };
 
   #closeWhenQuiet(): void {
     this.#cancelTimer();
-    if (this.idleGrace === undefined) return;
-    const wait = this.#quietSince + this.idleGrace - systemClock.now();
+    if (!this.isDraining) return;
+    const wait = this.#quietSince + this.#idleGrace - systemClock.now();
     this.#cancelTimer = systemClock.after(wait, () => {
       // After a busy stretch timers come before I/O, so look again once the sockets were polled.
       this.#cancelTimer = systemClock.after(0, () => this.#closeIfQuiet());

@@ -12,7 +12,10 @@ export class Http1Connection extends Connection {
 
   /** Whether the request may run. One that is pipelined behind a close would get no answer. */
   admit(response: ServerResponse): boolean {
-    if (this.#hasSaidClose) return false;
+    if (this.#hasSaidClose) {
+      response.req.resume();
+      return false;
+    }
     this.#last = response;
     if (this.#isAnnounced) this.#watch(response);
     return true;
@@ -24,16 +27,16 @@ export class Http1Connection extends Connection {
     return last.writableEnded && isEventStream(last) ? [] : [nameOf(last.req)];
   }
 
-  override announce(): void {
-    super.announce();
+  override announce(idleGrace: number): void {
+    super.announce(idleGrace);
     this.#isAnnounced = true;
     // Node closes in full after a `Connection: close`, which resets a client that is still sending.
     this.socket.destroySoon = () => void this.socket.end();
     if (this.#last) this.#watch(this.#last);
   }
 
-  override drain(idleGrace: number): void {
-    super.drain(idleGrace);
+  override drain(): void {
+    super.drain();
     this.#endEventStream();
   }
 
@@ -52,7 +55,7 @@ export class Http1Connection extends Connection {
 
   #endEventStream(): void {
     const last = this.#last;
-    if (this.idleGrace === undefined || !last || last.writableEnded || !isEventStream(last)) return;
+    if (!this.isDraining || !last || last.writableEnded || !isEventStream(last)) return;
     // Nest unsubscribes when the socket closes, so it must not be kept alive.
     this.#hasSaidClose = true;
     last.once('finish', () => this.socket.end());

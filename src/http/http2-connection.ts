@@ -1,37 +1,44 @@
 import { constants, type Http2ServerResponse, type ServerHttp2Session } from 'node:http2';
 import type { Socket } from 'node:net';
 import { setImmediate } from 'node:timers';
+import { nextTurn, settlesWithin, systemClock } from '../engine/clock.js';
+import { ignore } from '../work/activity.js';
 import { Connection } from './connection.js';
 import { beforeHeaders, endEventStream, isEventStream } from './event-stream.js';
 import { nameOf } from './route-name.js';
 
 const ANY_STREAM = 2 ** 31 - 1;
+const ROUND_TRIP_MS = 1000;
 
 /**
- * Closes a session in the two steps of RFC 9113, section 6.8: a GOAWAY that refuses no stream, and
- * a round trip later the final one. So a request that was already on its way is still served.
+ * A busy session closes in the two steps of RFC 9113, section 6.8: a GOAWAY that refuses no stream,
+ * and a round trip later the final one. After any GOAWAY Node reads only while a stream is open, so
+ * the session's next request is held for that round trip. A session with no next request just closes.
  */
 export class Http2Connection extends Connection {
   readonly #session: ServerHttp2Session;
   readonly #open = new Set<Http2ServerResponse>();
-  #wasUsed = false;
   #isAnnounced = false;
   #hasSaidGoAway = false;
+  #cancelClose = ignore;
 
   constructor(socket: Socket, session: ServerHttp2Session) {
     super(socket);
     this.#session = session;
   }
 
-  admit(response: Http2ServerResponse): boolean {
-    this.#wasUsed = true;
+  /** Whether the request may run now. If not, `run` is called later. */
+  admit(response: Http2ServerResponse, run: () => void): boolean {
     this.#open.add(response);
     response.stream.once('close', () => {
       this.#open.delete(response);
       if (this.#isAnnounced) this.settle();
     });
-    if (this.#isAnnounced) this.#watch(response);
-    return true;
+    if (!this.#isAnnounced) return true;
+    this.#watch(response);
+    if (this.#hasSaidGoAway || this.#session.closed) return true;
+    void this.#goAway().then(run);
+    return false;
   }
 
   pending(): string[] {
@@ -40,43 +47,47 @@ export class Http2Connection extends Connection {
       .map((response) => nameOf(response.req));
   }
 
-  override announce(): void {
-    super.announce();
+  override announce(idleGrace: number): void {
+    super.announce(idleGrace);
     this.#isAnnounced = true;
     for (const response of this.#open) this.#watch(response);
-    // A client that has only just connected would fail the request that it connected for.
-    if (this.#wasUsed) this.#goAway();
+    this.#cancelClose = systemClock.after(idleGrace, () => this.#session.close());
   }
 
-  override drain(idleGrace: number): void {
-    super.drain(idleGrace);
+  override drain(): void {
+    super.drain();
     for (const response of this.#open) this.#endEventStream(response);
   }
 
+  override release(): void {
+    super.release();
+    this.#cancelClose();
+  }
+
   protected override close(): void {
-    if (this.#session.closed) return super.close();
+    if (this.#session.closed || this.#session.destroyed) return super.close();
     this.#session.close();
     this.settle();
   }
 
+  async #goAway(): Promise<void> {
+    const session = this.#session;
+    this.#hasSaidGoAway = true;
+    this.#cancelClose();
+    session.goaway(constants.NGHTTP2_NO_ERROR, ANY_STREAM);
+    // Node sends a ping ahead of other frames, so the GOAWAY needs a turn's start.
+    await nextTurn();
+    await settlesWithin(new Promise((resolve) => session.ping(resolve)), ROUND_TRIP_MS);
+    await nextTurn();
+    session.close();
+  }
+
   #watch(response: Http2ServerResponse): void {
-    this.#goAway();
     beforeHeaders(response, () => setImmediate(() => this.#endEventStream(response)));
   }
 
-  #goAway(): void {
-    const session = this.#session;
-    if (this.#hasSaidGoAway || session.closed || session.destroyed) return;
-    this.#hasSaidGoAway = true;
-    session.goaway(constants.NGHTTP2_NO_ERROR, ANY_STREAM);
-    // Node sends a ping ahead of other frames, so the GOAWAY needs a turn's start.
-    setImmediate(
-      () => session.destroyed || session.ping(() => setImmediate(() => session.close())),
-    );
-  }
-
   #endEventStream(response: Http2ServerResponse): void {
-    if (this.idleGrace === undefined || response.writableEnded || !isEventStream(response)) return;
+    if (!this.isDraining || response.writableEnded || !isEventStream(response)) return;
     endEventStream(response);
     this.settle();
   }

@@ -16,8 +16,9 @@ export class ServerDrain implements Activity {
   readonly #connections = new Map<Socket, Connection>();
   readonly #sessions = new WeakMap<object, Http2Connection>();
   readonly #idle = new Waiters();
-  #isAnnounced = false;
+  /** Set once the shutdown has been announced. */
   #idleGrace?: number;
+  #isStopped = false;
   /** Set while `close` events are held back: how many listeners each server had for it before. */
   #held?: Map<Server, number>;
   /** Servers whose `close` event was held back, and has not been emitted since. */
@@ -42,7 +43,8 @@ export class ServerDrain implements Activity {
         case 'request':
         case 'checkContinue':
         case 'checkExpectation':
-          if (!this.#admit(args[1] as Request, args[2] as Response)) return true;
+          if (!this.#admit(args[1] as Request, args[2] as Response, () => emit.apply(server, args)))
+            return true;
           break;
         case 'connection':
         case 'secureConnection':
@@ -72,10 +74,10 @@ export class ServerDrain implements Activity {
   }
 
   /** From now on each response tells its client to use another connection next time. */
-  announce(): void {
-    if (this.#isAnnounced) return;
-    this.#isAnnounced = true;
-    for (const connection of this.#connections.values()) connection.announce();
+  announce(idleGrace: number): void {
+    if (this.#idleGrace !== undefined) return;
+    this.#idleGrace = idleGrace;
+    for (const connection of this.#connections.values()) connection.announce(idleGrace);
   }
 
   /** Closes the listeners, and each connection once it is done. `onIdle()` tells when all are. */
@@ -84,9 +86,9 @@ export class ServerDrain implements Activity {
       [...this.#servers].map((server) => [server, server.listenerCount('close')]),
     );
     await Promise.all([...this.#servers].map(closeListener));
-    this.announce();
-    this.#idleGrace = idleGrace;
-    for (const connection of this.#connections.values()) connection.drain(idleGrace);
+    this.announce(idleGrace);
+    this.#isStopped = true;
+    for (const connection of this.#connections.values()) connection.drain();
   }
 
   /** Cuts all connections that are left. */
@@ -116,15 +118,13 @@ export class ServerDrain implements Activity {
     return [...this.#connections.values()].flatMap((connection) => connection.pending());
   }
 
-  #admit(request: Request, response: Response): boolean {
+  #admit(request: Request, response: Response, run: () => void): boolean {
     if ('stream' in request && request.httpVersionMajor === 2) {
       const connection = this.#sessions.get(request.stream.session!);
-      return connection?.admit(response as Http2ServerResponse) ?? true;
+      return connection?.admit(response as Http2ServerResponse, run) ?? true;
     }
     const connection = this.#connections.get(request.socket) as Http1Connection | undefined;
-    if (connection?.admit(response as ServerResponse) ?? true) return true;
-    request.resume();
-    return false;
+    return connection?.admit(response as ServerResponse) ?? true;
   }
 
   #addSession(socket: Socket, session: ServerHttp2Session): void {
@@ -139,8 +139,8 @@ export class ServerDrain implements Activity {
     if (replaced) replaced.release();
     else socket.once('close', () => this.#remove(socket));
     this.#connections.set(socket, connection);
-    if (this.#isAnnounced) connection.announce();
-    if (this.#idleGrace !== undefined) connection.drain(this.#idleGrace);
+    if (this.#idleGrace !== undefined) connection.announce(this.#idleGrace);
+    if (this.#isStopped) connection.drain();
   }
 
   #remove(socket: Socket | undefined): void {

@@ -225,7 +225,7 @@ export class Coordinator implements Host {
     if (!isDue || readinessDelay === 0 || !this.extensions.some(({ listens }) => listens))
       return [];
     const endsAt = systemClock.now() + readinessDelay;
-    if (this.#reason) for (const extension of this.extensions) extension.onDelay?.();
+    if (this.#reason) for (const extension of this.extensions) extension.onDelay?.(this.#reason);
     return [
       {
         name: 'readiness delay',

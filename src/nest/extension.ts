@@ -25,7 +25,7 @@ export interface Extension {
   onApplication?(app: ServingApplication): void;
   onReady?(): void;
   /** The readiness delay begins. */
-  onDelay?(): void;
+  onDelay?(reason: ShutdownReason): void;
   onEvent?(event: ShutdownEvent): void;
   /** Its steps. Asked for when Announce begins, and for a plan. */
   steps?(): Step[];

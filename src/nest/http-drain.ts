@@ -48,8 +48,8 @@ export class HttpDrain implements Extension {
     });
   }
 
-  onDelay(): void {
-    this.#servers.announce();
+  onDelay(reason: ShutdownReason): void {
+    this.#servers.announce(this.#idleGrace(reason));
   }
 
   steps(): Step[] {

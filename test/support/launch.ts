@@ -76,6 +76,11 @@ export function launch(name: string, config = {}, { env = {}, command = [process
     ready: async () => Number((await fixture.waitFor(/^ready\b/)).split(' ')[1]),
     /** Lets the fixture past `gate(gateName)`, now and from now on. */
     open: (gateName: string) => void child.send(gateName, () => {}),
+    /** Resolves once the fixture's event loop has turned 50 times, or it has exited: a shutdown that waits for nothing is over by then. */
+    async settle() {
+      child.send('settle', () => {});
+      await Promise.race([once(child, 'message'), exit]);
+    },
     kill: (signal: NodeJS.Signals = 'SIGTERM') => void child.kill(signal),
 
     /** Asserts the exit code, and shows the output if it is another. */

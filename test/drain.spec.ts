@@ -1,0 +1,243 @@
+import { setImmediate } from 'node:timers/promises';
+import { describe, expect, jest, test } from '@jest/globals';
+import { Injectable, Module } from '@nestjs/common';
+import {
+  ExecutorModule,
+  getExecutorToken,
+  InjectExecutor,
+  Phase,
+  ShuttingDownError,
+  TaskExecutor,
+} from '../src/index.js';
+import { compile, phaseBegins, start, stepNamed } from './support/app-rig.js';
+import { deferred, forever, untilAborted } from './support/deferred.js';
+
+/** An application with the executors `a` and `b`, and a database that closes in `onModuleDestroy`. */
+async function rig(optionsOfA = {}, options = {}) {
+  const rows = [];
+  const started = await start(
+    {
+      imports: [
+        ExecutorModule.registerAsync({
+          name: 'a',
+          useFactory: async () => ({ concurrency: 1, ...optionsOfA }),
+        }),
+      ],
+      providers: [
+        { provide: 'b', useValue: new TaskExecutor() },
+        { provide: 'db', useValue: { onModuleDestroy: () => rows.push('closed') } },
+      ],
+    },
+    options,
+  );
+  const write = async (row) => {
+    for (let turn = 0; turn < 5; turn++) await setImmediate();
+    rows.push(row);
+  };
+  const { app, shutdown } = started;
+  return {
+    ...started,
+    rows,
+    write,
+    a: app.get(getExecutorToken('a')),
+    b: app.get('b'),
+    at: (phase) => phaseBegins(shutdown, phase),
+  };
+}
+
+describe('executors', () => {
+  test('they and tracked work drain together, with all that they hand to each other', async () => {
+    const { a, b, shutdown, rows, write, close, at } = await rig();
+    const hop = (n) => async () => {
+      await write(n);
+      if (n % 3 === 0) b.execute(hop(n + 1));
+      if (n % 3 === 1) void shutdown.track('hop', hop(n + 1));
+      if (n === 2) a.execute(hop(n + 1));
+    };
+    a.execute(() => at(Phase.Drain));
+    a.execute(hop(0));
+    expect((await close()).clean).toBe(true);
+    expect(rows).toEqual([0, 1, 2, 3, 4, 5, 'closed']);
+    expect(() => a.execute(forever)).toThrow(ShuttingDownError);
+  });
+
+  test('a loop that awaits one task after another is not cut between two', async () => {
+    const { a, rows, write, close } = await rig();
+    void (async () => {
+      for (const row of [1, 2, 3]) await a.submit(() => write(row));
+    })();
+    await close();
+    expect(rows).toEqual([1, 2, 3, 'closed']);
+  });
+
+  test('they take tasks from Drain hooks of priority 0, and refuse those below', async () => {
+    const { a, shutdown, rows, write, close } = await rig();
+    const hook = (name) => () => write('hook').then(() => a.execute(() => write(name)));
+    shutdown.register(hook('accepted'), { name: 'zero', phase: Phase.Drain });
+    shutdown.register(hook('refused'), { name: 'below', phase: Phase.Drain, priority: -1 });
+    expect(stepNamed(await close(), 'below').error).toBeInstanceOf(ShuttingDownError);
+    expect(rows).toEqual(['hook', 'accepted', 'hook', 'closed']);
+  });
+
+  test('at its limit each unfinished task is saved while the database is open', async () => {
+    const { a, rows, write, close, logged } = await rig(
+      { concurrency: 3, drainTimeout: 20 },
+      { timeout: '1s' },
+    );
+    const submit = (name, task) => a.submit(task, { name, onAbandoned: () => write(name) });
+    const deaf = submit('deaf', forever);
+    void submit('gives up', untilAborted);
+    const finishes = submit('finishes', (signal) => untilAborted(signal).catch(() => 'done'));
+    const queued = submit('queued', forever);
+    a.execute(forever, { name: 'unsaved' });
+
+    const report = await close();
+    expect(rows.pop()).toBe('closed');
+    expect(rows.toSorted()).toEqual(['deaf', 'gives up', 'queued']);
+    expect(stepNamed(report, 'executor a').error.message).toMatch(
+      /waiting for deaf, gives up, finishes, queued, unsaved/,
+    );
+    expect(stepNamed(report, 'executor a onAbandoned').status).toBe('ok');
+    expect(stepNamed(report, 'executor b').status).toBe('ok');
+    expect(logged.error).toContainEqual(
+      'executor a abandoned 4 of its tasks: deaf, queued, unsaved, gives up',
+    );
+    expect(await finishes).toBe('done');
+    for (const dropped of [deaf, queued]) await expect(dropped).rejects.toThrow(ShuttingDownError);
+  });
+
+  test('an onAbandoned that fails is named, and the others still run', async () => {
+    const { a, rows, write, close } = await rig({ drainTimeout: 0 });
+    a.execute(untilAborted, {
+      name: 'first',
+      onAbandoned: () => Promise.reject(new Error('disk full')),
+    });
+    a.execute(forever, { onAbandoned: () => write('second') });
+    expect(stepNamed(await close(), 'executor a onAbandoned').error.message).toBe(
+      'not saved: first (disk full)',
+    );
+    expect(rows).toEqual(['second', 'closed']);
+  });
+
+  test('one that is idle at its drainTimeout still takes tasks from a busy one', async () => {
+    const { a, b, rows, write, close, at } = await rig({ drainTimeout: 0 });
+    b.execute(async () => {
+      await at(Phase.Drain);
+      await write('b');
+      await a.submit(() => write('a'));
+    });
+    expect((await close()).clean).toBe(true);
+    expect(rows).toEqual(['b', 'a', 'closed']);
+  });
+
+  test("a failure after execute() goes to Nest's logger with its stack", async () => {
+    const { a, logged } = await rig();
+    a.execute(() => Promise.reject(new Error('bounced')), { name: 'welcome' });
+    await a.onIdle();
+    expect(logged.error).toEqual([
+      expect.stringMatching(/^TaskExecutor a: welcome failed: bounced\n.*\n +at /),
+    ]);
+  });
+
+  test('a name is global, must be unique and must exist', async () => {
+    @Injectable()
+    class Mailer {
+      constructor(@InjectExecutor('mail') readonly executor) {}
+    }
+    @Module({ providers: [Mailer] })
+    class Feature {}
+    const withExecutors = (...names) =>
+      compile({ imports: [Feature, ...names.map((name) => ExecutorModule.register({ name }))] });
+    expect((await withExecutors('mail')).app.get(Mailer).executor).toBeInstanceOf(TaskExecutor);
+    await expect(withExecutors('mail', 'mail')).rejects.toThrow(
+      "name must be unique, but got 'mail' twice",
+    );
+    await expect(withExecutors('email')).rejects.toThrow(
+      "@InjectExecutor() in Mailer: name must be that of a registered executor ('email'), but got 'mail'.",
+    );
+    expect(() => ExecutorModule.register({})).toThrow(
+      'ExecutorModule: name must be a non-empty string',
+    );
+  });
+});
+
+describe('track()', () => {
+  test('work that a Flush hook starts is awaited, and from Close on it is refused', async () => {
+    const { shutdown, rows, write, close } = await rig();
+    const refused = jest.fn();
+    shutdown.register(() => void shutdown.track('flush', write('flushed')), {
+      name: 'f',
+      phase: Phase.Flush,
+      priority: -9,
+    });
+    shutdown.register(() => shutdown.track('too late', refused), { name: 'c', priority: 9 });
+    expect(stepNamed(await close(), 'c').error).toBeInstanceOf(ShuttingDownError);
+    expect(rows).toEqual(['flushed', 'closed']);
+    expect(refused).not.toHaveBeenCalled();
+  });
+
+  test('its signal fires at the limit and not at the trigger, and it is named once', async () => {
+    const { shutdown, rows, write, close, at } = await rig({}, { timeout: '1s', reserve: '900ms' });
+    let signal;
+    void shutdown.track('export', (given) =>
+      untilAborted((signal = given)).finally(() => write('unwound')),
+    );
+    const closing = close();
+    await at(Phase.Drain);
+    expect([shutdown.stopping.aborted, signal.aborted]).toEqual([true, false]);
+    const failures = (await closing).steps.filter(({ status }) => status !== 'ok');
+    expect(failures.map(({ name, error }) => [name, error.pending])).toEqual([
+      ['tracked work', ['export']],
+    ]);
+    expect(rows).toEqual(['unwound', 'closed']);
+  });
+
+  test('it gives the result or the error of the work', async () => {
+    const { shutdown } = await rig();
+    expect(await shutdown.track('value', Promise.resolve(1))).toBe(1);
+    await expect(shutdown.track('error', () => JSON.parse('{'))).rejects.toThrow('JSON');
+    expect(() => shutdown.track('nothing')).toThrow(
+      'must be a promise or a function, but got undefined',
+    );
+  });
+});
+
+describe('addSource()', () => {
+  test('a source stops at the trigger, finishes its work, and then commits', async () => {
+    const { shutdown, a, rows, write, close, at } = await rig();
+    const source = shutdown.addSource({
+      name: 'sqs',
+      stop: () => rows.push('stopped'),
+      finish: () => write('committed'),
+    });
+    void source.track(
+      'message',
+      at(Phase.Intake).then(() => a.submit(() => write('handled'))),
+    );
+    const closing = close();
+    expect(rows).toEqual(['stopped']);
+    expect(stepNamed(await closing, 'sqs')).toMatchObject({ phase: 'intake', status: 'ok' });
+    expect(rows).toEqual(['stopped', 'handled', 'committed', 'closed']);
+  });
+
+  test('if its stop() fails, its work still finishes', async () => {
+    const { shutdown, rows, write, close } = await rig();
+    const message = deferred();
+    const source = shutdown.addSource({
+      name: 'sqs',
+      stop: () => (message.resolve(), Promise.reject(new Error('no'))),
+    });
+    void source.track(
+      'message',
+      message.promise.then(() => write('handled')),
+    );
+    expect(stepNamed(await close(), 'sqs').status).toBe('failed');
+    expect(rows).toEqual(['handled', 'closed']);
+  });
+
+  test.each(['stop', 'finish'])('a %s() that hangs is named', async (part) => {
+    const { shutdown, close } = await rig({}, { timeout: 400 });
+    shutdown.addSource({ name: 'sqs', timeout: 50, [part]: forever });
+    expect(stepNamed(await close(), 'sqs').error.pending).toEqual([`${part}()`]);
+  });
+});

@@ -1,0 +1,162 @@
+import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { describe, expect, jest, test } from '@jest/globals';
+import { Inject, Injectable } from '@nestjs/common';
+import { TerminusModule } from '@nestjs/terminus';
+import { filter, map } from 'rxjs';
+import { ExecutorModule, Phase, PreDestroy, ShutdownHealthIndicator } from '../src/index.js';
+import { assertClean, assertOrder, rehearseShutdown } from '../src/testing/index.js';
+import { compile, start, stepNamed } from './support/app-rig.js';
+import { afterTest } from './support/cleanup.js';
+
+@Injectable()
+class Db {
+  isOpen = true;
+  @PreDestroy() close() {
+    this.isOpen = false;
+  }
+}
+
+@Injectable()
+class Orders {
+  @Inject(Db) db;
+  onModuleDestroy() {}
+}
+
+const metadata = { imports: [ExecutorModule.register({ name: 'mail' })], providers: [Db, Orders] };
+
+test('the state and the indicator follow the life of the application', async () => {
+  const { app, shutdown } = await compile();
+  const health = app.get(ShutdownHealthIndicator);
+  expect(health.isReady()).toEqual({ shutdown: { status: 'down', state: 'starting' } });
+  await app.init();
+  expect(health.isReady('app')).toEqual({ app: { status: 'up' } });
+  const closing = app.close();
+  expect(health.isReady()).toEqual({ shutdown: { status: 'down', state: 'draining' } });
+  await closing;
+  expect(shutdown.state).toBe('stopped');
+});
+
+test('the plan has the steps that then run, and why each waits', async () => {
+  const { shutdown, close } = await start(metadata);
+  const plan = shutdown.plan();
+  expect(String(plan)).toMatch(
+    /Db\.close +up to 18.75 s\n +after Orders\.onModuleDestroy \(injects it\)/,
+  );
+  const planned = plan.phases.flatMap(({ steps }) => steps.map(({ name }) => name));
+  expect((await close()).steps.map(({ name }) => name)).toEqual(planned);
+});
+
+test('the log has a line at the begin and a summary', async () => {
+  const { logged, close } = await start(metadata);
+  logged.log.length = 0;
+  await close();
+  expect(logged.log).toEqual([
+    'Shutting down (close), within 25 s',
+    expect.stringMatching(/^Shutdown \(close\) took .*s; 4 steps, all clean$/),
+  ]);
+});
+
+test('a subscriber of events$ that throws is logged, and changes nothing', async () => {
+  const { shutdown, logged, close } = await start(metadata);
+  const boom = () => {
+    throw new Error('boom');
+  };
+  const begin = filter(({ type }) => type === 'begin');
+  const seen = [];
+  shutdown.events$.subscribe((event) => event.type === 'begin' && boom());
+  shutdown.events$.pipe(begin).subscribe(async () => boom());
+  shutdown.events$.pipe(begin, map(boom)).subscribe();
+  shutdown.events$.subscribe({
+    next: ({ type }) => seen.push(type),
+    complete: () => seen.push('complete'),
+  });
+  expect((await close()).clean).toBe(true);
+  expect(logged.error.map((line) => line.split('\n')[0])).toEqual(
+    Array(3).fill('A subscriber of events$ failed: boom'),
+  );
+  expect([seen[0], ...seen.slice(-3)]).toEqual(['begin', 'phase-end', 'end', 'complete']);
+});
+
+test("terminus's own delay gets a warning", async () => {
+  const { logged } = await start({
+    imports: [TerminusModule.forRoot({ gracefulShutdownTimeoutMs: 2000 })],
+  });
+  expect(logged.warn).toEqual([
+    expect.stringContaining('gracefulShutdownTimeoutMs (2000) only adds dead time'),
+  ]);
+});
+
+test('close() ends under fake timers', async () => {
+  const { close } = await start(metadata);
+  jest.useFakeTimers();
+  afterTest(() => jest.useRealTimers());
+  expect((await close()).clean).toBe(true);
+});
+
+describe('the termination log', () => {
+  const scratch = () => {
+    const folder = mkdtempSync(join(tmpdir(), 'termination-'));
+    afterTest(() => rmSync(folder, { recursive: true }));
+    return folder;
+  };
+
+  test('has the summary and the failures, in 4,096 bytes of whole characters', async () => {
+    const terminationLog = join(scratch(), 'log');
+    const { shutdown, close } = await start({}, { terminationLog });
+    shutdown.register(() => Promise.reject(new Error('€'.repeat(3000))), { name: 'flush' });
+    await close();
+    const bytes = readFileSync(terminationLog);
+    expect(bytes.length).toBeLessThanOrEqual(4096);
+    expect(String(bytes)).toMatch(
+      /^Shutdown \(close\) .* flush\nflush \(close\) failed: €{1000,}$/,
+    );
+  });
+
+  test('fails nothing if it cannot be written', async () => {
+    const { close, logged } = await start({}, { terminationLog: scratch() });
+    expect((await close()).clean).toBe(true);
+    expect(logged.warn).toEqual([expect.stringContaining('EISDIR')]);
+  });
+});
+
+describe('nestjs-predestroy/testing', () => {
+  test('a shutdown can be paused, looked at and finished', async () => {
+    const { app, shutdown } = await start(metadata);
+    const rehearsal = rehearseShutdown(app);
+    await rehearsal.pauseAt(Phase.Announce);
+    await rehearsal.pauseAt(Phase.Close);
+    expect([shutdown.state, app.get(Db).isOpen]).toEqual(['draining', true]);
+    await expect(rehearsal.pauseAt(Phase.Drain)).rejects.toThrow('drain has already begun');
+    await rehearsal.pauseAt(Phase.Final);
+    expect(app.get(Db).isOpen).toBe(false);
+
+    const report = await rehearsal.finish();
+    expect(report.reason).toEqual({ kind: 'signal', signal: 'SIGTERM' });
+    assertClean(report);
+    assertOrder(report, ['executor mail', 'Orders.onModuleDestroy', 'Db.close']);
+    expect(() => assertOrder(report, ['Db.close', 'executor mail'])).toThrow(
+      "Expected 'Db.close' to end before",
+    );
+    expect(() => assertOrder(report, ['Db.end'])).toThrow("No step is named 'Db.end'");
+  });
+
+  test('the deadline stands still during a pause', async () => {
+    const { app } = await start(metadata, { timeout: 300 });
+    const rehearsal = rehearseShutdown(app);
+    await rehearsal.pauseAt(Phase.Announce);
+    await new Promise((resolve) => setTimeout(resolve, 350));
+    expect(stepNamed(await rehearsal.finish(), 'executor mail').startMs).toBeLessThan(300);
+  });
+
+  test("the application's own restart() does not end the test's process", async () => {
+    const { app, shutdown } = await start(metadata);
+    const rehearsal = rehearseShutdown(app);
+    shutdown.register(() => Promise.reject(new Error('boom')), { name: 'bad' });
+    shutdown.restart('new certificate');
+    const report = await rehearsal.finish();
+    expect(report.reason).toEqual({ kind: 'restart', detail: 'new certificate' });
+    expect(() => assertClean(report)).toThrow(/bad +FAILED: boom/);
+  });
+});

@@ -1,0 +1,42 @@
+import { Engine } from '../../src/engine/engine.js';
+import { Phase } from '../../src/engine/phase.js';
+import { VirtualClock } from './virtual-clock.js';
+
+/** Nodes are plain objects with `injects` and, for a module class, `members`. */
+export const graph = {
+  nodeOf: (owner) => owner,
+  dependenciesOf: (node) => node.injects ?? [],
+  membersOf: (node) => node.members ?? [],
+};
+
+export const LIMITS = { timeout: 20_000, reserve: 5000, readinessDelay: 0 };
+
+export const stepOf = (name, more = {}) => ({
+  name,
+  phase: Phase.Close,
+  priority: 0,
+  run() {},
+  ...more,
+});
+
+/** An engine on a virtual clock. A step takes 10 ms unless it has a `run` of its own. */
+export function engineRig(limits = {}) {
+  const clock = new VirtualClock();
+  const events = [];
+  const engine = new Engine({
+    clock,
+    graph,
+    limits: () => ({ ...LIMITS, ...limits }),
+    emit: (event) => events.push(event),
+  });
+  const run = () => clock.run(engine.run({ kind: 'manual' }));
+  return {
+    clock,
+    engine,
+    events,
+    run,
+    add: (name, more = {}) => engine.add(stepOf(name, { run: () => clock.sleep(10), ...more })),
+    /** When each step began. */
+    starts: async () => Object.fromEntries((await run()).steps.map((s) => [s.name, s.startMs])),
+  };
+}
