@@ -1,5 +1,4 @@
-import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, jest, test } from '@jest/globals';
 import { Inject, Injectable } from '@nestjs/common';
@@ -8,7 +7,7 @@ import { filter, map } from 'rxjs';
 import { ExecutorModule, Phase, PreDestroy, ShutdownHealthIndicator } from '../src/index.js';
 import { assertClean, assertOrder, rehearseShutdown } from '../src/testing/index.js';
 import { compile, start, stepNamed } from './support/app-rig.js';
-import { afterTest } from './support/cleanup.js';
+import { afterTest, scratchFolder } from './support/cleanup.js';
 
 @Injectable()
 class Db {
@@ -96,14 +95,8 @@ test('close() ends under fake timers', async () => {
 });
 
 describe('the termination log', () => {
-  const scratch = () => {
-    const folder = mkdtempSync(join(tmpdir(), 'termination-'));
-    afterTest(() => rmSync(folder, { recursive: true }));
-    return folder;
-  };
-
   test('has the summary and the failures, in 4,096 bytes of whole characters', async () => {
-    const terminationLog = join(scratch(), 'log');
+    const terminationLog = join(scratchFolder(), 'log');
     const { shutdown, close } = await start({}, { terminationLog });
     shutdown.register(() => Promise.reject(new Error('€'.repeat(3000))), { name: 'flush' });
     await close();
@@ -115,7 +108,7 @@ describe('the termination log', () => {
   });
 
   test('fails nothing if it cannot be written', async () => {
-    const { close, logged } = await start({}, { terminationLog: scratch() });
+    const { close, logged } = await start({}, { terminationLog: scratchFolder() });
     expect((await close()).clean).toBe(true);
     expect(logged.warn).toEqual([expect.stringContaining('EISDIR')]);
   });

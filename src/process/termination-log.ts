@@ -5,12 +5,14 @@ import { describeFailure, failuresOf, summarize, type ShutdownReport } from '../
 const MOST_BYTES = 4096;
 
 // Without O_NONBLOCK, a named pipe that nobody reads would block the exit.
-const FLAGS = constants.O_WRONLY | constants.O_CREAT | constants.O_TRUNC | constants.O_NONBLOCK;
+const FLAGS = constants.O_WRONLY | constants.O_TRUNC | constants.O_NONBLOCK;
 
 /** Leaves the summary where `kubectl describe pod` shows it. Throws if the file is not writable. */
 export function writeTerminationLog(path: string, report: ShutdownReport): void {
   const text = [summarize(report), ...failuresOf(report).map(describeFailure), ''].join('\n');
   const bytes = new Uint8Array(MOST_BYTES);
   const { written } = new TextEncoder().encodeInto(text, bytes);
-  writeFileSync(path, bytes.subarray(0, written), { flag: FLAGS as unknown as string });
+  // Under /dev the file is the kubelet's mount. Where that is missing, nobody would read it.
+  const flag = FLAGS | (path.startsWith('/dev/') ? 0 : constants.O_CREAT);
+  writeFileSync(path, bytes.subarray(0, written), { flag: flag as unknown as string });
 }

@@ -100,12 +100,15 @@ export class Providers implements Graph {
       .filter(isObject);
   }
 
-  /** The providers that Nest has begun to build, each with a promise of its end. */
+  /** The providers that are being built and wait for no other, each with a promise of its end. */
   underConstruction(): { token: string; done: Promise<unknown> }[] {
-    return this.#unscanned().flatMap((wrapper) => {
+    const doneOf = (wrapper: InstanceWrapper): Promise<unknown> | undefined => {
       const { isResolved, donePromise } = wrapper.getInstanceByContextId(STATIC_CONTEXT);
-      return !isResolved && donePromise ? [{ token: tokenOf(wrapper), done: donePromise }] : [];
-    });
+      return isResolved ? undefined : donePromise;
+    };
+    return this.#unscanned()
+      .filter((wrapper) => doneOf(wrapper) && !injectedBy(wrapper).some(doneOf))
+      .map((wrapper) => ({ token: tokenOf(wrapper), done: doneOf(wrapper)! }));
   }
 
   /** The place of the provider's module in the order in which Nest destroys modules. */

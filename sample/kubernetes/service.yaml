@@ -1,0 +1,8 @@
+apiVersion: v1
+kind: Service
+metadata:
+  name: orders
+spec:
+  selector: { app: orders }
+  ports:
+    - { name: http, port: 80, targetPort: http }

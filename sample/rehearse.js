@@ -1,0 +1,37 @@
+import { fileURLToPath } from 'node:url';
+import { drill } from '../dist/esm/cli/drill.js';
+import { parseDrillOptions } from '../dist/esm/cli/drill-options.js';
+import { freePort } from '../scripts/free-port.js';
+import { connect } from './dist/storage/connect.js';
+
+/** Which of these orders the database has, and for which of them the follow-up has run. */
+export async function countOrders(env, ids) {
+  const database = await connect({ databaseUrl: env.DATABASE_URL, pgliteDir: env.PGLITE_DIR });
+  const { rows } = await database.query('SELECT confirmed FROM orders WHERE id = ANY($1)', [ids]);
+  await database.end();
+  const finished = rows.filter(({ confirmed }) => confirmed).length;
+  return { accepted: ids.length, stored: rows.length, finished, lost: ids.length - finished };
+}
+
+/** Runs the drill on `main` or `stock-main` of the sample, and counts the orders that it acknowledged. */
+export async function rehearse(entry, env, flags) {
+  const port = await freePort();
+  const script = fileURLToPath(new URL(`dist/${entry}.js`, import.meta.url));
+  const target = [
+    '--url',
+    `http://127.0.0.1:${port}/orders`,
+    '--ready',
+    '/ready',
+    '--body',
+    '{"item":"tea"}',
+  ];
+  const ids = [];
+  const result = await drill(
+    parseDrillOptions(['drill', ...target, ...flags, '--', process.execPath, script]),
+    {
+      env: { ...process.env, NO_COLOR: '1', HOST: '127.0.0.1', PORT: port, ...env },
+      onReply: ({ status, body }) => status === 201 && ids.push(JSON.parse(body).id),
+    },
+  );
+  return { result, orders: await countOrders(env, ids) };
+}

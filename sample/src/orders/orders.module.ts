@@ -1,0 +1,15 @@
+import { Module } from '@nestjs/common';
+import { CallGate } from 'nestjs-predestroy';
+import { config } from '../config.js';
+import { JobsModule } from '../jobs/jobs.module.js';
+import { StorageModule } from '../storage/storage.module.js';
+import { AuditLog } from './audit-log.js';
+import { MailClient } from './mail-client.js';
+import { OrdersController } from './orders.controller.js';
+
+@Module({
+  imports: [StorageModule, ...(config.redisUrl ? [JobsModule] : [])],
+  controllers: [OrdersController],
+  providers: [AuditLog, MailClient, CallGate],
+})
+export class OrdersModule {}

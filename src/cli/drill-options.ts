@@ -1,0 +1,136 @@
+import { METHODS, validateHeaderName, validateHeaderValue } from 'node:http';
+import { isIPv4 } from 'node:net';
+import { parseArgs } from 'node:util';
+import * as checks from '../engine/option-checks.js';
+
+export interface DrillOptions {
+  readonly command: readonly string[];
+  readonly url: URL;
+  readonly ready?: URL;
+  readonly method: string;
+  readonly headers: Readonly<Record<string, string[]>>;
+  readonly body?: string;
+  /** Requests a second. */
+  readonly rate: number;
+  readonly warmUpMs: number;
+  readonly lagMs: number;
+  readonly graceMs: number;
+  readonly startTimeoutMs: number;
+  readonly json: boolean;
+}
+
+export const USAGE = `Usage: nestjs-predestroy drill --url <url> [options] -- <command> [args...]
+
+Starts the command, puts it under keep-alive load, sends it SIGTERM, and goes on
+sending like a load balancer that notices late. It works on any HTTP service.
+
+  --url <url>             where the load goes; loopback only
+  --ready <path or url>   the readiness probe (default: wait for the port to open)
+  --method <method>       default: GET, or POST with --body
+  --body <text>           sent as application/json if it is JSON
+  --header <name: value>  may be repeated
+  --rate <number>         requests a second (default: 50)
+  --warm-up <time>        load before the signal (default: 1s)
+  --lag <time>            load after the signal (default: 1s)
+  --grace <time>          from SIGTERM to SIGKILL (default: 30s)
+  --start-timeout <time>  how long the command may take to get ready (default: 60s)
+  --json                  print the result as JSON
+  -h, --help
+
+A time is like 500ms or 30s; a bare number is milliseconds.
+Exit code: 0 if nothing was lost, 1 if something was, 2 if the drill could not run.
+
+Example:
+  nestjs-predestroy drill --url http://127.0.0.1:3000/orders --ready /ready -- node dist/main.js`;
+
+const FLAGS = {
+  url: { type: 'string' },
+  ready: { type: 'string' },
+  method: { type: 'string', short: 'X' },
+  body: { type: 'string', short: 'd' },
+  header: { type: 'string', short: 'H', multiple: true },
+  rate: { type: 'string', default: '50' },
+  'warm-up': { type: 'string', default: '1s' },
+  lag: { type: 'string', default: '1s' },
+  grace: { type: 'string', default: '30s' },
+  'start-timeout': { type: 'string', default: '60s' },
+  json: { type: 'boolean', default: false },
+  help: { type: 'boolean', short: 'h' },
+} as const;
+
+/** Throws an error that names the flag. */
+export function parseDrillOptions(args: readonly string[]): DrillOptions | 'help' {
+  const { values, positionals } = parseArgs({
+    args: [...args],
+    options: FLAGS,
+    allowPositionals: true,
+  });
+  if (values.help) return 'help';
+  const [subcommand, ...command] = positionals;
+  checks.oneOf(['drill'])(subcommand, 'The subcommand');
+  const url = loopbackUrl('--url', values.url);
+  if (command.length === 0)
+    throw new Error('The command to start is missing. Put it last, after --.');
+
+  const { body } = values;
+  const method = values.method?.toUpperCase() ?? (body === undefined ? 'GET' : 'POST');
+  if (!METHODS.includes(method)) checks.refuse('--method', 'an HTTP method', values.method);
+  const headers = parseHeaders(values.header ?? []);
+  if (body !== undefined && isJson(body)) headers['content-type'] ??= ['application/json'];
+
+  return {
+    command,
+    url,
+    ready:
+      values.ready === undefined ? undefined : loopbackUrl('--ready', values.ready, url.origin),
+    method,
+    headers,
+    body,
+    rate: checks.integer(1, 10_000)(values.rate, '--rate'),
+    warmUpMs: checks.positiveDuration(values['warm-up'], '--warm-up'),
+    lagMs: checks.duration(values.lag, '--lag'),
+    graceMs: checks.positiveDuration(values.grace, '--grace'),
+    startTimeoutMs: checks.positiveDuration(values['start-timeout'], '--start-timeout'),
+    json: values.json,
+  };
+}
+
+function loopbackUrl(flag: string, text: string | undefined, base?: string): URL {
+  // As with curl, `localhost:3000/orders` will do.
+  const full = /^[^/]+:\d+(\/|$)/.test(text ?? '') ? `http://${text}` : (text ?? '');
+  const url = URL.canParse(full, base) ? new URL(full, base) : undefined;
+  if (!url || !/^https?:$/.test(url.protocol)) {
+    checks.refuse(flag, 'a URL such as http://127.0.0.1:3000/orders', text);
+  }
+  const { hostname } = url;
+  const isLoopback = isIPv4(hostname)
+    ? hostname.startsWith('127.')
+    : ['localhost', '[::1]'].includes(hostname);
+  return isLoopback
+    ? url
+    : checks.refuse(flag, 'on loopback (127.0.0.1, localhost or [::1])', text);
+}
+
+function parseHeaders(lines: readonly string[]): Record<string, string[]> {
+  const headers: Record<string, string[]> = Object.create(null);
+  for (const line of lines) {
+    const [, name = '', value = ''] = /^\s*([^:]*?)\s*:(.*)$/s.exec(line) ?? [];
+    try {
+      validateHeaderName(name);
+      validateHeaderValue(name, value);
+    } catch {
+      checks.refuse('--header', "one line like 'Name: value'", line);
+    }
+    (headers[name.toLowerCase()] ??= []).push(value.trim());
+  }
+  return headers;
+}
+
+function isJson(text: string): boolean {
+  try {
+    JSON.parse(text);
+    return true;
+  } catch {
+    return false;
+  }
+}

@@ -1,0 +1,64 @@
+import { once } from 'node:events';
+import http from 'node:http';
+import https from 'node:https';
+import { connect } from 'node:net';
+import { text } from 'node:stream/consumers';
+import { urlToHttpOptions } from 'node:url';
+
+/** `answered` is any status below 500. `reset` is any failure after the connection was made. */
+export type Outcome = 'answered' | 'refused' | 'reset' | '5xx';
+
+export interface Reply {
+  readonly outcome: Outcome;
+  readonly status?: number;
+  readonly body?: string;
+}
+
+const PROBE_TIMEOUT_MS = 1000;
+
+const clientFor = (url: URL): typeof http | typeof https =>
+  url.protocol === 'https:' ? https : http;
+
+export function keepAliveAgent(url: URL): http.Agent {
+  return new (clientFor(url).Agent)({ keepAlive: true });
+}
+
+/** Never rejects. Certificates are not checked: the peer is the user's own process, on loopback. */
+export async function send(url: URL, options: http.RequestOptions, body?: string): Promise<Reply> {
+  try {
+    const response = await new Promise<http.IncomingMessage>((resolve, reject) =>
+      clientFor(url)
+        .request(url, { ...options, rejectUnauthorized: false }, resolve)
+        .on('error', reject)
+        .end(body),
+    );
+    const status = response.statusCode!;
+    return { outcome: status >= 500 ? '5xx' : 'answered', status, body: await text(response) };
+  } catch (error) {
+    return {
+      outcome: (error as NodeJS.ErrnoException).code === 'ECONNREFUSED' ? 'refused' : 'reset',
+    };
+  }
+}
+
+/** One readiness probe, on a connection of its own, as the kubelet makes it. */
+export function probe(url: URL): Promise<Reply> {
+  return send(url, { agent: false, signal: AbortSignal.timeout(PROBE_TIMEOUT_MS) });
+}
+
+export function isReady({ status }: Reply): boolean {
+  return status !== undefined && status < 400;
+}
+
+export async function acceptsConnections(url: URL): Promise<boolean> {
+  const port = Number(url.port) || (url.protocol === 'https:' ? 443 : 80);
+  const socket = connect({ port, host: urlToHttpOptions(url).hostname! });
+  try {
+    await once(socket, 'connect', { signal: AbortSignal.timeout(PROBE_TIMEOUT_MS) });
+    return true;
+  } catch {
+    return false;
+  } finally {
+    socket.destroy();
+  }
+}

@@ -1,0 +1,80 @@
+import { spawn, type ChildProcess } from 'node:child_process';
+import { once } from 'node:events';
+import { settlesWithin } from '../engine/clock.js';
+import { messageOf } from '../engine/text.js';
+import { ignore } from '../work/activity.js';
+import { DrillError } from './drill-error.js';
+
+const MOST_OUTPUT = 256 * 1024;
+const LAST_WORDS_MS = 1000;
+
+export interface Exit {
+  readonly code: number | null;
+  readonly signal: string | null;
+}
+
+/** The user's command, in a process group of its own, which stands in for its container. */
+export class ServiceProcess {
+  /** The end of what it has printed. */
+  output = '';
+  exit?: Exit;
+  readonly exited: Promise<Exit>;
+  readonly #child: ChildProcess;
+  readonly #closed: Promise<unknown>;
+
+  private constructor(child: ChildProcess) {
+    this.#child = child;
+    this.#closed = once(child, 'close').catch(ignore);
+    this.exited = new Promise((resolve) =>
+      child.once('exit', (code, signal) => resolve((this.exit = { code, signal }))),
+    );
+    for (const stream of [child.stdout!, child.stderr!]) {
+      stream.setEncoding('utf8').on('data', (text: string) => {
+        this.output = (this.output + text).slice(-MOST_OUTPUT);
+      });
+    }
+    process.on('exit', this.killAll);
+  }
+
+  static async start(
+    [file, ...args]: readonly string[],
+    env?: NodeJS.ProcessEnv,
+  ): Promise<ServiceProcess> {
+    const child = spawn(file!, args, { env, detached: true, stdio: ['ignore', 'pipe', 'pipe'] });
+    try {
+      await once(child, 'spawn');
+    } catch (error) {
+      const hint = /[\s=]/.test(file!)
+        ? ' It runs with no shell: give each word as an argument, and set variables with env.'
+        : '';
+      throw new DrillError(`The command could not be started: ${messageOf(error)}.${hint}`);
+    }
+    return new ServiceProcess(child);
+  }
+
+  /** As a container runtime does it: to the first process alone. */
+  terminate(): void {
+    this.#child.kill('SIGTERM');
+  }
+
+  readonly killAll = (): void => {
+    try {
+      process.kill(-this.#child.pid!, 'SIGKILL');
+    } catch {
+      // None of them is left.
+    }
+  };
+
+  /** Kills what is left, and takes the last of its output. */
+  async dispose(): Promise<void> {
+    this.killAll();
+    process.off('exit', this.killAll);
+    await settlesWithin(this.#closed, LAST_WORDS_MS);
+    this.#child.stdout!.destroy();
+    this.#child.stderr!.destroy();
+  }
+}
+
+export function describeExit({ code, signal }: Exit): string {
+  return signal ? `ended by ${signal}` : `exited with code ${code}`;
+}

@@ -1,0 +1,156 @@
+import { formatMs } from '../engine/text.js';
+import { interruptedBy } from '../process/exit-code.js';
+import type { DrillOptions } from './drill-options.js';
+import type { Outcome } from './requests.js';
+import { describeExit, type Exit } from './service-process.js';
+
+/** The times are readings of one clock. */
+export interface Observations {
+  readonly replies: readonly {
+    readonly outcome: Outcome;
+    readonly status?: number;
+    readonly at: number;
+  }[];
+  readonly startedAt: number;
+  readonly signalledAt: number;
+  readonly readinessFellAt?: number;
+  readonly exitedAt: number;
+  readonly exit: Exit;
+  readonly wasKilled: boolean;
+  readonly leftServerBehind: boolean;
+}
+
+export interface Finding {
+  readonly cause: string;
+  /** Whether it fails the drill. */
+  readonly fatal: boolean;
+  readonly message: string;
+}
+
+/** Times are milliseconds since SIGTERM. */
+export interface DrillResult {
+  readonly passed: boolean;
+  readonly requests: Readonly<Record<Outcome, number>>;
+  readonly readinessFellMs: number | null;
+  readonly exit: Exit & { readonly afterMs: number; readonly killed: boolean };
+  readonly lagMs: number;
+  readonly graceMs: number;
+  readonly timeline: readonly { readonly atMs: number; readonly event: string }[];
+  readonly findings: readonly Finding[];
+  /** The end of what the command printed. */
+  readonly output: string;
+}
+
+export function judge(options: DrillOptions, seen: Observations, output: string): DrillResult {
+  const since = (at: number): number => Math.round(at - seen.signalledAt);
+  const having = (outcome: Outcome): Observations['replies'] =>
+    seen.replies.filter((reply) => reply.outcome === outcome);
+  const moments: [number | undefined, string][] = [
+    [seen.startedAt, `ready; load begins, ${options.rate} requests/s`],
+    [seen.signalledAt, 'SIGTERM'],
+    [seen.readinessFellAt, 'readiness fell'],
+    [having('refused')[0]?.at, 'first request refused'],
+    [having('reset')[0]?.at, 'first request reset'],
+    [having('5xx')[0]?.at, 'first 5xx'],
+    [seen.signalledAt + options.lagMs, 'the balancer stops sending'],
+    [having('answered').at(-1)?.at, 'last answer'],
+    [seen.exitedAt, describeExit(seen.exit)],
+  ];
+  const requests = {
+    answered: having('answered').length,
+    refused: having('refused').length,
+    reset: having('reset').length,
+    '5xx': having('5xx').length,
+  };
+  const findings = findCauses(options, seen, requests);
+  return {
+    passed: !findings.some(({ fatal }) => fatal),
+    requests,
+    readinessFellMs: seen.readinessFellAt === undefined ? null : since(seen.readinessFellAt),
+    exit: { ...seen.exit, afterMs: since(seen.exitedAt), killed: seen.wasKilled },
+    lagMs: options.lagMs,
+    graceMs: options.graceMs,
+    timeline: moments
+      .flatMap(([at, event]) => (at === undefined ? [] : [{ atMs: since(at), event }]))
+      .sort((a, b) => a.atMs - b.atMs),
+    findings,
+    output,
+  };
+}
+
+function findCauses(
+  options: DrillOptions,
+  seen: Observations,
+  requests: DrillResult['requests'],
+): Finding[] {
+  const { exit, replies, wasKilled, leftServerBehind } = seen;
+  const findings: Finding[] = [];
+  const found = (cause: string, message: string, fatal = true): void =>
+    void findings.push({ cause, fatal, message });
+  const direct =
+    'Start the server directly, as in `node dist/main.js`: `npm start` and shells do not pass the signal on.';
+  const readinessStayedUp = options.ready !== undefined && seen.readinessFellAt === undefined;
+
+  if (leftServerBehind) {
+    found(
+      'signal-never-arrived',
+      `The signal never arrived: the command ended, and its server ran on until it was killed. ${direct}`,
+    );
+    return findings;
+  }
+  if (replies.some(({ outcome, at }) => outcome !== 'answered' && at < seen.signalledAt)) {
+    found(
+      'failed-before-signal',
+      'Requests failed even before the signal. Check --url, --method and --body.',
+    );
+  }
+  if (wasKilled) {
+    const hint = readinessStayedUp
+      ? ` If the signal never arrived: ${direct}`
+      : ' Something hangs, or its time limit is above the grace period.';
+    found(
+      'killed',
+      `The process had to be killed after the grace period of ${formatMs(options.graceMs)}.${hint}`,
+    );
+  }
+  if (requests.refused > 0) {
+    found(
+      'closed-too-early',
+      `The listener closed while the balancer was still sending. Serve on for longer than its lag of ${formatMs(options.lagMs)}. ` +
+        'In ShutdownModule that is readinessDelay, which is 0 by default outside Kubernetes. With no balancer, use --lag 0.',
+    );
+  }
+  if (requests.reset > 0)
+    found(
+      'requests-cut',
+      'Requests were cut: their connections closed, or the process ended, before the answer.',
+    );
+  if (replies.some(({ outcome, at }) => outcome === '5xx' && at >= seen.signalledAt)) {
+    found(
+      'errors-while-draining',
+      'Requests got 5xx after the signal. The usual cause is a database that closes before the server.',
+    );
+  }
+  const endedInOrder =
+    exit.code === 0 || exit.code === interruptedBy('SIGTERM') || exit.signal === 'SIGTERM';
+  if (!wasKilled && !endedInOrder)
+    found(
+      'unclean-exit',
+      `The process ${describeExit(exit)}: by its own account the shutdown failed.`,
+    );
+  if (readinessStayedUp) {
+    found(
+      'readiness-never-fell',
+      'Readiness never fell, so a balancer that relies on it hears of the shutdown only from failures.',
+      false,
+    );
+  }
+  if (replies.length > 0 && replies.every(({ status = 0 }) => status >= 400 && status < 500)) {
+    found(
+      'only-4xx',
+      `Every answer was a 4xx (${replies[0]!.status}), so no real work was tested. Check --url, --method and --header.`,
+      false,
+    );
+  }
+  return findings;
+}
