@@ -1,14 +1,19 @@
-import type { EventEmitter } from 'node:events';
+import { once, type EventEmitter } from 'node:events';
 import { settlesWithin } from '../engine/clock.js';
 import { GOODBYE_MS } from '../http/upgrades.js';
 import { idleTogether } from '../work/activity.js';
 import { InFlight } from '../work/in-flight.js';
 
 const GOING_AWAY = 1001;
+/** Otherwise engine.io waits for a poll, which cannot come once the listener has closed. */
+const DISCARD_TRANSPORT = true;
 
 /** A `ws` socket, or the engine.io connection that carries a socket.io client's namespaces. */
 export interface Wire extends EventEmitter {
-  close(codeOrDiscard?: number | boolean): void;
+  close(codeOrDiscard: number | boolean): void;
+  /** Of engine.io. */
+  readonly writeBuffer?: readonly unknown[];
+  /** Of `ws`. */
   terminate?(): void;
 }
 
@@ -33,11 +38,11 @@ export class Peer {
       graceMs,
     );
     const wire = this.#wire;
+    if (wire.writeBuffer?.length) await settlesWithin(once(wire, 'drain'), GOODBYE_MS);
     // After socket.io's own `disconnect()` a client stays away. After a closed transport it reconnects.
-    wire.close(wire.terminate ? GOING_AWAY : undefined);
+    wire.close(wire.writeBuffer ? DISCARD_TRANSPORT : GOING_AWAY);
     if (await settlesWithin(this.closed, GOODBYE_MS)) return;
-    if (wire.terminate) wire.terminate();
-    else wire.close(true);
+    wire.terminate?.();
     await settlesWithin(this.closed, GOODBYE_MS);
   }
 }

@@ -83,6 +83,19 @@ export function launch(name: string, config = {}, { env = {}, command = [process
     },
     kill: (signal: NodeJS.Signals = 'SIGTERM') => void child.kill(signal),
 
+    /** Sends SIGTERM, and resolves once the shutdown has come to rest in `phase`. */
+    async terminateUntil(phase: string) {
+      child.kill();
+      await fixture.waitFor(`phase ${phase}`);
+      await fixture.settle();
+    },
+    /** Asserts that SIGTERM closes the database under `name`, which has begun and is still held. */
+    async expectLossOf(name: string) {
+      child.kill();
+      await fixture.waitFor('database closed');
+      expect(fixture.said).toContain(`began ${name}`);
+      expect(fixture.said).not.toContain(`wrote ${name}`);
+    },
     /** Asserts the exit code, and shows the output if it is another. */
     async expectExit(code: number | string) {
       const actual = await exit;

@@ -1,0 +1,26 @@
+// npm run bench [-- name...]. docs/benchmarks.md has the method and the figures.
+import { cpus } from 'node:os';
+
+const BENCHMARKS = [
+  'rolling',
+  'keep-alive',
+  'requests',
+  'executor',
+  'exit',
+  'providers',
+  'connections',
+];
+
+const names = process.argv.slice(2);
+const unknown = names.find((name) => !BENCHMARKS.includes(name));
+if (unknown) {
+  console.error(`There is no benchmark named ${unknown}. They are: ${BENCHMARKS.join(', ')}.`);
+  process.exit(2);
+}
+for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => process.exit(1));
+
+console.log(`Node ${process.version}, ${process.platform} ${process.arch}, ${cpus().length} cores`);
+for (const name of names.length > 0 ? names : BENCHMARKS) {
+  console.log(`\n== ${name}`);
+  await (await import(`./${name}.js`)).default();
+}

@@ -1,0 +1,58 @@
+import { once } from 'node:events';
+import { connect } from 'node:net';
+import { interleave, judge, median, ratios, spread, startApp } from './measure.js';
+
+const [PAIRS, ROUNDS, CONNECTIONS, EACH] = [9, 12, 20, 150];
+const REQUEST = 'GET / HTTP/1.1\r\nHost: localhost\r\n\r\n';
+
+/** Each response is one small write, so one `data` event is one response. */
+function sendBatch(socket) {
+  return new Promise((resolve) => {
+    let left = EACH;
+    socket
+      .removeAllListeners('data')
+      .on('data', () => (--left > 0 ? socket.write(REQUEST) : resolve()));
+    socket.write(REQUEST);
+  });
+}
+
+async function startServer(variant, platform) {
+  const app = startApp('requests', variant, platform);
+  const port = await app.next();
+  const sockets = Array.from({ length: CONNECTIONS }, () =>
+    connect(port, '127.0.0.1').on('error', () => {}),
+  );
+  await Promise.all(sockets.map((socket) => once(socket, 'connect')));
+  const cpu = () => app.ask('cpu').then(({ user, system }) => user + system);
+  async function microsPerRequest() {
+    const before = await cpu();
+    await Promise.all(sockets.map(sendBatch));
+    return ((await cpu()) - before) / (CONNECTIONS * EACH);
+  }
+  for (let warmUp = 0; warmUp < 6; warmUp++) await microsPerRequest();
+  return { microsPerRequest, stop: app.stop };
+}
+
+const mean = (values) => values.reduce((a, b) => a + b) / values.length;
+
+export default async function () {
+  for (const platform of ['express', 'fastify']) {
+    // Two processes of the same code differ by what their JIT decides, so each pair is one sample.
+    const [ours, bare] = [[], []];
+    for (let pair = 0; pair < PAIRS; pair++) {
+      const order = pair % 2 ? ['ours', 'bare'] : ['bare', 'ours'];
+      const servers = {};
+      for (const variant of order) servers[variant] = await startServer(variant, platform);
+      const samples = await interleave(ROUNDS, order, (variant) =>
+        servers[variant].microsPerRequest(),
+      );
+      ours.push(mean(samples.ours));
+      bare.push(mean(samples.bare));
+      await Promise.all(order.map((variant) => servers[variant].stop()));
+    }
+    console.log(
+      `${platform}: bare ${spread(bare)} µs of CPU a request, ours ${median(ours).toFixed(1)}`,
+    );
+    judge(`${platform}, ours / bare`, ratios(ours, bare), 1.02);
+  }
+}

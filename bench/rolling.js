@@ -1,0 +1,125 @@
+import { setTimeout } from 'node:timers/promises';
+import { Queue, QueueEvents } from 'bullmq';
+import pg from 'pg';
+import { untilReady } from '../dist/esm/cli/drill.js';
+import { Load } from '../dist/esm/cli/load.js';
+import { ServiceProcess } from '../dist/esm/cli/service-process.js';
+import { countOrders } from '../sample/rehearse.js';
+import { freePort } from '../scripts/free-port.js';
+import { startHaproxy, startPostgres, startRedis } from '../scripts/servers.js';
+import { appPath } from './measure.js';
+
+const VARIANTS = [
+  'nestjs-predestroy',
+  'stock hooks',
+  "terminus's delay",
+  'nestjs-graceful-shutdown',
+  'stock hooks, arranged',
+];
+const [RESTARTS, RATE, GRACE_MS] = [20, 200, 30_000];
+
+/** It notices within 600 ms, and hides no failure by a retry. */
+const haproxyConfig = (ports) => (port) => `
+global
+  nbthread 1
+  maxconn 2000
+defaults
+  mode http
+  retries 0
+  timeout connect 2s
+  timeout client 30s
+  timeout server 30s
+  timeout check 2s
+listen orders
+  bind 127.0.0.1:${port}
+  balance roundrobin
+  option httpchk GET /ready
+${ports.map((replica, index) => `  server replica${index} 127.0.0.1:${replica} check inter 300ms fall 2 rise 1\n`).join('')}`;
+
+async function startReplica(variant, env, port) {
+  const script =
+    variant === 'nestjs-predestroy' ? ['sample/dist/main.js'] : [appPath('peer'), variant];
+  const replica = await ServiceProcess.start([process.execPath, ...script], {
+    ...process.env,
+    ...env,
+    HOST: '127.0.0.1',
+    PORT: port,
+  });
+  const url = new URL(`http://127.0.0.1:${port}/ready`);
+  await untilReady(replica, { url, ready: url, startTimeoutMs: 60_000 }).catch((error) => {
+    throw new Error(`${error.message}\n${replica.output}`);
+  });
+  // HAProxy has seen it by then.
+  await setTimeout(700);
+  return replica;
+}
+
+async function measure(variant) {
+  const [postgres, redis] = await Promise.all([startPostgres(), startRedis()]);
+  const env = { DATABASE_URL: postgres.url, REDIS_URL: redis.url, READINESS_DELAY: '1000' };
+  const ports = [await freePort(), await freePort()];
+  const haproxy = await startHaproxy(haproxyConfig(ports));
+  const replicas = await Promise.all(ports.map((port) => startReplica(variant, env, port)));
+  const connection = { url: redis.url };
+  const [queue, events] = [
+    new Queue('receipts', { connection }),
+    new QueueEvents('receipts', { connection }),
+  ];
+  const [ids, stalled] = [[], new Set()];
+  events.on('stalled', ({ jobId }) => stalled.add(jobId));
+
+  let failed = 0;
+  const request = {
+    url: new URL('/orders', haproxy.url),
+    method: 'POST',
+    headers: { 'content-type': ['application/json'] },
+    body: '{"item":"tea"}',
+  };
+  const load = new Load({ ...request, rate: RATE }, ({ status, body }) =>
+    status === 201 ? ids.push(JSON.parse(body).id) : failed++,
+  );
+  await setTimeout(2000);
+  for (let restart = 0; restart < RESTARTS; restart++) {
+    const index = restart % 2;
+    replicas[index].terminate();
+    await Promise.race([replicas[index].exited, setTimeout(GRACE_MS, undefined, { ref: false })]);
+    await replicas[index].dispose();
+    replicas[index] = await startReplica(variant, env, ports[index]);
+  }
+  load.stop();
+  await load.onIdle();
+
+  const database = new pg.Pool({ connectionString: postgres.url });
+  const [{ last }] = (await database.query('SELECT max(id) AS last FROM reports')).rows;
+  // All that the two running replicas hold finishes in this time.
+  await setTimeout(3000);
+  const [{ cut }] = (
+    await database.query(
+      'SELECT count(*)::int AS cut FROM reports WHERE NOT finished AND id <= $1',
+      [last],
+    )
+  ).rows;
+  // A job that is still active belongs to a replica that is gone, and will stall.
+  for (const { id } of await queue.getActive()) stalled.add(id);
+  const row = {
+    requests: ids.length + failed,
+    'failed requests': failed,
+    'lost follow-ups': (await countOrders(env, ids)).lost,
+    'failed jobs': await queue.getFailedCount(),
+    'stalled jobs': stalled.size,
+    'cut cron runs': cut,
+  };
+  await Promise.all([
+    load.dispose(),
+    database.end(),
+    queue.close(),
+    events.close(),
+    ...replicas.map((replica) => replica.dispose()),
+  ]);
+  await Promise.all([haproxy, postgres, redis].map((server) => server.stop()));
+  return row;
+}
+
+export default async function () {
+  for (const variant of VARIANTS) console.log(variant, JSON.stringify(await measure(variant)));
+}

@@ -1,0 +1,93 @@
+import { EventEmitter } from 'node:events';
+import { setImmediate } from 'node:timers/promises';
+import { expect, test } from '@jest/globals';
+import { start } from '../../test/support/app-rig.js';
+import { deferred } from '../../test/support/deferred.js';
+import { TaskExecutor } from '../work/task-executor.js';
+import { startKafkaPump } from './pump.js';
+
+/** A scripted consumer, for rebalances: the mock cluster cannot hold a group of two. */
+async function rig() {
+  const { shutdown, close } = await start();
+  const [commits, handled, gate] = [[], [], deferred()];
+  let eachBatch;
+  const consumer = Object.assign(new EventEmitter(), {
+    connect() {},
+    subscribe() {},
+    pause() {},
+    disconnect() {},
+    run: (config) => ({ eachBatch } = config),
+    commitOffsets: async (offsets) =>
+      commits.push(...offsets.map(({ partition, offset }) => `${partition}@${offset}`)),
+  });
+  const handler = ({ partition, message }) => (
+    handled.push(`${partition}@${message.offset}`),
+    gate.promise
+  );
+  await startKafkaPump(shutdown, {
+    consumer,
+    topics: ['t'],
+    executor: new TaskExecutor(),
+    handler,
+  });
+  return {
+    commits,
+    handled,
+    finish: () => (gate.resolve(), close()),
+    join: (...partitions) =>
+      consumer.emit('consumer.group_join', { payload: { memberAssignment: { t: partitions } } }),
+    async fetch(partition, ...offsets) {
+      const messages = offsets.map((offset) => ({
+        key: Buffer.from('key'),
+        offset: String(offset),
+      }));
+      const batch = { topic: 't', partition, messages };
+      await eachBatch({
+        batch,
+        resolveOffset() {},
+        heartbeat() {},
+        isRunning: () => true,
+        isStale: () => false,
+      });
+      await setImmediate();
+    },
+  };
+}
+
+test('a partition that is lost in a rebalance is handled no further, and not committed to', async () => {
+  const { join, fetch, finish, commits, handled } = await rig();
+  join(0, 1);
+  await fetch(0, 10, 11);
+  await fetch(1, 20, 21);
+  join(0);
+  await finish();
+  expect(handled).toEqual(['0@10', '1@20', '0@11']);
+  expect(commits).toEqual(['0@10', '1@20', '0@12']);
+});
+
+test('what kafkajs fetches again after a rebalance is not handled twice', async () => {
+  const { join, fetch, finish, commits, handled } = await rig();
+  join(0);
+  await fetch(0, 10, 12);
+  join(0);
+  await fetch(0, 10, 12, 9007199254740993n);
+  await finish();
+  expect(handled).toEqual(['0@10', '0@12', '0@9007199254740993']);
+  expect(commits.at(-1)).toBe('0@9007199254740994');
+});
+
+test('a seek backwards is obeyed', async () => {
+  const { join, fetch, finish, commits, handled } = await rig();
+  join(0);
+  await fetch(0, 10);
+  await fetch(0, 5);
+  await finish();
+  expect(handled).toEqual(['0@10', '0@5']);
+  expect(commits.at(-1)).toBe('0@6');
+});
+
+test('a missing option is named', async () => {
+  await expect(startKafkaPump({}, { topics: ['t'] })).rejects.toThrow(
+    'consumer must be a kafkajs consumer, but got undefined',
+  );
+});

@@ -1,0 +1,138 @@
+import { execFileSync } from 'node:child_process';
+import { cpSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { expect, test } from '@jest/globals';
+import { freePort } from '../../scripts/free-port.js';
+import { scratchFolder } from '../support/cleanup.js';
+
+const LONG = 600_000;
+const { devDependencies: pinned } = JSON.parse(readFileSync('package.json', 'utf8'));
+
+function run(cwd, [file, ...args], env = {}) {
+  try {
+    return execFileSync(file, args, {
+      cwd,
+      env: { ...process.env, ...env },
+      encoding: 'utf8',
+      stdio: 'pipe',
+      timeout: LONG,
+    });
+  } catch (error) {
+    throw new Error(`${file} ${args.join(' ')} failed:\n${error.stdout}${error.stderr}`);
+  }
+}
+
+function pack() {
+  const folder = scratchFolder();
+  return join(folder, run('.', ['npm', 'pack', '--silent', '--pack-destination', folder]).trim());
+}
+
+/** The git URL gives what is committed. */
+const SOURCES = { 'npm pack': pack, 'a git URL': () => `git+${pathToFileURL('.')}` };
+
+test(
+  'publint and attw find nothing',
+  () => {
+    const tarball = pack();
+    expect(run('.', ['npx', 'publint', '--strict', tarball])).toContain('All good');
+    expect(run('.', ['npx', 'attw', tarball])).toContain('No problems found');
+  },
+  LONG,
+);
+
+test.each([
+  ['npm pack', pinned['@nestjs/core']],
+  ['a git URL', pinned['@nestjs/core']],
+  ['npm pack', '11.1.4'],
+  ['a git URL', '11.2.14'],
+])(
+  'from %s, it does the main job on Nest %s',
+  async (source, nest) => {
+    const isEsm = nest.startsWith('12');
+    const cwd = scratchFolder();
+    cpSync('test/package/app', cwd, { recursive: true });
+    const dependencies = {
+      ...Object.fromEntries(
+        ['common', 'core', 'platform-express', 'testing'].map((name) => [`@nestjs/${name}`, nest]),
+      ),
+      ...Object.fromEntries(
+        ['reflect-metadata', 'rxjs', 'typescript', '@types/node', 'jest'].map((name) => [
+          name,
+          pinned[name],
+        ]),
+      ),
+    };
+    const compilerOptions = {
+      module: 'nodenext',
+      target: 'es2023',
+      types: ['node'],
+      strict: true,
+      outDir: 'dist',
+      experimentalDecorators: true,
+      emitDecoratorMetadata: true,
+    };
+    writeFileSync(
+      join(cwd, 'package.json'),
+      JSON.stringify({ type: isEsm ? 'module' : 'commonjs', dependencies }),
+    );
+    writeFileSync(
+      join(cwd, 'tsconfig.json'),
+      JSON.stringify({ compilerOptions: { ...compilerOptions, skipLibCheck: true } }),
+    );
+    run(cwd, ['npm', 'install']);
+    run(cwd, [
+      'npm',
+      'install',
+      `@nestjs/terminus@${isEsm ? pinned['@nestjs/terminus'] : 11}`,
+      SOURCES[source](),
+    ]);
+    run(cwd, ['npx', 'tsc']);
+    // Our declarations must hold without skipLibCheck, which terminus's do not.
+    writeFileSync(
+      join(cwd, 'types.ts'),
+      ['', '/kafka', '/testing']
+        .map((path) => `export * from 'nestjs-predestroy${path}';`)
+        .join('\n'),
+    );
+    run(cwd, [
+      'npx',
+      'tsc',
+      '--ignoreConfig',
+      '--noEmit',
+      '--strict',
+      '--module',
+      'nodenext',
+      '--types',
+      'node',
+      'types.ts',
+    ]);
+
+    const port = await freePort();
+    const drill = [
+      'drill',
+      '--json',
+      '--rate',
+      '20',
+      '--lag',
+      '300ms',
+      '--url',
+      `http://127.0.0.1:${port}/orders`,
+      '--ready',
+      '/ready',
+    ];
+    const result = JSON.parse(
+      run(cwd, ['npx', 'nestjs-predestroy', ...drill, '--', 'node', 'dist/main.js'], {
+        PORT: port,
+        READINESS_DELAY: '1s',
+      }),
+    );
+    expect(result).toMatchObject({ passed: true, findings: [], exit: { code: 0 } });
+    expect(result.output).toContain(
+      `closed with ${result.requests.answered} of ${result.requests.answered}`,
+    );
+    if (!isEsm)
+      expect(JSON.parse(run(cwd, ['npx', 'jest', '--json', '--silent'])).numPassedTests).toBe(1);
+  },
+  LONG,
+);

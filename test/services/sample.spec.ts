@@ -1,0 +1,115 @@
+import { execFile } from 'node:child_process';
+import { setTimeout } from 'node:timers/promises';
+import { promisify } from 'node:util';
+import { expect, test } from '@jest/globals';
+import { Kafka, Partitioners } from 'kafkajs';
+import pg from 'pg';
+import { rehearse } from '../../sample/rehearse.js';
+import { freePort } from '../../scripts/free-port.js';
+import { startKafka, startPostgres, startRedis } from '../../scripts/servers.js';
+import { untilReady } from '../../src/cli/drill.js';
+import { ServiceProcess } from '../../src/cli/service-process.js';
+import { afterTest } from '../support/cleanup.js';
+import { NEST } from '../support/launch.js';
+import { useServer } from '../support/use-server.js';
+
+// The sample is a Nest 12 application.
+const onNest12 = NEST === 12 ? test : test.skip;
+const postgres = useServer(startPostgres);
+const redis = useServer(startRedis);
+
+/** With no readiness delay, the signal meets requests and follow-ups in full flight. */
+function shutDownUnderLoad(entry, platform, round) {
+  const env = {
+    PLATFORM: platform,
+    DATABASE_URL: postgres.url,
+    REDIS_URL: redis.url,
+    READINESS_DELAY: '0',
+  };
+  return rehearse(entry, env, [
+    '--rate',
+    '200',
+    '--warm-up',
+    String(600 + 17 * round),
+    '--lag',
+    '0',
+  ]);
+}
+
+onNest12.each(['express', 'fastify'])(
+  'on %s, 20 shutdowns under load lose no acknowledged order or follow-up',
+  async (platform) => {
+    for (let round = 0; round < 20; round++) {
+      const { result, orders } = await shutDownUnderLoad('main', platform, round);
+      expect(result.findings.filter(({ fatal }) => fatal)).toEqual([]);
+      expect(result.exit.code).toBe(0);
+      expect(orders.accepted).toBeGreaterThan(0);
+      expect(orders).toMatchObject({ stored: orders.accepted, lost: 0 });
+    }
+  },
+  600_000,
+);
+
+onNest12.each(['express', 'fastify'])(
+  'on %s, the same without the module loses follow-ups',
+  async (platform) => {
+    const { orders } = await shutDownUnderLoad('stock-main', platform, 0);
+    expect(orders.lost).toBeGreaterThan(0);
+  },
+);
+
+onNest12('its workers price a quote, and its pump marks an order as paid', async () => {
+  const kafka = await startKafka();
+  afterTest(kafka.stop);
+  const url = new URL(`http://127.0.0.1:${await freePort()}`);
+  const env = {
+    ...process.env,
+    PORT: url.port,
+    DATABASE_URL: postgres.url,
+    KAFKA_BROKERS: kafka.url,
+  };
+  const service = await ServiceProcess.start([process.execPath, 'sample/dist/main.js'], env);
+  afterTest(() => service.dispose());
+  await untilReady(service, { url, startTimeoutMs: 40_000 });
+  const post = async (path) => {
+    const request = {
+      method: 'POST',
+      headers: { 'content-type': 'application/json' },
+      body: '{"item":"tea"}',
+    };
+    return (await (await fetch(new URL(path, url), request)).json()).id;
+  };
+  const [quote, order] = [await post('/quotes'), await post('/orders')];
+  const producer = new Kafka({ brokers: [kafka.url], logLevel: 0 }).producer({
+    createPartitioner: Partitioners.DefaultPartitioner,
+  });
+  afterTest(() => producer.disconnect());
+  await producer.connect();
+  await producer.send({ topic: 'payments', messages: [{ key: String(order), value: '' }] });
+
+  const database = new pg.Pool({ connectionString: postgres.url });
+  afterTest(() => database.end());
+  const done =
+    'SELECT price FROM quotes, orders WHERE quotes.id = $1 AND orders.id = $2 AND paid AND price IS NOT NULL';
+  let rows = [];
+  for (let poll = 0; poll < 400 && rows.length === 0; poll++, await setTimeout(50)) {
+    ({ rows } = await database.query(done, [quote, order]));
+  }
+  expect(rows).toEqual([{ price: 300 }]);
+  service.terminate();
+  expect(await service.exited).toEqual({ code: 0, signal: null });
+});
+
+onNest12(
+  'the demo shows the difference on PGlite',
+  async () => {
+    const env = { ...process.env, DATABASE_URL: '', REDIS_URL: redis.url };
+    const { stdout } = await promisify(execFile)(process.execPath, ['sample/demo.js'], { env });
+    const [ours, stock] = [...stdout.matchAll(/^│ With [^│]*│[^│]*│[^│]*│ (\d+)/gm)].map((match) =>
+      Number(match[1]),
+    );
+    expect(ours).toBe(0);
+    expect(stock).toBeGreaterThan(0);
+  },
+  120_000,
+);

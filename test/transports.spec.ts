@@ -1,0 +1,70 @@
+import { resolve } from 'node:path';
+import { describe, expect, test } from '@jest/globals';
+import { Transport } from '@nestjs/microservices';
+import { freePort } from '../scripts/free-port.js';
+import { clientProxySuite } from './support/client-proxy-suite.js';
+import { untilRefused } from './support/http-clients.js';
+import { startMicroservice, transportSuite } from './support/transport-suite.js';
+
+describe('TCP', () => {
+  let port;
+  const configure = async () => {
+    port = await freePort();
+    return {
+      server: { transport: Transport.TCP, options: { host: '127.0.0.1', port, retryAttempts: 5 } },
+    };
+  };
+  transportSuite('tcp', configure);
+  clientProxySuite(configure);
+
+  test('on a connection that is still open a request is sent elsewhere, and an event is handled', async () => {
+    const { app, request, emit } = await startMicroservice(configure);
+    const reply = request('a');
+    await app.waitFor('began a');
+    await app.terminateUntil('intake');
+    await untilRefused(port);
+    await expect(request('late')).rejects.toMatchObject({
+      code: 'SHUTTING_DOWN',
+      message: expect.stringContaining('another replica'),
+    });
+    await emit('b');
+    await app.waitFor('began b');
+    app.open('a');
+    await reply;
+    await app.settle();
+    await untilRefused(port);
+    for (const name of ['b', 'b chained']) app.open(name);
+    await app.expectExit(0);
+    app.expectOrder('wrote b', 'database closed');
+    expect(app.said).not.toContain('began late');
+  });
+
+  test('it serves through the readiness delay', async () => {
+    const { app, request } = await startMicroservice(configure, {
+      options: { timeout: '10m', readinessDelay: '5m' },
+    });
+    await app.terminateUntil('announce');
+    app.open('a');
+    expect(await request('a')).toEqual({ name: 'a' });
+  });
+});
+
+describe('gRPC', () => {
+  const configure = async () => {
+    const options = {
+      url: `127.0.0.1:${await freePort()}`,
+      package: 'test',
+      protoPath: resolve('test/fixtures/work.proto'),
+    };
+    return { server: { transport: Transport.GRPC, options } };
+  };
+  transportSuite('grpc', configure, { hasEvents: false });
+
+  test('a new call gets UNAVAILABLE', async () => {
+    const { app, request } = await startMicroservice(configure);
+    request('a').catch(() => {});
+    await app.waitFor('began a');
+    await app.terminateUntil('intake');
+    await expect(request('late')).rejects.toMatchObject({ code: 14 });
+  });
+});
