@@ -1,5 +1,5 @@
 import { setTimeout } from 'node:timers/promises';
-import { keepAliveAgent, send } from '../dist/esm/cli/requests.js';
+import { keepAliveAgent, send } from '../dist/esm/cli/index.js';
 import { interleave, spread, startApp } from './measure.js';
 
 const VARIANTS = [

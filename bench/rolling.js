@@ -1,9 +1,7 @@
 import { setTimeout } from 'node:timers/promises';
 import { Queue, QueueEvents } from 'bullmq';
 import pg from 'pg';
-import { untilReady } from '../dist/esm/cli/drill.js';
-import { Load } from '../dist/esm/cli/load.js';
-import { ServiceProcess } from '../dist/esm/cli/service-process.js';
+import { Load, ServiceProcess, untilReady } from '../dist/esm/cli/index.js';
 import { countOrders } from '../sample/rehearse.js';
 import { freePort } from '../scripts/free-port.js';
 import { startHaproxy, startPostgres, startRedis } from '../scripts/servers.js';

@@ -2,7 +2,7 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { renderResult } from '../dist/esm/cli/render.js';
+import { renderResult } from '../dist/esm/cli/index.js';
 import { findProgram, startRedis } from '../scripts/servers.js';
 import { rehearse } from './rehearse.js';
 

@@ -1,6 +1,5 @@
 import { fileURLToPath } from 'node:url';
-import { drill } from '../dist/esm/cli/drill.js';
-import { parseDrillOptions } from '../dist/esm/cli/drill-options.js';
+import { drill, parseDrillOptions } from '../dist/esm/cli/index.js';
 import { freePort } from '../scripts/free-port.js';
 import { connect } from './dist/storage/connect.js';
 

@@ -1,13 +1,29 @@
 // Builds the `import` and the `require` flavour of the package. `npm run typecheck` checks the types.
+// Each entry point is one file: loading a hundred would add a tenth to an application's start-up.
 import { execFileSync } from 'node:child_process';
-import { rmSync, writeFileSync } from 'node:fs';
+import { cpSync, rmSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
+import { buildSync } from 'esbuild';
 
-const compiler = createRequire(import.meta.url).resolve('typescript/bin/tsc');
-const tsc = (...flags) =>
-  execFileSync(process.execPath, [compiler, '--noCheck', ...flags], { stdio: 'inherit' });
+const LIBRARY = ['src/index.ts', 'src/kafka/index.ts', 'src/testing/index.ts'];
+const CLI = ['src/cli/main.ts', 'src/cli/index.ts'];
 
 rmSync('dist', { recursive: true, force: true });
-tsc();
-tsc('--module', 'commonjs', '--moduleResolution', 'bundler', '--outDir', 'dist/cjs');
+const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc');
+execFileSync(process.execPath, [tsc, '--noCheck', '--emitDeclarationOnly'], { stdio: 'inherit' });
+cpSync('dist/esm', 'dist/cjs', { recursive: true });
+
+for (const [format, entryPoints] of Object.entries({ esm: [...LIBRARY, ...CLI], cjs: LIBRARY })) {
+  buildSync({
+    entryPoints,
+    format,
+    outdir: `dist/${format}`,
+    bundle: true,
+    platform: 'node',
+    target: 'node20.19',
+    packages: 'external',
+    // The subpaths must share the main entry point's classes, which are injection tokens.
+    external: ['../index.js'],
+  });
+}
 writeFileSync('dist/cjs/package.json', '{ "type": "commonjs" }\n');

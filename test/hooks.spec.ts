@@ -296,6 +296,13 @@ describe('failures', () => {
     },
   );
 
+  test('a provider that cannot even be looked at fails the shutdown, which still ends', async () => {
+    const { proxy, revoke } = Proxy.revocable({}, {});
+    const { close } = await start({ providers: [{ provide: 'revoked', useValue: proxy }] });
+    revoke();
+    expect((await close()).steps).toMatchObject([{ name: 'ShutdownModule', status: 'failed' }]);
+  });
+
   test('a hook is given the reason, and a signal that fires at its timeout', async () => {
     @Injectable()
     class Slow {

@@ -1,11 +1,11 @@
 import { once } from 'node:events';
 import net from 'node:net';
-import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { setImmediate, setTimeout } from 'node:timers/promises';
 import { describe, expect, test } from '@jest/globals';
 import { WebSocket } from 'ws';
+import { scratchFolder } from './support/cleanup.js';
 import { deferred } from './support/deferred.js';
 import {
   HTTP1,
@@ -286,7 +286,7 @@ describe.each(['express http', 'fastify http'])('%s', (variant) => {
   });
 
   test('a Unix socket drains', async () => {
-    const socketPath = join(tmpdir(), `predestroy-${process.pid}.sock`);
+    const socketPath = join(scratchFolder(), 'http.sock');
     const { app, client } = await serve(variant, { socketPath });
     const response = client({ socketPath, port: undefined }).get('/work/a');
     await app.waitFor('began a');

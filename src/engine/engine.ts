@@ -70,7 +70,7 @@ export class Engine {
     return () => void this.#waiting.delete(step);
   }
 
-  /** Call it once. `prologue` runs before Announce, and so has the long limit. Never rejects. */
+  /** Call it once. `prologue` runs before Announce, and so has the long limit. */
   async run(reason: ShutdownReason, prologue?: Step): Promise<ShutdownReport> {
     const host = this.#host;
     this.#startedAt = host.clock.now();

@@ -5,7 +5,7 @@ export function warnOfTerminusDelay(host: Host): Extension {
   return {
     onProviders(providers) {
       const delay = providers
-        .filter(({ module }) => module.name === 'TerminusModule')
+        .filter(({ moduleName }) => moduleName === 'TerminusModule')
         .map(
           ({ instance }) =>
             (instance as { gracefulShutdownTimeoutMs?: number }).gracefulShutdownTimeoutMs,

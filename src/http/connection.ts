@@ -1,6 +1,7 @@
 import type { Socket } from 'node:net';
 import { systemClock } from '../engine/clock.js';
 import { ignore } from '../work/activity.js';
+import type { Request } from './event-stream.js';
 
 /** How often a client that trickles bytes, but sends no request, may renew its grace. */
 const MOST_RENEWALS = 3;
@@ -18,7 +19,7 @@ export abstract class Connection {
   constructor(readonly socket: Socket) {}
 
   /** The requests that would be cut if the socket closed now. */
-  abstract pending(): string[];
+  abstract pending(): Request[];
 
   /** Asks the client to go elsewhere next time, and serves on. */
   announce(idleGrace: number): void {

@@ -1,6 +1,5 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Http2ServerRequest, Http2ServerResponse } from 'node:http2';
-import { ignore } from '../work/activity.js';
 
 export type Request = IncomingMessage | Http2ServerRequest;
 export type Response = ServerResponse | Http2ServerResponse;
@@ -19,8 +18,9 @@ export function isEventStream(response: Response): boolean {
 }
 
 export function endEventStream(response: Response): void {
-  // Its source writes on until it sees the connection close.
-  (response as ServerResponse).on('error', ignore).end();
+  response.end();
+  // Its source writes on until it sees the connection close, which would now be an error.
+  response.write = () => true;
 }
 
 /** Calls `before` with the arguments of `writeHead()`, which every response goes through. */

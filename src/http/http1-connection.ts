@@ -1,8 +1,7 @@
 import type { ServerResponse } from 'node:http';
 import { setImmediate } from 'node:timers';
 import { Connection } from './connection.js';
-import { beforeHeaders, endEventStream, isEventStream } from './event-stream.js';
-import { nameOf } from './route-name.js';
+import { beforeHeaders, endEventStream, isEventStream, type Request } from './event-stream.js';
 
 export class Http1Connection extends Connection {
   /** Responses go out in order, so the last one tells whether any is unfinished. */
@@ -21,10 +20,10 @@ export class Http1Connection extends Connection {
     return true;
   }
 
-  pending(): string[] {
+  pending(): Request[] {
     const last = this.#last;
     if (!last || (last.writableFinished && last.req.complete)) return [];
-    return last.writableEnded && isEventStream(last) ? [] : [nameOf(last.req)];
+    return last.writableEnded && isEventStream(last) ? [] : [last.req];
   }
 
   override announce(idleGrace: number): void {

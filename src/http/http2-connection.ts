@@ -1,12 +1,12 @@
-import { constants, type Http2ServerResponse, type ServerHttp2Session } from 'node:http2';
+import type { Http2ServerResponse, ServerHttp2Session } from 'node:http2';
 import type { Socket } from 'node:net';
 import { setImmediate } from 'node:timers';
 import { nextTurn, settlesWithin, systemClock } from '../engine/clock.js';
 import { ignore } from '../work/activity.js';
 import { Connection } from './connection.js';
-import { beforeHeaders, endEventStream, isEventStream } from './event-stream.js';
-import { nameOf } from './route-name.js';
+import { beforeHeaders, endEventStream, isEventStream, type Request } from './event-stream.js';
 
+const NO_ERROR = 0;
 const ANY_STREAM = 2 ** 31 - 1;
 const ROUND_TRIP_MS = 1000;
 
@@ -41,10 +41,10 @@ export class Http2Connection extends Connection {
     return false;
   }
 
-  pending(): string[] {
+  pending(): Request[] {
     return [...this.#open]
       .filter((response) => !(response.writableEnded && isEventStream(response)))
-      .map((response) => nameOf(response.req));
+      .map((response) => response.req);
   }
 
   override announce(idleGrace: number): void {
@@ -74,7 +74,7 @@ export class Http2Connection extends Connection {
     const session = this.#session;
     this.#hasSaidGoAway = true;
     this.#cancelClose();
-    session.goaway(constants.NGHTTP2_NO_ERROR, ANY_STREAM);
+    session.goaway(NO_ERROR, ANY_STREAM);
     // Node sends a ping ahead of other frames, so the GOAWAY needs a turn's start.
     await nextTurn();
     await settlesWithin(new Promise((resolve) => session.ping(resolve)), ROUND_TRIP_MS);

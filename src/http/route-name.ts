@@ -1,15 +1,12 @@
 import type { Request } from './event-stream.js';
 
-const ROUTE = Symbol('route');
-
-type Routed = Request & { [ROUTE]?: string; originalUrl?: string };
-
-export function setRoute(request: Request, path: string): void {
-  (request as Routed)[ROUTE] = path;
-}
+/** Node's request, with what Express adds to it. */
+type Routed = Request & {
+  readonly route?: { readonly path?: unknown };
+  readonly originalUrl?: string;
+};
 
 /** Method and route, or method and path before a route is chosen. Never the query string. */
-export function nameOf(request: Routed): string {
-  const path = request[ROUTE] ?? (request.originalUrl ?? request.url ?? '').replace(/[?#].*/s, '');
-  return `${request.method} ${path}`;
+export function nameOf(request: Routed, route: unknown = request.route?.path): string {
+  return `${request.method} ${route ?? (request.originalUrl ?? request.url ?? '').replace(/[?#].*/s, '')}`;
 }

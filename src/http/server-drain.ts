@@ -114,12 +114,13 @@ export class ServerDrain implements Activity {
     return this.isIdle ? Promise.resolve() : this.#idle.wait();
   }
 
-  names(): string[] {
+  /** The requests that would be cut now. */
+  pending(): Request[] {
     return [...this.#connections.values()].flatMap((connection) => connection.pending());
   }
 
   #admit(request: Request, response: Response, run: () => void): boolean {
-    if ('stream' in request && request.httpVersionMajor === 2) {
+    if (request.httpVersionMajor === 2 && 'stream' in request) {
       const connection = this.#sessions.get(request.stream.session!);
       return connection?.admit(response as Http2ServerResponse, run) ?? true;
     }

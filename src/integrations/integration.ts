@@ -2,7 +2,6 @@ import type { Extension, ExtensionFactory, Host } from '../nest/extension.js';
 import type { ServingApplication } from '../nest/internals/application.js';
 import type { Provider } from '../nest/internals/providers.js';
 import { describePackage, missingMethod } from '../nest/internals/shape.js';
-import { chainOf } from '../nest/method-marks.js';
 import type { IntegrationName } from '../nest/options.js';
 
 /** Whether `target` has these methods. If not, the user is told that the package is not drained. */
@@ -48,18 +47,15 @@ export function integration(
 
 /** Whether the instance's class, or one above it, has this name. */
 export function isA(instance: object, className: string): boolean {
-  return chainOf(Object.getPrototypeOf(instance)).some(
-    (level) => level.constructor?.name === className,
+  const prototype: object | null = Object.getPrototypeOf(instance);
+  return (
+    prototype !== null && (prototype.constructor?.name === className || isA(prototype, className))
   );
 }
 
 /** Whether this is the provider of that class which that module of a package brings. */
-export function provides(
-  { module, instance }: Provider,
-  moduleName: string,
-  className: string,
-): boolean {
-  return module.name === moduleName && isA(instance, className);
+export function provides(provider: Provider, moduleName: string, className: string): boolean {
+  return provider.moduleName === moduleName && isA(provider.instance, className);
 }
 
 /** `target` with a few properties replaced, to hand to a package in its place. */

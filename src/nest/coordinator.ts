@@ -1,14 +1,14 @@
 import type { ModulesContainer } from '@nestjs/core';
 import { Subject } from 'rxjs';
-import { pause, systemClock } from '../engine/clock.js';
+import { systemClock } from '../engine/clock.js';
 import { Engine } from '../engine/engine.js';
 import { ShuttingDownError } from '../engine/errors.js';
 import type { ShutdownEvent } from '../engine/events.js';
 import { Phase } from '../engine/phase.js';
 import { createPlan, type ShutdownPlan } from '../engine/plan.js';
-import { delaysForReadiness, type ShutdownReason } from '../engine/reason.js';
-import type { ShutdownReport } from '../engine/report.js';
-import { Stage, type Step } from '../engine/step.js';
+import type { ShutdownReason } from '../engine/reason.js';
+import { createReport, type ShutdownReport } from '../engine/report.js';
+import type { Step } from '../engine/step.js';
 import { oneLine } from '../engine/text.js';
 import { ignore, Waiters } from '../work/activity.js';
 import type { Extension, ExtensionFactory, Host, ShutdownState } from './extension.js';
@@ -20,6 +20,7 @@ import { Membership } from './membership.js';
 import { Narrator } from './narrator.js';
 import { mergeOptions, settingsOf, type GivenOptions, type Settings } from './options.js';
 import { PhaseSignals } from './phase-signals.js';
+import { ReadinessDelay } from './readiness-delay.js';
 import { StartUp } from './start-up.js';
 import { WorkDrain } from './work-drain.js';
 import type { WorkSource, WorkSourceOptions } from './work-source.js';
@@ -54,8 +55,6 @@ export class Coordinator implements Host {
   readonly #end = new Waiters();
   readonly #finished = this.#end.wait();
   #given: GivenOptions = {};
-  #reason?: ShutdownReason;
-  #wasReady = false;
   #startUpFailure?: ShutdownReason;
 
   constructor(container: Container, factories: readonly ExtensionFactory[]) {
@@ -79,14 +78,9 @@ export class Coordinator implements Host {
       isInitialised: (provider) => this.startUp.isInitialised(provider),
       registered: () => this.#engine.waiting,
     });
-    const others = factories.map((create) => create(this));
-    this.extensions = [
-      new Narrator(this, this.#engine),
-      this.#signals,
-      hooks,
-      this.work,
-      ...others,
-    ];
+    const features = [this.work, ...factories.map((create) => create(this))];
+    const delay = new ReadinessDelay(this, features);
+    this.extensions = [new Narrator(this, this.#engine), this.#signals, hooks, delay, ...features];
   }
 
   get stopping(): AbortSignal {
@@ -123,7 +117,6 @@ export class Coordinator implements Host {
     if (this.state !== 'starting') return;
     this.discover();
     this.state = 'ready';
-    this.#wasReady = true;
     for (const extension of this.extensions) extension.onReady?.();
   }
 
@@ -148,8 +141,7 @@ export class Coordinator implements Host {
 
   /** Begins the shutdown, unless it has begun. It does not ask for an exit. */
   begin(reason: ShutdownReason): void {
-    if (this.#reason) return;
-    this.#reason = reason;
+    if (this.state === 'draining' || this.state === 'stopped') return;
     this.state = 'draining';
     void this.#run(reason).finally(() => this.#end.wake());
   }
@@ -183,15 +175,24 @@ export class Coordinator implements Host {
 
   async #run(reason: ShutdownReason): Promise<void> {
     const engine = this.#engine;
-    this.report = await engine.run(reason, this.startUp.step(reason));
+    let failed = true;
+    try {
+      this.report = await engine.run(reason, this.startUp.step(reason));
+      ({ failed } = engine);
+    } catch (error) {
+      // Even a fault of our own must end in an exit, and have a name.
+      this.log.error('The shutdown broke off', error);
+      const step = { name: 'ShutdownModule', phase: Phase.Final, startMs: 0, durationMs: 0, error };
+      this.report = createReport(reason, 0, [{ ...step, status: 'failed' }]);
+    }
     this.state = 'stopped';
     this.#emit({ type: 'end', report: this.report });
     this.events.complete();
     // The process exits before the error could reach the caller.
     if (this.#startUpFailure && this.membership.isExiting)
       this.membership.exit(this.#startUpFailure);
-    if (reason.kind === 'idle' && engine.failed && !this.rehearsal) process.exitCode ||= 1;
-    await this.membership.leave(engine.failed, engine.left);
+    if (reason.kind === 'idle' && failed && !this.rehearsal) process.exitCode ||= 1;
+    await this.membership.leave(failed, engine.left);
   }
 
   #emit(event: ShutdownEvent): void {
@@ -206,7 +207,6 @@ export class Coordinator implements Host {
 
   #builtInSteps(): Step[] {
     return [
-      ...this.#delayStep(),
       ...this.extensions.flatMap((extension) => extension.steps?.() ?? []),
       ...this.#stepsOf(this.providers.all),
     ];
@@ -216,25 +216,5 @@ export class Coordinator implements Host {
     return this.extensions.flatMap((extension) =>
       extension.stepsOf ? providers.flatMap((provider) => extension.stepsOf!(provider)) : [],
     );
-  }
-
-  /** Serves on until the load balancers have noticed that readiness is down. */
-  #delayStep(): Step[] {
-    const { readinessDelay } = this.settings;
-    const isDue = this.#reason ? this.#wasReady && delaysForReadiness(this.#reason) : true;
-    if (!isDue || readinessDelay === 0 || !this.extensions.some(({ listens }) => listens))
-      return [];
-    const endsAt = systemClock.now() + readinessDelay;
-    if (this.#reason) for (const extension of this.extensions) extension.onDelay?.(this.#reason);
-    return [
-      {
-        name: 'readiness delay',
-        phase: Phase.Announce,
-        priority: 0,
-        stage: Stage.Owned,
-        run: ({ signal }) => pause(endsAt - systemClock.now(), signal),
-        pending: () => [],
-      },
-    ];
   }
 }

@@ -31,10 +31,6 @@ export class ExecutorDrain implements Activity {
     if (!this.isIdle) await Promise.race([this.#executor.onIdle(), this.#givenUp.wait()]);
   }
 
-  names(): string[] {
-    return this.#executor.names();
-  }
-
   /** The executor takes tasks until `settled` resolves, or until its time is up. */
   step(settled: () => Promise<void>): Omit<Step, 'phase' | 'priority'> {
     const executor = this.#executor;
@@ -49,7 +45,7 @@ export class ExecutorDrain implements Activity {
         executor.shutdown();
         await executor.onIdle();
       },
-      pending: () => this.names(),
+      pending: () => executor.names(),
       giveUp: () => this.#giveUp(),
     };
   }

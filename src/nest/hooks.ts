@@ -48,10 +48,12 @@ export class Hooks implements Extension {
   }
 
   onProviders(providers: readonly Provider[]): void {
-    this.#hasExplicitOrder ||= providers.some(({ instance }) =>
-      [...preDestroyMarks.on(Object.getPrototypeOf(instance)).values()].some(isExplicit),
-    );
-    for (const prototype of this.#host.providers.requestScoped()) {
+    for (const { instance } of providers) {
+      preDestroyMarks.on(Object.getPrototypeOf(instance)).forEach((settings) => {
+        this.#hasExplicitOrder ||= isExplicit(settings);
+      });
+    }
+    for (const prototype of this.#host.providers.requestScoped) {
       for (const marks of [preDestroyMarks, workerMarks]) {
         for (const method of marks.on(prototype).keys()) {
           this.#warn(

@@ -68,11 +68,7 @@ export class HttpDrain implements Extension {
           await idleTogether(() => [servers, this.#handlers]);
           servers.release();
         },
-        pending: () => {
-          const running = this.#handlers.names();
-          const named = new Set(running);
-          return [...running, ...servers.names().filter((name) => !named.has(name))];
-        },
+        pending: () => this.#handlers.names(servers.pending()),
         giveUp: () => this.#handlers.forget(),
       },
       // Those that a gateway or a hook has not closed by now.

@@ -2,6 +2,8 @@ import { refuse } from '../engine/option-checks.js';
 
 export type MethodName = string | symbol;
 
+const NONE = new Map<never, never>();
+
 /** Settings that a decorator attaches to instance methods. Subclasses inherit them. */
 export class MethodMarks<T> {
   readonly #decorator: string;
@@ -24,20 +26,16 @@ export class MethodMarks<T> {
           kindOfTarget(target, method, descriptor),
         );
       }
-      const marks = new Map<MethodName, T>(Reflect.getOwnMetadata(this.#key, target));
-      Reflect.defineMetadata(this.#key, marks.set(method, settingsFor(place)), target);
+      const marks = new Map([...this.on(target), [method, settingsFor(place)]]);
+      Object.defineProperty(target, this.#key, { value: marks, configurable: true });
     };
   }
 
   /** The marked methods of this prototype and those above it. A subclass's mark wins. */
-  on(prototype: object | null): Map<MethodName, T> {
-    const found = new Map<MethodName, T>();
-    for (const level of chainOf(prototype)) {
-      const marks: Map<MethodName, T> | undefined = Reflect.getOwnMetadata(this.#key, level);
-      for (const [method, settings] of marks ?? [])
-        if (!found.has(method)) found.set(method, settings);
-    }
-    return found;
+  on(prototype: object | null): ReadonlyMap<MethodName, T> {
+    return (
+      (prototype as Record<symbol, Map<MethodName, T> | undefined> | null)?.[this.#key] ?? NONE
+    );
   }
 }
 

@@ -15,8 +15,9 @@ export const preDestroyMarks = new MethodMarks<HookSettings>('@PreDestroy()');
  * has drained, and after the hooks of everything that injects this provider.
  */
 export function PreDestroy(options?: PreDestroyOptions): MethodDecorator {
-  return preDestroyMarks.decorator((place) => ({
-    ...DEFAULT_HOOK,
-    ...checkOptions(place, options, HOOK_CHECKS),
-  }));
+  return preDestroyMarks.decorator((place) =>
+    options === undefined
+      ? DEFAULT_HOOK
+      : { ...DEFAULT_HOOK, ...checkOptions(place, options, HOOK_CHECKS) },
+  );
 }

@@ -14,6 +14,9 @@ import { methodLabel } from './hooks.js';
 import type { Provider } from './internals/providers.js';
 import type { MethodName } from './method-marks.js';
 
+const workersOf = ({ instance }: Provider): ReadonlyMap<MethodName, WorkerSettings> =>
+  workerMarks.on(Object.getPrototypeOf(instance));
+
 /** Starts `@BackgroundWorker` methods once the application is ready, and stops them in their phase. */
 export class Workers implements Extension {
   serves = false;
@@ -25,13 +28,13 @@ export class Workers implements Extension {
   }
 
   onProviders(providers: readonly Provider[]): void {
-    for (const provider of providers) this.#waiting.push(provider);
+    this.#waiting.push(...providers.filter((provider) => workersOf(provider).size > 0));
     if (this.#host.state === 'ready') this.onReady();
   }
 
   onReady(): void {
     for (const provider of this.#waiting.splice(0)) {
-      for (const [method, settings] of workerMarks.on(Object.getPrototypeOf(provider.instance))) {
+      for (const [method, settings] of workersOf(provider)) {
         for (let index = 0; index < settings.instances; index++) {
           this.#start(provider, method, settings, index);
         }

@@ -3,7 +3,7 @@ import { oneOf } from '../engine/option-checks.js';
 import { Phase, PHASES } from '../engine/phase.js';
 import type { ShutdownReason } from '../engine/reason.js';
 import type { ShutdownReport } from '../engine/report.js';
-import { ShutdownService } from '../nest/shutdown.service.js';
+import { ShutdownService } from '../index.js';
 import { Waiters } from '../work/activity.js';
 
 /** A test's control over the shutdown of one application. */

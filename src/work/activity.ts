@@ -1,10 +1,9 @@
 import { nextTurn } from '../engine/clock.js';
 
-/** Work in progress that a shutdown can wait for and name. */
+/** Work in progress that a shutdown can wait for. */
 export interface Activity {
   readonly isIdle: boolean;
   onIdle(): Promise<void>;
-  names(): string[];
 }
 
 /** Lets any number of callers wait for the next occurrence of something, at no cost if none does. */
@@ -17,7 +16,8 @@ export class Waiters {
   }
 
   wake(): void {
-    this.#resolve?.();
+    if (!this.#resolve) return;
+    this.#resolve();
     this.#promise = this.#resolve = undefined;
   }
 }

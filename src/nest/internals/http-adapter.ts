@@ -57,6 +57,8 @@ function wrapAll(args: unknown[], wrap: (handler: Handler) => Handler): unknown[
   return args.map((arg) => {
     // Express knows an error handler by its four parameters, and a router or sub-app by `handle`.
     if (typeof arg !== 'function' || arg.length > 3 || 'handle' in arg) return arg;
+    // Body parsers run for every request, and end when their client leaves.
+    if (/^(json|urlencoded|raw|text)Parser$/.test(arg.name)) return arg;
     // Nest reads the name of middleware, and the version and Fastify's options of a handler.
     const wrapped = Object.assign(wrap(arg as Handler), arg);
     for (const key of Reflect.getMetadataKeys(arg)) {

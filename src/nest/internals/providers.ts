@@ -11,6 +11,8 @@ export interface Provider {
   /** The token, as text. */
   readonly token: string;
   readonly module: ModuleRecord;
+  /** Nest looks it up anew each time, which shows in a start-up with thousands of providers. */
+  readonly moduleName: string;
 }
 
 interface Entry extends Provider {
@@ -23,17 +25,22 @@ const isObject = (value: unknown): value is object => Object(value) === value;
 const tokenOf = ({ name, token }: InstanceWrapper): string =>
   typeof token === 'symbol' ? (token.description ?? 'Symbol') : String(name);
 
+function collectionsOf(module: ModuleRecord): ReadonlyMap<unknown, InstanceWrapper>[] {
+  return [module.providers, module.controllers, module.injectables, module.middlewares];
+}
+
 function wrappersOf(module: ModuleRecord): InstanceWrapper[] {
-  const { providers, controllers, injectables, middlewares } = module;
-  return [providers, controllers, injectables, middlewares].flatMap((map) => [...map.values()]);
+  return collectionsOf(module).flatMap((wrappers) => [...wrappers.values()]);
 }
 
 function instancesOf(wrapper: InstanceWrapper): object[] {
   if (wrapper.isAlias || !wrapper.isDependencyTreeStatic()) return [];
-  const hosts = wrapper.isTransient
-    ? wrapper.getStaticTransientInstances()
-    : [wrapper.getInstanceByContextId(STATIC_CONTEXT)];
-  return hosts.map((host) => host?.isResolved && host.instance).filter(isObject);
+  if (wrapper.isTransient) return wrapper.getStaticTransientInstances().flatMap(builtIn);
+  return builtIn(wrapper.getInstanceByContextId(STATIC_CONTEXT));
+}
+
+function builtIn(host: { isResolved?: boolean; instance: unknown } | undefined): object[] {
+  return host?.isResolved && isObject(host.instance) ? [host.instance] : [];
 }
 
 function injectedBy(wrapper: InstanceWrapper): InstanceWrapper[] {
@@ -43,12 +50,14 @@ function injectedBy(wrapper: InstanceWrapper): InstanceWrapper[] {
 
 /** The instances of one container, and who injects whom. The nodes are instances and wrappers. */
 export class Providers implements Graph {
+  /** The prototypes of the classes that are built for each request, as far as the scans have seen. */
+  readonly requestScoped = new Set<object>();
   readonly #modules: ModulesContainer;
   readonly #entries = new Map<object, Entry>();
   readonly #scanned = new Set<InstanceWrapper>();
   /** Nest copies an instance that uses `forwardRef`, so `this` in its constructor is another object. */
   readonly #copies = new Map<object, object>();
-  #ranks = new Map<ModuleRecord, number>();
+  #ranks?: Map<ModuleRecord, number>;
 
   constructor(modules: ModulesContainer) {
     requireMethods('InstanceWrapper', InstanceWrapper.prototype, [
@@ -69,35 +78,15 @@ export class Providers implements Graph {
   scan(): Provider[] {
     const found: Provider[] = [];
     for (const module of this.#modules.values()) {
-      for (const wrapper of wrappersOf(module)) {
-        if (this.#scanned.has(wrapper)) continue;
-        for (const instance of instancesOf(wrapper)) {
-          if (!wrapper.isTransient) this.#scanned.add(wrapper);
-          const known = this.#entries.get(instance);
-          if (known) {
-            if (!known.wrappers.includes(wrapper)) known.wrappers.push(wrapper);
-            continue;
-          }
-          const entry = { instance, token: tokenOf(wrapper), module, wrappers: [wrapper] };
-          this.#entries.set(instance, entry);
-          if (wrapper.forwardRef) this.#copies.set(Object.getPrototypeOf(instance), instance);
-          found.push(entry);
-        }
+      const place = { module, moduleName: module.name };
+      for (const wrappers of collectionsOf(module)) {
+        wrappers.forEach(
+          (wrapper) => this.#scanned.has(wrapper) || this.#scanWrapper(wrapper, place, found),
+        );
       }
     }
-    const destroyOrder = [...this.#modules.values()]
-      .sort((a, b) => b.distance - a.distance)
-      .reverse();
-    this.#ranks = new Map(destroyOrder.map((module, rank) => [module, rank]));
+    this.#ranks = undefined;
     return found;
-  }
-
-  /** The prototypes of the classes that are built for each request. */
-  requestScoped(): object[] {
-    return this.#unscanned()
-      .filter((wrapper) => !wrapper.isDependencyTreeStatic() && !wrapper.inject)
-      .map((wrapper) => wrapper.metatype?.prototype)
-      .filter(isObject);
   }
 
   /** The providers that are being built and wait for no other, each with a promise of its end. */
@@ -106,13 +95,20 @@ export class Providers implements Graph {
       const { isResolved, donePromise } = wrapper.getInstanceByContextId(STATIC_CONTEXT);
       return isResolved ? undefined : donePromise;
     };
-    return this.#unscanned()
+    return [...this.#modules.values()]
+      .flatMap(wrappersOf)
       .filter((wrapper) => doneOf(wrapper) && !injectedBy(wrapper).some(doneOf))
       .map((wrapper) => ({ token: tokenOf(wrapper), done: doneOf(wrapper)! }));
   }
 
   /** The place of the provider's module in the order in which Nest destroys modules. */
   rankOf({ module }: Provider): number {
+    this.#ranks ??= new Map(
+      [...this.#modules.values()]
+        .sort((a, b) => b.distance - a.distance)
+        .reverse()
+        .map((record, rank) => [record, rank]),
+    );
     return this.#ranks.get(module) ?? 0;
   }
 
@@ -134,8 +130,24 @@ export class Providers implements Graph {
     return wrappersOf(module).flatMap(instancesOf);
   }
 
-  #unscanned(): InstanceWrapper[] {
-    const wrappers = [...this.#modules.values()].flatMap(wrappersOf);
-    return wrappers.filter((wrapper) => !this.#scanned.has(wrapper));
+  #scanWrapper(
+    wrapper: InstanceWrapper,
+    { module, moduleName }: Pick<Provider, 'module' | 'moduleName'>,
+    found: Provider[],
+  ): void {
+    const prototype: unknown = !wrapper.isDependencyTreeStatic() && wrapper.metatype?.prototype;
+    if (isObject(prototype)) this.requestScoped.add(prototype);
+    for (const instance of instancesOf(wrapper)) {
+      if (!wrapper.isTransient) this.#scanned.add(wrapper);
+      const known = this.#entries.get(instance);
+      if (known) {
+        if (!known.wrappers.includes(wrapper)) known.wrappers.push(wrapper);
+        continue;
+      }
+      const entry = { instance, token: tokenOf(wrapper), module, moduleName, wrappers: [wrapper] };
+      this.#entries.set(instance, entry);
+      if (wrapper.forwardRef) this.#copies.set(Object.getPrototypeOf(instance), instance);
+      found.push(entry);
+    }
   }
 }

@@ -127,13 +127,17 @@ function patchContext(context: Application): void {
   for (const caller of ['callInitHook', 'callBootstrapHook'] as const) {
     const original = context[caller];
     intercept(context, caller, (proceed, _, app) => {
+      const lifecycle = lifecycleOf(app);
+      if (!lifecycle) return proceed();
       // One module at a time, so that a trigger stops the start-up between two of them.
-      const callFor = (module: ModuleRecord): Promise<void> =>
-        original.call(
-          Object.create(app, { getModulesToTriggerHooksOn: { value: () => [module] } }),
-        );
-      const modules = app.getModulesToTriggerHooksOn();
-      return lifecycleOf(app)?.initialise(callers[caller], modules, callFor) ?? proceed();
+      let current: ModuleRecord;
+      const narrowed = Object.create(app, {
+        getModulesToTriggerHooksOn: { value: () => [current] },
+      });
+      return lifecycle.initialise(callers[caller], app.getModulesToTriggerHooksOn(), (module) => {
+        current = module;
+        return original.call(narrowed);
+      });
     });
   }
 }
