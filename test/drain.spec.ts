@@ -220,6 +220,36 @@ describe('addSource()', () => {
     expect(rows).toEqual(['stopped', 'handled', 'committed', 'closed']);
   });
 
+  test('hooks of its phase run beside it, and those of a lower priority after it', async () => {
+    const { shutdown, rows, write, close } = await rig({}, { timeout: '2s' });
+    const poll = deferred();
+    void shutdown.addSource({ name: 'sqs' }).track(
+      'poll',
+      poll.promise.then(() => write('poll')),
+    );
+    shutdown.register(() => poll.resolve(), { name: 'end the poll', phase: Phase.Intake });
+    shutdown.register(() => rows.push('lower'), {
+      name: 'lower',
+      phase: Phase.Intake,
+      priority: -1,
+    });
+    expect(String(shutdown.plan())).toMatch(
+      /end the poll +up to 1.5 s\n +lower .*\n +after sqs, end the poll \(higher priority\)/,
+    );
+    expect((await close()).clean).toBe(true);
+    expect(rows).toEqual(['poll', 'lower', 'closed']);
+  });
+
+  test('Announce hooks run during the readiness delay, whatever their owner or priority', async () => {
+    const { app, shutdown, write } = await rig({}, { timeout: '2s', readinessDelay: 500 });
+    shutdown.addSource({ name: 'socket', phase: Phase.Intake });
+    for (const priority of [0, -1])
+      shutdown.register(() => write(priority), { name: 'leave', phase: Phase.Announce, priority });
+    await app.close('SIGTERM');
+    expect(shutdown.report.clean).toBe(true);
+    expect(stepNamed(shutdown.report, 'socket').startMs).toBeGreaterThanOrEqual(498);
+  });
+
   test('if its stop() fails, its work still finishes', async () => {
     const { shutdown, rows, write, close } = await rig();
     const message = deferred();

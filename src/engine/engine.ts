@@ -7,7 +7,7 @@ import { Phase, PHASES } from './phase.js';
 import type { ShutdownReason } from './reason.js';
 import { createReport, type ShutdownReport, type StepReport } from './report.js';
 import { runStep } from './run-step.js';
-import { intoBands, type Band, type Graph, type Step } from './step.js';
+import { intoBands, runsBeside, Stage, type Band, type Graph, type Step } from './step.js';
 
 export interface EngineHost {
   readonly clock: Clock;
@@ -99,21 +99,33 @@ export class Engine {
     host.emit({ type: 'phase-begin', phase });
     // No hook runs inside the call that triggered the shutdown.
     await Promise.resolve();
-    for (let band = this.#nextBand(phase); band; band = this.#nextBand(phase)) {
-      await this.#runBand(orderBand(band.steps, host.graph, this.#components), reason);
-    }
+    await this.#runBands(phase, reason);
     await Promise.all(stragglers);
     host.emit({ type: 'phase-end', phase, durationMs: this.#elapsed - start });
   }
 
-  #nextBand(phase: Phase): Band | undefined {
+  async #runBands(phase: Phase, reason: ShutdownReason): Promise<void> {
+    const beside = new Map<Band, Promise<void>>();
+    for (let band = this.#dueBand(phase); band || beside.size > 0; band = this.#dueBand(phase)) {
+      if (!band || ![...beside.keys()].every((running) => runsBeside(running, band))) {
+        await Promise.all(beside.values());
+        beside.clear();
+        continue;
+      }
+      this.#bands!.pop();
+      const done = this.#runBand(orderBand(band.steps, this.#host.graph, this.#components), reason);
+      if (band.stage === Stage.Beside) beside.set(band, done);
+      else await done;
+    }
+  }
+
+  #dueBand(phase: Phase): Band | undefined {
     if (!this.#bands) {
       this.#bands = intoBands(this.#waiting, this.#host.graph).reverse();
       this.#components = new Components(this.#host.graph);
     }
     const band = this.#bands.at(-1);
-    const isDue = band && PHASES.indexOf(band.phase) <= PHASES.indexOf(phase);
-    return isDue ? this.#bands.pop() : undefined;
+    return band && PHASES.indexOf(band.phase) <= PHASES.indexOf(phase) ? band : undefined;
   }
 
   #runBand(vertices: readonly Vertex[], reason: ShutdownReason): Promise<void> {

@@ -4,7 +4,15 @@ import { Countdown, orderBand, type Rule, type Vertex } from './order.js';
 import { Phase, PHASES } from './phase.js';
 import { planAsMermaid, planAsText } from './plan-formats.js';
 import type { PlanData, PlannedStep, Wait, WaitReason } from './plan-data.js';
-import { END_OF_PHASE, intoBands, Stage, type Band, type Graph, type Step } from './step.js';
+import {
+  END_OF_PHASE,
+  intoBands,
+  runsBeside,
+  Stage,
+  type Band,
+  type Graph,
+  type Step,
+} from './step.js';
 
 /** What a shutdown would do now. It is plain data for `JSON.stringify`, and `String(plan)` is text. */
 export interface ShutdownPlan extends PlanData {
@@ -29,11 +37,19 @@ export function createPlan(steps: readonly Step[], graph: Graph, limits: Limits)
     const longest = stepLimit(limits, limits.timeout);
     const limitMs = phase === Phase.Announce ? Math.min(announceLimit(limits), longest) : longest;
     const phaseSteps: PlannedStep[] = [];
-    let previous: { band: Band; last: Vertex[] } | undefined;
+    // The bands that no later one has waited for yet, each with its last steps.
+    let open: { band: Band; last: Vertex[] }[] = [];
+    let barrier: Wait[] = [];
 
     for (const band of bands.filter((candidate) => candidate.phase === phase)) {
       const last = new Set<Vertex>();
-      const barrier = previous?.last.map((v) => waitFor(v, whyAfter(previous!.band, band))) ?? [];
+      const awaited = open.filter((earlier) => !runsBeside(earlier.band, band));
+      if (awaited.length > 0) {
+        open = open.filter((earlier) => !awaited.includes(earlier));
+        barrier = awaited.flatMap((earlier) =>
+          earlier.last.map((vertex) => waitFor(vertex, whyAfter(earlier.band, band))),
+        );
+      }
       for (const vertex of inRunningOrder(orderBand(band.steps, graph, components))) {
         if (!vertex.step) continue;
         const before = [...stepsBefore(vertex)];
@@ -49,7 +65,7 @@ export function createPlan(steps: readonly Step[], graph: Graph, limits: Limits)
         for (const [earlier] of before) last.delete(earlier);
         last.add(vertex);
       }
-      previous = { band, last: [...last] };
+      open.push({ band, last: [...last] });
     }
     return { phase, steps: phaseSteps };
   });

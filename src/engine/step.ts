@@ -10,6 +10,8 @@ export interface ShutdownContext {
 
 /** Steps of one phase and priority run stage by stage. */
 export enum Stage {
+  /** For built-in steps that run beside all other stages, so that a hook can help them to end. */
+  Beside,
   /** Ordered by who injects whom. */
   Owned,
   Unowned,
@@ -59,7 +61,7 @@ export interface Graph {
   membersOf(node: object): readonly object[];
 }
 
-/** The steps of one phase, priority and stage. Bands run one after the other. */
+/** The steps of one phase, priority and stage. Bands run one after the other, but see `Beside`. */
 export interface Band {
   readonly phase: Phase;
   readonly priority: number;
@@ -71,6 +73,13 @@ export interface Band {
 export function compareBands(a: Band, b: Band): number {
   if (a.phase !== b.phase) return PHASES.indexOf(a.phase) - PHASES.indexOf(b.phase);
   return a.priority === b.priority ? a.stage - b.stage : b.priority - a.priority;
+}
+
+/** Whether `later` starts without waiting for `band`. */
+export function runsBeside(band: Band, later: Band): boolean {
+  return (
+    band.stage === Stage.Beside && band.phase === later.phase && band.priority === later.priority
+  );
 }
 
 /** Groups steps into bands, in the order in which those run. */

@@ -3,6 +3,7 @@ import { Phase } from '../engine/phase.js';
 import { asText } from '../engine/text.js';
 import type { ServingApplication } from '../nest/internals/application.js';
 import { intercept } from '../nest/internals/intercept.js';
+import { missingMethod } from '../nest/internals/shape.js';
 import { ignore } from '../work/activity.js';
 import { InFlight } from '../work/in-flight.js';
 import { countStream, together } from './count.js';
@@ -50,8 +51,9 @@ export const clientProxy = integration('clientProxy', '@nestjs/microservices', (
     for (const emit of ['emit', 'emitBatch'] as const) {
       if (!(emit in client)) continue;
       intercept(client, emit, (proceed, args) => {
-        // It is hot: the event is on its way whether or not anyone subscribes.
         const sent = proceed(...args);
+        // Nest's is hot. To subscribe to a subclass's cold one would send the event again.
+        if (missingMethod(sent, ['connect'])) return sent;
         countStream(together(source, open), asText(args[0]), sent).subscribe({ error: ignore });
         return sent;
       });

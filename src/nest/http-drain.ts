@@ -61,7 +61,7 @@ export class HttpDrain implements Extension {
         name: 'http',
         phase: Phase.Intake,
         priority: 0,
-        stage: Stage.Owned,
+        stage: Stage.Beside,
         run: async ({ signal, reason }) => {
           await servers.stop(this.#idleGrace(reason));
           onAbort(signal, () => servers.cut());

@@ -2,7 +2,7 @@ import { pause, systemClock } from '../engine/clock.js';
 import type { ShutdownEvent } from '../engine/events.js';
 import { Phase } from '../engine/phase.js';
 import { delaysForReadiness, type ShutdownReason } from '../engine/reason.js';
-import { Stage, type Step } from '../engine/step.js';
+import { END_OF_PHASE, type Step } from '../engine/step.js';
 import type { Extension, Host } from './extension.js';
 
 /** Serves on until the load balancers have noticed that readiness is down. */
@@ -34,8 +34,8 @@ export class ReadinessDelay implements Extension {
       {
         name: 'readiness delay',
         phase: Phase.Announce,
-        priority: 0,
-        stage: Stage.Owned,
+        // It counts from the begin of the phase, so all hooks run inside it.
+        priority: END_OF_PHASE,
         run: ({ signal }) => pause(endsAt - systemClock.now(), signal),
         pending: () => [],
       },

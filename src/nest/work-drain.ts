@@ -65,7 +65,7 @@ export class WorkDrain implements Extension {
       timeout,
       ...(isInternal
         ? AFTER_DRAIN_HOOKS
-        : { phase: awaitedIn(phase), priority: 0, stage: Stage.Owned }),
+        : { phase: awaitedIn(phase), priority: 0, stage: Stage.Beside }),
       run: async (context) => {
         onAbort(context.signal, (reason) => work.abort(reason));
         await hasStopped;
