@@ -64,7 +64,10 @@ describe('executors', () => {
   test('a loop that awaits one task after another is not cut between two', async () => {
     const { a, rows, write, close } = await rig();
     void (async () => {
-      for (const row of [1, 2, 3]) await a.submit(() => write(row));
+      for (const row of [1, 2, 3]) {
+        await a.submit(() => write(row));
+        for (let layer = 0; layer < 100; layer++) await Promise.resolve();
+      }
     })();
     await close();
     expect(rows).toEqual([1, 2, 3, 'closed']);

@@ -1,6 +1,7 @@
 import { resolve } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
 import { Transport } from '@nestjs/microservices';
+import { filter, firstValueFrom } from 'rxjs';
 import { freePort } from '../scripts/free-port.js';
 import { clientProxySuite } from './support/client-proxy-suite.js';
 import { untilRefused } from './support/http-clients.js';
@@ -18,7 +19,7 @@ describe('TCP', () => {
   clientProxySuite(configure);
 
   test('on a connection that is still open a request is sent elsewhere, and an event is handled', async () => {
-    const { app, request, emit } = await startMicroservice(configure);
+    const { app, client, request, emit } = await startMicroservice(configure);
     const reply = request('a');
     await app.waitFor('began a');
     await app.terminateUntil('intake');
@@ -31,6 +32,9 @@ describe('TCP', () => {
     await app.waitFor('began b');
     app.open('a');
     await reply;
+    // With its last connection gone, `retryAttempts` must not make it listen again.
+    await firstValueFrom(client.status.pipe(filter((status) => status === 'disconnected')));
+    await app.settle();
     await app.settle();
     await untilRefused(port);
     for (const name of ['b', 'b chained']) app.open(name);
