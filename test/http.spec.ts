@@ -243,6 +243,20 @@ describe.each(['express http', 'fastify http'])('%s', (variant) => {
     app.expectOrder(`wrote ${name}`, 'phase drain', 'database closed');
   });
 
+  test('a pipelined response whose client has left is not waited for', async () => {
+    const server = await serve(variant, { tellSockets: true, options: { timeout: '2s' } });
+    const { app } = server;
+    const socket = await server.socket();
+    socket.write(requestFor('/work/a') + requestFor('/static'));
+    await app.waitFor('began static');
+    socket.destroy();
+    await app.waitFor('socket closed');
+    for (const name of ['a', 'static']) app.open(name);
+    app.kill();
+    await app.expectExit(0);
+    expect(app.said).toContain('wrote static');
+  });
+
   test('a stream that answers a POST is a reply, and is waited for', async () => {
     const server = await serve(variant);
     const { stream } = await server.client().open('/completion', { method: 'POST' });

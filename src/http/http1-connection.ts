@@ -6,6 +6,8 @@ import { beforeHeaders, endEventStream, isEventStream, type Request } from './ev
 export class Http1Connection extends Connection {
   /** Responses go out in order, so the last one tells whether any is unfinished. */
   #last?: ServerResponse;
+  /** Pipelined responses that wait for their turn on the socket. */
+  #queued?: Set<ServerResponse>;
   #isAnnounced = false;
   #hasSaidClose = false;
 
@@ -16,6 +18,7 @@ export class Http1Connection extends Connection {
       return false;
     }
     this.#last = response;
+    if (!response.socket) this.#enqueue(response);
     if (this.#isAnnounced) this.#watch(response);
     return true;
   }
@@ -37,6 +40,21 @@ export class Http1Connection extends Connection {
   override drain(): void {
     super.drain();
     this.#endEventStream();
+  }
+
+  override release(): void {
+    super.release();
+    if (!this.socket.destroyed) return;
+    // Node tells only the current response that its client has left. The others would count for ever.
+    for (const response of this.#queued ?? []) {
+      if (!response.closed)
+        Object.assign(response, { destroyed: true, _closed: true }).emit('close');
+    }
+  }
+
+  #enqueue(response: ServerResponse): void {
+    const queued = (this.#queued ??= new Set()).add(response);
+    response.once('socket', () => queued.delete(response));
   }
 
   #watch(response: ServerResponse): void {

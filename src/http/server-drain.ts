@@ -3,11 +3,13 @@ import type { Http2ServerResponse, ServerHttp2Session } from 'node:http2';
 import type { Server, Socket } from 'node:net';
 import { Waiters, type Activity } from '../work/activity.js';
 import type { Connection } from './connection.js';
-import type { Request, Response } from './event-stream.js';
+import type { Request } from './event-stream.js';
 import { Http1Connection } from './http1-connection.js';
 import { Http2Connection } from './http2-connection.js';
 import { closeListener } from './listener.js';
 import { Upgrades } from './upgrades.js';
+
+type Emit = (...args: unknown[]) => boolean;
 
 /** Drains HTTP, HTTPS and HTTP/2 servers without cutting a request that was sent. */
 export class ServerDrain implements Activity {
@@ -36,16 +38,14 @@ export class ServerDrain implements Activity {
   attach(server: Server): void {
     if (this.#servers.has(server)) return;
     this.#servers.add(server);
-    const emit = server.emit as (...args: unknown[]) => boolean;
+    const emit = server.emit as Emit;
     let newest: Socket;
     server.emit = (...args: unknown[]): boolean => {
       switch (args[0]) {
         case 'request':
         case 'checkContinue':
         case 'checkExpectation':
-          if (!this.#admit(args[1] as Request, args[2] as Response, () => emit.apply(server, args)))
-            return true;
-          break;
+          return this.#admit(server, emit, args) ? emit.apply(server, args) : true;
         case 'connection':
         case 'secureConnection':
           newest = args[1] as Socket;
@@ -119,13 +119,15 @@ export class ServerDrain implements Activity {
     return [...this.#connections.values()].flatMap((connection) => connection.pending());
   }
 
-  #admit(request: Request, response: Response, run: () => void): boolean {
+  /** Whether the request of this event may run now. */
+  #admit(server: Server, emit: Emit, args: unknown[]): boolean {
+    const request = args[1] as Request;
     if (request.httpVersionMajor === 2 && 'stream' in request) {
       const connection = this.#sessions.get(request.stream.session!);
-      return connection?.admit(response as Http2ServerResponse, run) ?? true;
+      return connection?.admit(args[2] as Http2ServerResponse, emit.bind(server, ...args)) ?? true;
     }
     const connection = this.#connections.get(request.socket) as Http1Connection | undefined;
-    return connection?.admit(response as ServerResponse) ?? true;
+    return connection?.admit(args[2] as ServerResponse) ?? true;
   }
 
   #addSession(socket: Socket, session: ServerHttp2Session): void {
