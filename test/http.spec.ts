@@ -304,9 +304,7 @@ describe.each(['express http', 'fastify http'])('%s', (variant) => {
     const { app, client } = await serve(variant, { socketPath });
     const response = client({ socketPath, port: undefined }).get('/work/a');
     await app.waitFor('began a');
-    app.kill();
-    await app.waitFor('phase intake');
-    await app.settle();
+    await app.terminateUntil('intake');
     app.open('a');
     expect((await response).body).toBe('a');
     await app.expectExit(0);

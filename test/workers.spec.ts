@@ -21,9 +21,7 @@ describe('@BackgroundWorker', () => {
     const app = await started('works', { instances: 2, phase });
     await app.settle();
     expect(app.said).toEqual(['started 0 when ready', 'started 1 when ready', 'ready']);
-    app.kill();
-    await app.waitFor(`phase ${awaitedIn}`);
-    await app.settle();
+    await app.terminateUntil(awaitedIn);
     app.open('work');
     await app.expectExit(0);
     app.expectOrder(

@@ -4,7 +4,7 @@ import { InFlight } from '../work/in-flight.js';
 import type { DrillOptions } from './drill-options.js';
 import { keepAliveAgent, send, type Reply } from './requests.js';
 
-/** Beyond this the load waits, as a balancer's connection limit would make it. */
+/** A request that falls due beyond this is not sent, so that a hung service exhausts no sockets. */
 const MOST_IN_FLIGHT = 1000;
 
 export type LoadOptions = Pick<DrillOptions, 'url' | 'method' | 'headers' | 'body' | 'rate'>;

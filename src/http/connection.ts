@@ -10,13 +10,18 @@ const MOST_RENEWALS = 3;
 export abstract class Connection {
   /** Set once the listener has closed. */
   protected isDraining = false;
-  #idleGrace = 0;
+  /** Set once the shutdown has been announced. */
+  #idleGrace?: number;
   #quietSince = 0;
   #bytesRead = 0;
   #renewals = 0;
   #cancelTimer = ignore;
 
   constructor(readonly socket: Socket) {}
+
+  protected get isAnnounced(): boolean {
+    return this.#idleGrace !== undefined;
+  }
 
   /** The requests that would be cut if the socket closed now. */
   abstract pending(): Request[];
@@ -27,7 +32,7 @@ export abstract class Connection {
     this.#markActive();
   }
 
-  /** Closes as soon as nothing is pending and nothing was read for the idle grace. */
+  /** After `announce()`: closes as soon as nothing is pending and nothing was read for the idle grace. */
   drain(): void {
     this.isDraining = true;
     this.#closeWhenQuiet();
@@ -54,7 +59,7 @@ export abstract class Connection {
   #closeWhenQuiet(): void {
     this.#cancelTimer();
     if (!this.isDraining) return;
-    const wait = this.#quietSince + this.#idleGrace - systemClock.now();
+    const wait = this.#quietSince + this.#idleGrace! - systemClock.now();
     this.#cancelTimer = systemClock.after(wait, () => {
       // After a busy stretch timers come before I/O, so look again once the sockets were polled.
       this.#cancelTimer = systemClock.after(0, () => this.#closeIfQuiet());

@@ -81,7 +81,7 @@ export class Handlers implements Activity {
   }
 
   /** One name for each request. Those of `others` are added, unless they are among them. */
-  names(others: readonly Request[] = []): string[] {
+  names(others: readonly Request[]): string[] {
     const routes = new Map<Request | string, string | undefined>(
       others.map((other) => [other, undefined]),
     );

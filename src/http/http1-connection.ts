@@ -8,7 +8,6 @@ export class Http1Connection extends Connection {
   #last?: ServerResponse;
   /** Pipelined responses that wait for their turn on the socket. */
   #queued?: Set<ServerResponse>;
-  #isAnnounced = false;
   #hasSaidClose = false;
 
   /** Whether the request may run. One that is pipelined behind a close would get no answer. */
@@ -19,7 +18,7 @@ export class Http1Connection extends Connection {
     }
     this.#last = response;
     if (!response.socket) this.#enqueue(response);
-    if (this.#isAnnounced) this.#watch(response);
+    if (this.isAnnounced) this.#watch(response);
     return true;
   }
 
@@ -31,7 +30,6 @@ export class Http1Connection extends Connection {
 
   override announce(idleGrace: number): void {
     super.announce(idleGrace);
-    this.#isAnnounced = true;
     // Node closes in full after a `Connection: close`, which resets a client that is still sending.
     this.socket.destroySoon = () => void this.socket.end();
     if (this.#last) this.#watch(this.#last);

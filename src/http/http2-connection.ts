@@ -18,7 +18,6 @@ const ROUND_TRIP_MS = 1000;
 export class Http2Connection extends Connection {
   readonly #session: ServerHttp2Session;
   readonly #open = new Set<Http2ServerResponse>();
-  #isAnnounced = false;
   #hasSaidGoAway = false;
   #cancelClose = ignore;
 
@@ -32,9 +31,9 @@ export class Http2Connection extends Connection {
     this.#open.add(response);
     response.stream.once('close', () => {
       this.#open.delete(response);
-      if (this.#isAnnounced) this.settle();
+      if (this.isAnnounced) this.settle();
     });
-    if (!this.#isAnnounced) return true;
+    if (!this.isAnnounced) return true;
     this.#watch(response);
     if (this.#hasSaidGoAway || this.#session.closed) return true;
     void this.#goAway().then(run);
@@ -49,7 +48,6 @@ export class Http2Connection extends Connection {
 
   override announce(idleGrace: number): void {
     super.announce(idleGrace);
-    this.#isAnnounced = true;
     for (const response of this.#open) this.#watch(response);
     this.#cancelClose = systemClock.after(idleGrace, () => this.#session.close());
   }

@@ -1,10 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout } from 'node:timers/promises';
 import { expect, test } from '@jest/globals';
-import { Kafka, Partitioners } from 'kafkajs';
 import { startKafka } from '../../scripts/servers.js';
 import { afterTest } from '../support/cleanup.js';
-import { MOCK_CLUSTER_CONSUMER } from '../support/kafka.js';
+import { connectProducer, MOCK_CLUSTER_CONSUMER } from '../support/kafka.js';
 import { launch } from '../support/launch.js';
 import { useServer } from '../support/use-server.js';
 
@@ -14,11 +13,7 @@ const LONG = 180_000;
 /** A topic of its own with these messages. Its consumers, one after the other, form one group. */
 async function topicWith(messages, broker = kafka) {
   const topic = randomUUID();
-  const producer = new Kafka({ brokers: [broker.url], logLevel: 0 }).producer({
-    createPartitioner: Partitioners.DefaultPartitioner,
-  });
-  afterTest(() => producer.disconnect());
-  await producer.connect();
+  const producer = await connectProducer(broker.url);
   const send = (some) => producer.send({ topic, messages: some });
   for (let from = 0; from < messages.length; from += 250)
     await send(messages.slice(from, from + 250));

@@ -2,7 +2,6 @@ import { execFile } from 'node:child_process';
 import { setTimeout } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { expect, test } from '@jest/globals';
-import { Kafka, Partitioners } from 'kafkajs';
 import pg from 'pg';
 import { rehearse } from '../../sample/rehearse.js';
 import { freePort } from '../../scripts/free-port.js';
@@ -10,6 +9,7 @@ import { startKafka, startPostgres, startRedis } from '../../scripts/servers.js'
 import { untilReady } from '../../src/cli/drill.js';
 import { ServiceProcess } from '../../src/cli/service-process.js';
 import { afterTest } from '../support/cleanup.js';
+import { connectProducer } from '../support/kafka.js';
 import { NEST } from '../support/launch.js';
 import { useServer } from '../support/use-server.js';
 
@@ -80,11 +80,7 @@ onNest12('its workers price a quote, and its pump marks an order as paid', async
     return (await (await fetch(new URL(path, url), request)).json()).id;
   };
   const [quote, order] = [await post('/quotes'), await post('/orders')];
-  const producer = new Kafka({ brokers: [kafka.url], logLevel: 0 }).producer({
-    createPartitioner: Partitioners.DefaultPartitioner,
-  });
-  afterTest(() => producer.disconnect());
-  await producer.connect();
+  const producer = await connectProducer(kafka.url);
   await producer.send({ topic: 'payments', messages: [{ key: String(order), value: '' }] });
 
   const database = new pg.Pool({ connectionString: postgres.url });
