@@ -17,7 +17,13 @@ export { Phase } from './engine/phase.js';
 export type { PlanData, PlannedStep, Wait, WaitReason } from './engine/plan-data.js';
 export type { ShutdownPlan } from './engine/plan.js';
 export type { ShutdownReason } from './engine/reason.js';
-export type { ShutdownReport, StepReport } from './engine/report.js';
+export type {
+  Leftovers,
+  NamedWork,
+  ShutdownReport,
+  StepReport,
+  WorkCause,
+} from './engine/report.js';
 export type { ShutdownContext } from './engine/step.js';
 export { CallGate } from './features/call-gate.js';
 export { getExecutorToken } from './features/executor/executor-token.js';

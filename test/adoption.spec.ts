@@ -67,6 +67,14 @@ describe('check', () => {
     expect(result.code).toBe(1);
   });
 
+  test.each([
+    ['throws', 'crashed'],
+    ['exits', 'unclean-exit'],
+  ])('fails if a signal listener %s, as the exit code does', async (listener, cause) => {
+    const result = await run(['check', '--json'], { listener });
+    expect([result.code, causesIn(result)]).toEqual([1, [cause, 'signal-listener']]);
+  });
+
   test('fails if the signal never arrives', async () => {
     const result = await run(['check', '--json'], {}, SWALLOWING);
     expect([result.code, causesIn(result)]).toEqual([1, ['signal-never-arrived']]);
@@ -124,7 +132,7 @@ describe('the drill', () => {
       mailMs: 60_000,
       options: { timeout: '1s' },
     });
-    expect(stdout).toMatch(/^Cause: running calls \(drain\) timed out.*Mail\.send/m);
+    expect(stdout).toMatch(/^Cause: Mail\.send.*: cut, .*raise ShutdownModule's timeout/m);
     expect(stdout).toMatch(/^Cause: --verify exited with code 3.*\| mails are missing/ms);
     expect(code).toBe(1);
   });

@@ -38,7 +38,7 @@ describe.each(['express', 'fastify'])('on %s', (platform) => {
       const app = await started({ platform, options: { readinessDelay: 20 } });
       fire(app, trigger);
       await app.expectExit(code);
-      expect(app.report).toMatchObject({ reason, clean: true });
+      expect(app.report).toMatchObject({ reason, clean: code !== 1, failed: code === 1 });
       expect(app.step('readiness delay') !== undefined).toBe(isDelayed);
       app.expectOrder(
         'flushed',

@@ -67,12 +67,9 @@ function run(command, args, options) {
   return { child, waitFor };
 }
 
-test.each([
-  [{}, 'has no delay', /phase intake/],
-  [{ pm_id: '0', kill_timeout: '900000' }, 'keeps its delay', /"name":"readiness delay"/],
-])('Ctrl+C in a terminal, with %j, %s', async (variables, outcome, expected) => {
-  const options = outcome === 'has no delay' ? LONG_DELAY : { readinessDelay: 20 };
-  const env = { ...process.env, ...variables, FIXTURE: JSON.stringify({ options }) };
+/** Presses Ctrl+C in the fixture's terminal, and gives its output up to the report. */
+async function interrupt(config, variables = {}) {
+  const env = { ...process.env, ...variables, FIXTURE: JSON.stringify(config) };
   const pty = 'import pty, sys; pty.spawn(sys.argv[1:])';
   const { child, waitFor } = run(
     'python3',
@@ -82,8 +79,22 @@ test.each([
   const pid = Number(/> pid (\d+)/.exec(await waitFor(/> pid \d+\s/))[1]);
   afterTest(() => child.exitCode === null && process.kill(pid, 'SIGKILL'));
   child.stdin.write('\u0003');
-  expect(await waitFor(/^report .*\n|^report .*\r/m)).toMatch(expected);
+  const output = await waitFor(/^report .*\n|^report .*\r/m);
   await once(child, 'exit');
+  return output;
+}
+
+test.each([
+  [{}, 'has no delay', /phase intake/],
+  [{ pm_id: '0', kill_timeout: '900000' }, 'keeps its delay', /"name":"readiness delay"/],
+])('Ctrl+C in a terminal, with %j, %s', async (variables, outcome, expected) => {
+  const options = outcome === 'has no delay' ? LONG_DELAY : { readinessDelay: 20 };
+  expect(await interrupt({ options }, variables)).toMatch(expected);
+});
+
+test('Ctrl+C in a terminal does not await a call in full', async () => {
+  const output = await interrupt({ options: { timeout: '10m' }, startsCall: true });
+  expect(output).toContain('cut: Routes.export');
 });
 
 test('nest start --watch gets the port back on a save', async () => {

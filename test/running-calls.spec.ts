@@ -1,9 +1,13 @@
+import { Readable } from 'node:stream';
 import { setImmediate, setTimeout } from 'node:timers/promises';
 import { beforeEach, describe, expect, test } from '@jest/globals';
 import { Inject, Injectable, Module, Scope } from '@nestjs/common';
+import { ModuleRef } from '@nestjs/core';
 import { EventEmitter2, EventEmitterModule } from '@nestjs/event-emitter';
+import { concatMap, range } from 'rxjs';
 import {
   BackgroundWorker,
+  CallGate,
   ExecutorModule,
   getExecutorToken,
   Phase,
@@ -33,6 +37,7 @@ function hang() {
 
 @Injectable()
 class Db {
+  @Inject(ModuleRef) moduleRef;
   onModuleDestroy() {
     rows.push('db closed');
   }
@@ -97,6 +102,86 @@ describe('a call that nobody awaits', () => {
     expect([rows[0], rows.at(-1)]).toEqual(['done', 'db closed']);
   });
 
+  test.each([
+    ['Object.create()', (app) => Object.create(Object.create(app.get(Mail)))],
+    ['moduleRef.create()', (app) => app.get(Db).moduleRef.create(class Made extends Base {})],
+  ])('on an object from %s ends before Flush', async (_, make) => {
+    const { app, close } = await withMail();
+    await make(app);
+    void (await make(app)).inherited();
+    expect((await close()).clean).toBe(true);
+    expect(rows).toEqual(['done', 'flushed', 'db closed']);
+  });
+
+  test('of the constructor of a class from moduleRef.create() is cut by what that injects', async () => {
+    const closed = deferred();
+    class Export {
+      constructor(@Inject('pool') _pool) {
+        void this.run();
+      }
+      async run() {
+        await closed.promise;
+      }
+    }
+    const pool = { provide: 'pool', useValue: { onModuleDestroy: () => closed.resolve() } };
+    const { app, shutdown } = await start({ providers: [Db, pool] }, { timeout: 300 });
+    await app.get(Db).moduleRef.create(Export);
+    await app.close('SIGTERM');
+    expect(shutdown.report.work).toEqual([{ name: 'Export.run', cause: 'work-cut', count: 1 }]);
+  });
+
+  const PAGES = [...Array(40).keys()];
+  test.each([
+    ['concatMap', (save) => range(0, 40).pipe(concatMap(save)).subscribe()],
+    ['then()', (save) => PAGES.reduce((last, n) => last.then(() => save(n)), Promise.resolve())],
+    ['a stream', (save) => Readable.from(PAGES).forEach(save)],
+  ])('may be one of a chain from %s, all of which ends before Flush', async (_, run) => {
+    const { app, shutdown } = await withMail();
+    const begun = deferred();
+    void run((n) => app.get(Mail).send(() => (begun.resolve(), write(n))));
+    await begun.promise;
+    await app.close('SIGTERM');
+    expect([shutdown.report.clean, rows]).toEqual([true, [...PAGES, 'flushed', 'db closed']]);
+  });
+
+  test.each([
+    [undefined, 'ran-beside-hook'],
+    [new DOMException('stopped', 'AbortError'), 'ran-beside-hook'],
+    [new Error('closed'), 'work-cut'],
+  ])("that its provider's hook ends with %s is named as %s", async (error, cause) => {
+    const { promise, resolve, reject } = deferred();
+    class Batch {
+      async add() {
+        await promise;
+      }
+      onModuleDestroy = () => (error ? reject(error) : resolve());
+    }
+    const { app, shutdown } = await start({ providers: [Batch] }, { timeout: 300 });
+    app.get(Batch).add().catch(Boolean);
+    await app.close('SIGTERM');
+    expect(shutdown.report).toMatchObject({
+      failed: cause === 'work-cut',
+      work: [{ name: 'Batch.add', cause }],
+    });
+  });
+
+  test('is the last call of a loop, and ends before a CallGate that it uses closes', async () => {
+    class Poller {
+      @Inject(CallGate) gate;
+      stopped = deferred();
+      onModuleInit = () => void this.poll();
+      onModuleDestroy = () => this.stopped.resolve();
+      async poll() {
+        await this.stopped.promise;
+        await write('last round');
+        await this.gate.run(() => rows.push('sent'));
+      }
+    }
+    const { app } = await start({ providers: [Poller, CallGate] });
+    await app.close('SIGTERM');
+    expect(rows).toEqual(['last round', 'sent']);
+  });
+
   test('may submit a task, which starts another call, and so on', async () => {
     const { app, close } = await withMail({ imports: [ExecutorModule.register({ name: 'a' })] });
     const hop = (n) =>
@@ -141,21 +226,17 @@ describe('a call that nobody awaits', () => {
       stillRunning: ['Mail.send', 'Mail.send'],
     });
     expect(shutdown.report.durationMs).toBeLessThan(2500);
-    expect(logged.warn).toEqual([
-      expect.stringContaining("set runningCalls: { ignore: ['Mail.send'] }"),
-      expect.stringMatching(/steps; still running: Mail\.send \(×2\)$/),
-    ]);
+    expect(logged.error).toEqual([expect.stringMatching(/^Mail\.send \(×2\): cut, .* timeout/)]);
+    expect(logged.warn).toEqual([expect.stringMatching(/steps; cut: Mail\.send \(×2\)$/)]);
   });
 
-  test('is not awaited a second time when the hook or task that made it has had its time', async () => {
-    const imports = [ExecutorModule.register({ name: 'a', drainTimeout: 10 })];
-    const { app, shutdown } = await withMail({ imports }, { timeout: '2s' });
-    const call = () => setImmediate().then(() => app.get(Mail).send(hang));
-    app.get(getExecutorToken('a')).execute(call);
+  test('is not awaited a second time when the hook that made it has had its time', async () => {
+    const { app, shutdown } = await withMail({}, { timeout: '10m' });
+    const call = () => app.get(Mail).send(hang);
     shutdown.register(call, { name: 'hook', phase: Phase.Flush, timeout: 10 });
     await app.close('SIGTERM');
-    const failures = shutdown.report.steps.filter(({ status }) => status !== 'ok');
-    expect(failures.map(({ name }) => name)).toEqual(['executor a', 'hook']);
+    expect(stepNamed(shutdown.report, 'hook').status).toBe('timed-out');
+    expect(shutdown.report.work).toEqual([{ name: 'Mail.send', cause: 'work-cut', count: 1 }]);
   });
 
   test('of a worker that runs until Final does not hold Drain', async () => {
@@ -211,7 +292,7 @@ describe('a consumer that we do not know', () => {
       { module: class {}, global: true, imports: inject.length > 0 ? [MailModule] : [], providers },
       MailModule,
     ];
-    const { app, shutdown } = await start({ imports }, { timeout: '10m' });
+    const { app, shutdown } = await start({ imports }, { timeout: '10s' });
     consumer.consume(app.get(Mail));
     await app.close('SIGTERM');
     await write('later');
@@ -244,11 +325,28 @@ test.each([
   expect(rows).toEqual(['flushed', 'done', 'db closed']);
 });
 
-test('work that a Close hook starts, and that hangs, is named with the hook', async () => {
-  const { app, shutdown } = await withMail({}, { timeout: 300 });
-  shutdown.register(() => void app.get(Mail).send(hang), { name: 'hook' });
+test('a call that a Close hook starts, and that hangs, is cut, and the hook is not blamed', async () => {
+  const { app, shutdown } = await withMail({}, { timeout: '1s' });
+  shutdown.register(() => void app.get(Mail).send(hang), { name: 'hook', priority: 1 });
   await app.close('SIGTERM');
-  expect(stepNamed(shutdown.report, 'hook').error.pending).toEqual(['Mail.send']);
+  expect(stepNamed(shutdown.report, 'hook').status).toBe('ok');
+  expect(shutdown.report.work).toEqual([{ name: 'Mail.send', cause: 'work-cut', count: 1 }]);
+});
+
+test('the calls that a hook leaves running in its own provider are not late', async () => {
+  class Buffer {
+    @Inject(Db) db;
+    onModuleDestroy = () => void this.flush();
+    async flush() {
+      await write('first');
+      await this.save();
+    }
+    async save() {
+      await write('second');
+    }
+  }
+  const { close } = await start({ providers: [Db, Buffer] });
+  expect([(await close()).clean, rows]).toEqual([true, ['first', 'second', 'db closed']]);
 });
 
 test('in a testing module a loop is named, and is not waited for until Close', async () => {

@@ -1,9 +1,13 @@
+import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import { writeFile } from 'node:fs/promises';
 import { createServer } from 'node:http';
+import { createServer as createHttp2Server } from 'node:http2';
 import { connect } from 'node:net';
-import { setTimeout } from 'node:timers/promises';
+import { join } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
-import { afterTest } from './support/cleanup.js';
+import { afterTest, scratchFolder } from './support/cleanup.js';
 import { requestFor } from './support/http-clients.js';
 import { launch } from './support/launch.js';
 
@@ -29,17 +33,40 @@ describe('a call that an answered request has left running', () => {
     expect(app.output).toContain('all clean');
   });
 
-  test('is named if it hangs, and the rest still runs', async () => {
-    const { app, get } = await started({ options: { timeout: '1s' } });
+  test('is named with its fix if it hangs, in the log and the termination log, and the rest still runs', async () => {
+    const terminationLog = join(scratchFolder(), 'log');
+    const { app, get } = await started({ options: { timeout: '1s', terminationLog } });
     await get('/send/a');
     app.kill();
     await app.expectExit(1);
-    expect(app.report.steps.filter(({ status }) => status !== 'ok')).toMatchObject([
-      { name: 'running calls', error: expect.stringMatching(/waiting for Mail\.send$/) },
-    ]);
-    expect(app.output).toContain("runningCalls: { ignore: ['Mail.send'] }");
-    expect(app.output).toContain('still running: Mail.send');
+    expect(app.report).toMatchObject({ clean: false, failed: true, stillRunning: ['Mail.send'] });
+    for (const text of [app.output, readFileSync(terminationLog, 'utf8')]) {
+      expect(text).toContain('steps; cut: Mail.send');
+      expect(text).toMatch(/Mail\.send: cut, .*raise ShutdownModule's timeout/);
+      expect(text).not.toContain('ignore');
+    }
     expect(app.said).toContain('database closed');
+  });
+
+  test('gets its reply out on an event stream, which then ends', async () => {
+    const { app, port, get } = await started({ options: { timeout: '10m' } });
+    const events = await fetch(`http://127.0.0.1:${port}/events`);
+    await get('/tool/a');
+    await app.terminateUntil('intake');
+    app.open('a');
+    expect(await events.text()).toBe('data: open\n\ndata: a\n\n');
+    await app.expectExit(0);
+  });
+
+  test('holds an event stream open for the allowance only, and is awaited beyond it', async () => {
+    const { app, port, get } = await started({ options: { timeout: '6s', reserve: 0 } });
+    const events = await fetch(`http://127.0.0.1:${port}/events`);
+    await get('/send/a');
+    app.kill();
+    await events.text();
+    app.open('a');
+    await app.expectExit(0);
+    expect(app.report.clean).toBe(true);
   });
 
   test('is an unhandled rejection if it rejects', async () => {
@@ -63,12 +90,20 @@ describe('a loop', () => {
     expect(app.report.clean).toBe(true);
   });
 
-  test('is awaited for longer while it has a call running in another provider', async () => {
-    const { app } = await started({ loops: ['delegates'], options: { timeout: '3s', reserve: 0 } });
+  test('leaves a call of its provider the time to end before the hook', async () => {
+    const { app, get } = await started({ loops: ['sleeps'], options: { timeout: '10s' } });
+    await get('/notify/a');
+    await app.terminateUntil('drain');
+    app.open('a');
+    await app.expectExit(0);
+    app.expectOrder('wrote a', 'told to stop');
+  });
+
+  test('may spend its last round in another provider', async () => {
+    const { app } = await started({ loops: ['delegates'] });
     app.kill();
     await app.waitFor('began round');
-    // Loops have half of so short a timeout.
-    await setTimeout(1600);
+    await app.settle();
     app.open('round');
     await app.expectExit(0);
     app.expectOrder('wrote round', 'mail closed');
@@ -84,24 +119,62 @@ describe('a loop', () => {
     expect(app.output).not.toContain('all clean');
   });
 
-  test('may also be a call that has run for longer than the timeout', async () => {
-    const { app, get } = await started({ options: { timeout: 500 } });
-    await get('/send/a');
-    await setTimeout(800);
+  test.each([
+    [2800, 'unstopped-loop', 0],
+    [500, 'work-cut', 1],
+  ])('with a timeout of 250 ms, a call that is %i ms old is an %s', async (age, cause, code) => {
+    const { app, get } = await started({ options: { timeout: 250 } });
+    await get(`/send/a?signalAfter=${age}`);
+    await app.expectExit(code);
+    expect(app.report.work).toEqual([{ name: 'Mail.send', cause, count: 1 }]);
+  });
+});
+
+test('an exception that nothing catches during the shutdown is named in the summary', async () => {
+  const { app, get } = await started();
+  await get('/send/rejects');
+  await app.terminateUntil('drain');
+  app.open('rejects');
+  await app.expectExit(1);
+  expect(app.output).toMatch(/SIGTERM\) took .* steps; crashed: bounced\n/);
+  expect(app.report).toMatchObject({ clean: false, failed: true });
+});
+
+describe('at the exit', () => {
+  test('timers and child processes are counted, and change neither the verdict nor the code', async () => {
+    const { app, get } = await started();
+    await get('/leave');
     app.kill();
     await app.expectExit(0);
-    expect(app.report.stillRunning).toEqual(['Mail.send']);
+    expect(app.output).toContain('all clean; left at the exit: 2 timers, 1 child process\n');
+  });
+
+  test.each([
+    ['ends', /> read\n.*all clean\n/s],
+    ['hangs', /all clean; left at the exit: 1 file operation\n/],
+  ])('a file operation that %s gets a moment', async (outcome, summary) => {
+    const pipe = join(scratchFolder(), 'pipe');
+    execFileSync('mkfifo', [pipe]);
+    const { app, get } = await started();
+    await get(`/read?${new URLSearchParams({ pipe })}`);
+    await app.terminateUntil('final');
+    // Node itself does not exit while one of its threads is blocked.
+    if (outcome === 'hangs') await app.waitForOutput(summary);
+    await writeFile(pipe, '');
+    await app.expectExit(0);
+    expect(app.output).toMatch(summary);
   });
 });
 
 describe('an outbound request that nobody awaits', () => {
-  async function remote() {
-    const server = createServer().listen(0, '127.0.0.1');
-    afterTest(() => server.close().closeAllConnections());
+  async function remote(create = createServer) {
+    const server = create().listen(0, '127.0.0.1');
+    server.on('connection', (socket) => afterTest(() => socket.destroy()));
+    afterTest(() => server.close());
     await once(server, 'listening');
     const host = `127.0.0.1:${server.address().port}`;
     const arrival = once(server, 'request').then(([, response]) => response);
-    return { host, url: `http://${host}/secret?token=secret`, arrival };
+    return { server, host, url: `http://${host}/secret?token=secret`, arrival };
   }
 
   test.each([
@@ -121,23 +194,64 @@ describe('an outbound request that nobody awaits', () => {
     expect(app.report.clean).toBe(true);
   });
 
-  test('that is a long poll or a stream adds 3 s at most, and is named by method and host', async () => {
-    const [poll, read, stream] = await Promise.all([remote(), remote(), remote()]);
+  test('that is a long poll or a read adds 3 s at most, and is named by method and host', async () => {
+    const [poll, read] = await Promise.all([remote(), remote()]);
     const { app, get } = await started({ startsPoll: poll.url, options: { timeout: '10m' } });
     await get(`/call/axios?${new URLSearchParams({ url: read.url, method: 'GET' })}`);
-    await get(`/call/fetch?${new URLSearchParams({ url: stream.url, method: 'POST' })}`);
-    await Promise.all([poll.arrival, read.arrival, stream.arrival]);
-    await app.terminateUntil('drain');
-    (await stream.arrival).write('first');
+    await Promise.all([poll.arrival, read.arrival]);
+    app.kill();
     await app.expectExit(0);
     expect(app.report.durationMs).toBeLessThan(3500);
-    expect(app.report.stillRunning).toEqual([
-      `POST ${poll.host}`,
-      `GET ${read.host}`,
-      `POST ${stream.host}`,
-    ]);
+    expect(app.report.stillRunning).toEqual([`POST ${poll.host}`, `GET ${read.host}`]);
     expect(app.output).not.toContain('secret');
   });
+
+  test('to the address of a long poll is awaited all the same', async () => {
+    const { url, arrival, server } = await remote();
+    const { app, get } = await started({ startsPoll: url });
+    (await arrival).end();
+    const second = once(server, 'request');
+    await get(`/call/fetch?${new URLSearchParams({ url, method: 'POST' })}`);
+    const [, response] = await second;
+    await app.terminateUntil('drain');
+    response.end();
+    await app.expectExit(0);
+    app.expectOrder('answered', 'phase flush');
+  });
+
+  const [major] = process.versions.node.split('.').map(Number);
+  test.each([['fetch'], ['node'], ...(major >= 22 ? [['http2'], ['axios2']] : [])])(
+    'from %s, whose answer is still arriving, is saved by its last callback',
+    async (client) => {
+      const create = client.endsWith('2') ? createHttp2Server : createServer;
+      const [{ app, get }, { url, arrival }] = await Promise.all([started(), remote(create)]);
+      await get(`/stream/${client}?${new URLSearchParams({ url })}`);
+      const response = await arrival;
+      response.write('first');
+      await app.waitFor('streaming');
+      await app.terminateUntil('drain');
+      response.end('last');
+      await app.expectExit(0);
+      app.expectOrder('wrote answer', 'phase flush');
+      expect(app.report.clean).toBe(true);
+    },
+  );
+
+  test.each([['unread'], ...(major >= 22 ? [['grpc']] : [])])(
+    'whose %s answer stays open holds no hook back',
+    async (client) => {
+      const { url, host, arrival } = await remote(
+        client === 'grpc' ? createHttp2Server : undefined,
+      );
+      const { app, get } = await started({ options: { timeout: '4s' } });
+      await get(`/stream/${client}?${new URLSearchParams({ url })}`);
+      (await arrival).write('first');
+      await app.waitFor('streaming');
+      app.kill();
+      await app.expectExit(0);
+      expect(app.report.work).toEqual([{ name: `POST ${host}`, cause: 'open-request', count: 1 }]);
+    },
+  );
 });
 
 describe.each(['express', 'fastify'])('on %s', (platform) => {
@@ -164,7 +278,7 @@ describe.each(['express', 'fastify'])('on %s', (platform) => {
     await leavePolls(server, 50);
     server.app.kill();
     await server.app.expectExit(0);
-    expect(server.app.report.clean).toBe(true);
+    expect(server.app.output).toMatch(/steps; can never end: .*Mail\.wait/);
   });
 
   test('a crash inside a request cuts that request, and a slower one still finishes', async () => {

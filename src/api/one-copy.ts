@@ -1,6 +1,6 @@
 import { NestApplicationContext } from '@nestjs/core';
 
-export const VERSION = '0.2.0';
+export const VERSION = '0.3.0';
 
 interface Loaded {
   readonly version: string;

@@ -1,6 +1,8 @@
 import { stripVTControlCharacters, styleText } from 'node:util';
-import type { Finding } from '../process/inspection-file.js';
+import type { Finding } from '../engine/verdict.js';
+import { interruptedBy } from '../process/exit-code.js';
 import { oneLine } from '../util/text.js';
+import { describeExit, type Exit } from './service-process.js';
 
 const OUTPUT_LINES = 20;
 
@@ -9,6 +11,14 @@ export const START_DIRECTLY =
 
 export const havePassed = (findings: readonly Finding[]): boolean =>
   !findings.some(({ fatal }) => fatal);
+
+/** For a process that was sent SIGTERM. Its report cannot tell of what happened after the summary. */
+export function findUncleanExit(exit: Exit): Finding[] {
+  if (exit.code === 0 || exit.code === interruptedBy('SIGTERM') || exit.signal === 'SIGTERM')
+    return [];
+  const message = `The process ${describeExit(exit)}: by its own account the shutdown failed.`;
+  return [{ cause: 'unclean-exit', fatal: true, message }];
+}
 
 /** `styleText` leaves colour out under `NO_COLOR` and off a terminal. */
 export function renderVerdict(passed: boolean, text: string): string {

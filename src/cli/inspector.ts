@@ -3,9 +3,9 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { INSPECTION_FILE } from '../process/inspection-file.js';
-import type { Ending, Finding, Inspection, Readiness } from '../process/inspection-file.js';
+import type { Ending, Inspection, Readiness } from '../process/inspection-file.js';
 import { systemClock } from '../util/clock.js';
-import { formatMs, listNames } from '../util/text.js';
+import { formatMs } from '../util/text.js';
 import { CannotRun } from './cannot-run.js';
 import { describeExit, type ServiceProcess } from './service-process.js';
 
@@ -43,10 +43,8 @@ export class Inspector {
     return {
       clean: all.every(({ clean }) => clean),
       text: all.map(({ text }) => text).join('\n'),
-      failures: all.flatMap(({ failures }) => failures),
       stillRunning: all.flatMap(({ stillRunning }) => stillRunning),
-      loops: all.flatMap(({ loops }) => loops),
-      endless: all.flatMap(({ endless }) => endless),
+      findings: all.flatMap(({ findings }) => findings),
     };
   }
 
@@ -82,37 +80,4 @@ export class Inspector {
     const lines = readFileSync(this.#file, 'utf8').split('\n').slice(0, -1);
     return lines.map((line) => JSON.parse(line)).filter((message) => message.type === type);
   }
-}
-
-/** What an application's own report says was cut. */
-export function findingsOf({ failures, stillRunning, loops, endless }: Ending): Finding[] {
-  const cut = stillRunning.filter((name) => !endless.includes(name));
-  const streams = endless.filter((name) => name.includes(' '));
-  const findings: Finding[] = failures.map((failure) => ({
-    cause: 'work-cut',
-    fatal: true,
-    message: `${failure}. Fix that step, or give it more time with ShutdownModule's timeout.`,
-  }));
-  const add = (names: readonly string[], cause: string, fatal: boolean, text: string): void => {
-    if (names.length > 0) findings.push({ cause, fatal, message: `${listNames(names)}: ${text}` });
-  };
-  add(
-    cut,
-    'work-cut',
-    true,
-    'still running when the shutdown ended. If that is harmless, name it in runningCalls.ignore.',
-  );
-  add(
-    loops,
-    'unstopped-loop',
-    false,
-    'a loop that did not stop. Make it a @BackgroundWorker(), which is told when to stop.',
-  );
-  add(
-    streams,
-    'open-request',
-    false,
-    'an open stream or a long poll. Abort it with shutdown.stopping, or name it in runningCalls.ignore.',
-  );
-  return findings;
 }

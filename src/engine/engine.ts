@@ -20,6 +20,8 @@ export interface EngineHost {
   /** Called as a phase begins, before its steps are ordered. It may add steps. */
   enter?(phase: Phase): void;
   emit(event: ShutdownEvent): void;
+  /** May hold a step back whose turn has come. Its time limit counts from when it begins. */
+  before?(step: Step): Promise<void> | undefined;
   /** May hold a phase back. The deadline stands still meanwhile. */
   hold?(phase: Phase): Promise<void> | undefined;
 }
@@ -190,6 +192,8 @@ export class Engine {
     return new Promise((resolve) => {
       const start = async (vertex: Vertex): Promise<void> => {
         const { step } = vertex;
+        const held = step && this.#waiting.has(step) && this.guard(() => this.#host.before?.(step));
+        if (held) await held.catch((error: unknown) => this.fail(error));
         await (step && this.#waiting.delete(step) && this.#runStep(step, reason));
         for (const next of countdown.end(vertex)) void start(next);
         if (--unfinished === 0) resolve();

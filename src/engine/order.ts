@@ -20,9 +20,7 @@ export function orderBand(steps: readonly Step[], graph: Graph, components: Comp
   const order = new Order();
   const byOwner = new Map<object, Vertex[]>();
   const latest = new Map<object, Vertex>();
-  for (const step of steps.toSorted(
-    (a, b) => Number(b.goesFirst ?? 0) - Number(a.goesFirst ?? 0),
-  )) {
+  for (const step of steps) {
     const vertex = order.add(step);
     if (!step.owner) continue;
     const node = graph.nodeOf(step.owner) ?? step.owner;

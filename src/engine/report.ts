@@ -1,6 +1,5 @@
 import type { Phase } from './phase.js';
-import { describeReason, type ShutdownReason } from './reason.js';
-import { formatMs, listNames, messageOf, oneLine } from '../util/text.js';
+import type { ShutdownReason } from './reason.js';
 
 /** How one step of a shutdown went. */
 export interface StepReport {
@@ -15,61 +14,52 @@ export interface StepReport {
   readonly error?: unknown;
 }
 
+/** From the worst to the most harmless. */
+export const WORK_CAUSES = [
+  'work-cut',
+  'unstopped-loop',
+  'open-request',
+  'ran-beside-hook',
+  'began-after-close',
+  'never-settles',
+] as const;
+
+/** Why work is named. Only `'work-cut'` is a sure loss, and fails the shutdown. */
+export type WorkCause = (typeof WORK_CAUSES)[number];
+
+/** Work that did not end before something that it needs was closed. */
+export interface NamedWork {
+  /** Such as `Mail.send`, or `POST example.com`. */
+  readonly name: string;
+  readonly cause: WorkCause;
+  /** How many calls, requests or jobs of that name. */
+  readonly count: number;
+}
+
+/** What the exit has dropped that no step waits for. It changes neither `clean` nor the exit code. */
+export interface Leftovers {
+  /** Those that kept the process alive: `unref()` leaves one out. */
+  readonly timers: number;
+  readonly childProcesses: number;
+  readonly fileOperations: number;
+}
+
 /** What a shutdown did. `String(report)` is a timeline. */
 export interface ShutdownReport {
   readonly reason: ShutdownReason;
-  /** Whether every step ended well, and nothing was still running at the end. */
+  /** Whether every step ended well, no work is named, and nothing crashed. */
   readonly clean: boolean;
+  /** Whether work was cut, a step failed or the application crashed, for which the exit code is 1. */
+  readonly failed: boolean;
   readonly durationMs: number;
   /** In the order in which they began. */
   readonly steps: readonly StepReport[];
+  /** The work that was cut, or may have been. */
+  readonly work: readonly NamedWork[];
   /** The work that had not ended when the shutdown did, such as `Mail.send`: one name for each. */
   readonly stillRunning: readonly string[];
-}
-
-const BAR_WIDTH = 30;
-
-export function createReport(
-  reason: ShutdownReason,
-  durationMs: number,
-  steps: readonly StepReport[],
-  stillRunning: readonly string[] = [],
-): ShutdownReport {
-  const clean = stillRunning.length === 0 && steps.every(({ status }) => status === 'ok');
-  const report = { reason, clean, durationMs, steps, stillRunning };
-  return Object.defineProperty(report, 'toString', { value: () => timeline(report) });
-}
-
-export function failuresOf(report: ShutdownReport): StepReport[] {
-  return report.steps.filter(({ status }) => status !== 'ok');
-}
-
-export function describeFailure({ name, phase, status, error }: StepReport): string {
-  return `${oneLine(name)} (${phase}) ${status === 'failed' ? 'failed: ' : ''}${messageOf(error)}`;
-}
-
-/** One line: how it ended, and which steps did not end well. */
-export function summarize(report: ShutdownReport): string {
-  const { reason, durationMs, steps, clean, stillRunning } = report;
-  const failures = failuresOf(report).map(({ name }) => name);
-  const count = `${steps.length} ${steps.length === 1 ? 'step' : 'steps'}`;
-  const outcome = [
-    failures.length > 0
-      ? `${failures.length} of ${steps.length} steps failed or timed out: ${listNames(failures)}`
-      : count + (clean ? ', all clean' : ''),
-    ...(stillRunning.length > 0 ? [`still running: ${listNames(stillRunning)}`] : []),
-  ].join('; ');
-  return `Shutdown (${describeReason(reason)}) took ${formatMs(durationMs)}; ${outcome}`;
-}
-
-function timeline(report: ShutdownReport): string {
-  const column = (ms: number): number => (ms / (report.durationMs || 1)) * BAR_WIDTH;
-  const rows = report.steps.map(({ name, phase, status, startMs, durationMs, error }) => {
-    const from = Math.min(Math.floor(column(startMs)), BAR_WIDTH - 1);
-    const length = Math.min(Math.round(column(durationMs)), BAR_WIDTH - from);
-    const bar = (' '.repeat(from) + ('█'.repeat(length) || '▏')).padEnd(BAR_WIDTH);
-    const outcome = status === 'ok' ? '' : `  ${status.toUpperCase()}: ${messageOf(error)}`;
-    return `${phase.padEnd(8)} |${bar}| ${formatMs(durationMs).padStart(7)}  ${oneLine(name)}${outcome}`;
-  });
-  return [summarize(report), ...rows].join('\n');
+  /** The first ten errors that have begun the shutdown, or that nothing caught during it. */
+  readonly crashes: readonly unknown[];
+  /** Set if the process exits after this shutdown. */
+  readonly leftAtExit?: Leftovers;
 }

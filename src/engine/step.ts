@@ -1,4 +1,4 @@
-import type { Phase } from './phase.js';
+import { Phase } from './phase.js';
 import type { ShutdownReason } from './reason.js';
 
 /** What a shutdown hook is given. */
@@ -43,10 +43,8 @@ export interface Step extends Place {
   readonly concurrent?: boolean;
   /** For the plan: the phase in which the source that it waits for is stopped. */
   readonly stopsIn?: Phase;
-  /** Puts it before the other steps of its owner. */
-  readonly goesFirst?: boolean;
-  /** Steps with a rank run by rising rank, as far as the injection order allows. */
-  readonly rank?: number;
+  /** Steps with a rank run by rising rank, as far as the injection order allows. Read as its band begins. */
+  rank?: number;
   /** Whether it is the user's code, which fails if it ends late because it has blocked the event loop. */
   readonly isHook?: boolean;
   /** A failure is reported, but leaves the exit code alone. */
@@ -63,6 +61,11 @@ export interface Step extends Place {
   giveUp?(): void;
   /** Whether the report omits the step when it ends well. For bookkeeping. */
   readonly quiet?: boolean;
+}
+
+/** Whether it is a hook of the phases in which providers close. */
+export function closesSomething({ isHook, phase }: Step): boolean {
+  return Boolean(isHook) && (phase === Phase.Close || phase === Phase.Final);
 }
 
 /** Who injects whom. Nodes are owners, or anything that stands between two of them. */

@@ -2,6 +2,7 @@ import type { Server } from 'node:net';
 import { Phase } from '../engine/phase.js';
 import { isPlainClose, type ShutdownReason } from '../engine/reason.js';
 import type { Step } from '../engine/step.js';
+import { isEventStream } from '../http/event-stream.js';
 import { Handlers } from '../http/handlers.js';
 import { ServerDrain } from '../http/server-drain.js';
 import { cutStalled } from '../http/stalled.js';
@@ -44,10 +45,6 @@ export class HttpDrain implements Feature, Drainable {
 
   get isIdle(): boolean {
     return this.#servers.isIdle && this.#handlers.isIdle;
-  }
-
-  get since(): number {
-    return this.#handlers.since;
   }
 
   async onIdle(): Promise<void> {
@@ -123,6 +120,7 @@ export class HttpDrain implements Feature, Drainable {
     const handlers = this.#handlers;
     handlers.dropOrphansBefore(systemClock.now() - settings.limits.timeout);
     await this.#servers.stop(this.#idleGrace(reason), isPlainClose(reason));
+    this.#endEventStreams();
     if (reason.kind === 'crash') {
       const stopCutting = cutStalled(this.#servers, handlers, (name) => this.#stalled.push(name));
       void this.#servers.onIdle().then(stopCutting);
@@ -132,7 +130,16 @@ export class HttpDrain implements Feature, Drainable {
     const endsAt = systemClock.now() + BRIEF_CLOSE_MS;
     await this.#servers.onIdle();
     await settlesWithin(handlers.onIdle(), endsAt - systemClock.now());
-    sources.giveUp(this);
+    this.giveUp();
+  }
+
+  /** The reply to a request that was accepted may yet go out on one, as in MCP's HTTP+SSE transport. */
+  #endEventStreams(): void {
+    const servers = this.#servers;
+    if (!servers.pending().some(isEventStream)) return servers.endEventStreams();
+    const allClosed = new AbortController();
+    void servers.onIdle().then(() => allClosed.abort());
+    void this.#host.whileCallsFinish(allClosed.signal).then(() => servers.endEventStreams());
   }
 
   #idleGrace(reason: ShutdownReason): number {

@@ -16,7 +16,13 @@ export function selfClosing(): Feature {
       if (!isClosable || preDestroyMarks.on(owner).has('close')) return [];
       const name = `${token}.close`;
       return [
-        { name, ...SEQUENCE.onModuleDestroy, owner, run: ({ signal }) => owner.close(signal) },
+        {
+          name,
+          ...SEQUENCE.onModuleDestroy,
+          owner,
+          isHook: true,
+          run: ({ signal }) => owner.close(signal),
+        },
       ];
     },
     onReopen: () => gates.forEach((gate) => gate.reopen()),

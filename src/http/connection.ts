@@ -8,8 +8,10 @@ const MAX_RENEWALS = 3;
 
 /** One accepted socket. A subclass knows its protocol; this class knows when to let go of it. */
 export abstract class Connection {
+  /** Set once an event stream is to end as soon as it is seen to be one. */
+  protected endsEventStreams = false;
   /** Set once the listener has closed. */
-  protected isDraining = false;
+  #isDraining = false;
   /** Set once the shutdown has been announced. */
   #idleGrace?: number;
   #quietSince = 0;
@@ -38,14 +40,19 @@ export abstract class Connection {
 
   /** After `announce()`: closes as soon as nothing is pending and nothing was read for the idle grace. */
   drain(): void {
-    this.isDraining = true;
+    this.#isDraining = true;
     this.#closeWhenQuiet();
+  }
+
+  /** After `drain()`: ends its event streams, and those that begin later. */
+  endEventStreams(): void {
+    this.endsEventStreams = true;
   }
 
   /** The socket has closed, or is in other hands. */
   release(): void {
     this.#cancelTimer();
-    this.isDraining = false;
+    this.#isDraining = this.endsEventStreams = false;
   }
 
   /** The quiet time starts now. */
@@ -62,7 +69,7 @@ export abstract class Connection {
 
   #closeWhenQuiet(): void {
     this.#cancelTimer();
-    if (!this.isDraining) return;
+    if (!this.#isDraining) return;
     const wait = this.#quietSince + this.#idleGrace! - systemClock.now();
     this.#cancelTimer = systemClock.after(wait, () => {
       // After a busy stretch timers come before I/O, so look again once the sockets were polled.

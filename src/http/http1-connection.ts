@@ -36,8 +36,8 @@ export class Http1Connection extends Connection {
     if (this.#last) this.#watch(this.#last);
   }
 
-  override drain(): void {
-    super.drain();
+  override endEventStreams(): void {
+    super.endEventStreams();
     this.#endEventStream();
   }
 
@@ -69,7 +69,7 @@ export class Http1Connection extends Connection {
 
   #endEventStream(): void {
     const last = this.#last;
-    if (!this.isDraining || !last || last.writableEnded || !isEventStream(last)) return;
+    if (!this.endsEventStreams || !last || last.writableEnded || !isEventStream(last)) return;
     // Nest unsubscribes when the socket closes, so it must not be kept alive.
     this.#hasSaidClose = true;
     last.once('finish', () => this.socket.end());

@@ -53,8 +53,8 @@ export class Http2Connection extends Connection {
     this.#cancelClose = systemClock.after(idleGrace, () => this.#session.close());
   }
 
-  override drain(): void {
-    super.drain();
+  override endEventStreams(): void {
+    super.endEventStreams();
     for (const response of this.#open) this.#endEventStream(response);
   }
 
@@ -86,7 +86,7 @@ export class Http2Connection extends Connection {
   }
 
   #endEventStream(response: Http2ServerResponse): void {
-    if (!this.isDraining || response.writableEnded || !isEventStream(response)) return;
+    if (!this.endsEventStreams || response.writableEnded || !isEventStream(response)) return;
     endEventStream(response);
     this.settle();
   }

@@ -21,6 +21,7 @@ export class ServerDrain implements Activity {
   /** Set once the shutdown has been announced. */
   #idleGrace?: number;
   #isStopped = false;
+  #endsEventStreams = false;
   /** Set while `close` events are held back: how many listeners each server had for it before. */
   #held?: Map<Server, number>;
   /** Servers whose `close` event was held back, and has not been emitted since. */
@@ -97,7 +98,7 @@ export class ServerDrain implements Activity {
     this.#servers.clear();
     this.#owed.clear();
     this.#idleGrace = this.#held = undefined;
-    this.#isStopped = false;
+    this.#isStopped = this.#endsEventStreams = false;
   }
 
   /** From now on each response tells its client to use another connection next time. */
@@ -116,6 +117,12 @@ export class ServerDrain implements Activity {
     this.announce(idleGrace);
     this.#isStopped = true;
     for (const connection of this.#connections.values()) connection.drain();
+  }
+
+  /** After `stop()`: ends the event streams, which would keep their connections open for ever. */
+  endEventStreams(): void {
+    this.#endsEventStreams = true;
+    for (const connection of this.#connections.values()) connection.endEventStreams();
   }
 
   /** Cuts all connections that are left. */
@@ -171,6 +178,7 @@ export class ServerDrain implements Activity {
     this.#connections.set(socket, connection);
     if (this.#idleGrace !== undefined) connection.announce(this.#idleGrace);
     if (this.#isStopped) connection.drain();
+    if (this.#endsEventStreams) connection.endEventStreams();
   }
 
   #remove(socket: Socket | undefined): void {

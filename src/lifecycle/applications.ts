@@ -1,7 +1,7 @@
 import { Engine } from '../engine/engine.js';
 import type { ShutdownEvent } from '../engine/events.js';
 import { isPlainClose } from '../engine/reason.js';
-import { describeFailure } from '../engine/report.js';
+import { describeFailure } from '../engine/verdict.js';
 import type { Step } from '../engine/step.js';
 import * as nest from '../nest-compat/application.js';
 import type { Application, ServingApplication } from '../nest-compat/application.js';
@@ -64,6 +64,10 @@ export class Applications implements Lifecycle, Feature {
 
   construct<T>(construction: Construction, proceed: () => T): T {
     return this.coordinator.undeclared.construct(construction, proceed);
+  }
+
+  create(construction: Construction, creation: Promise<object>): void {
+    this.coordinator.undeclared.create(construction, creation);
   }
 
   built(built: Built): void {

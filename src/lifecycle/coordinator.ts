@@ -4,15 +4,17 @@ import type { ShutdownEvent } from '../engine/events.js';
 import { Phase } from '../engine/phase.js';
 import { createPlan, type ShutdownPlan } from '../engine/plan.js';
 import { isPlainClose, type ShutdownReason } from '../engine/reason.js';
-import { createReport } from '../engine/report.js';
+import type { NamedWork, ShutdownReport } from '../engine/report.js';
 import type { Step } from '../engine/step.js';
+import { createReport } from '../engine/verdict.js';
 import type { Container } from '../nest-compat/application.js';
 import { Providers, type Provider } from '../nest-compat/providers.js';
+import { countLeftovers } from '../process/leftovers.js';
 import { offerPort } from '../process/ports.js';
 import { processListeners, type Member } from '../process/process-listeners.js';
 import { ignoreBrokenPipes } from '../process/stdio.js';
 import { systemClock } from '../util/clock.js';
-import { oneLine } from '../util/text.js';
+import { countEach, oneLine } from '../util/text.js';
 import { ignore } from '../util/waiters.js';
 import { Applications } from './applications.js';
 import { withinDeadline } from './deadline.js';
@@ -27,6 +29,9 @@ import { ShutdownLogger } from './shutdown-logger.js';
 import { Sources } from './sources.js';
 import { StartUp } from './start-up.js';
 import { UndeclaredWork } from './undeclared/undeclared-work.js';
+
+/** A crash may repeat for as long as the shutdown lasts. */
+const MAX_CRASHES = 10;
 
 /** One application's shutdown: it collects the steps, runs them, and lets the process exit. */
 export class Coordinator implements Host, Member {
@@ -100,6 +105,10 @@ export class Coordinator implements Host, Member {
     for (const feature of this.features) feature.onReadinessAsked?.();
   }
 
+  whileCallsFinish(signal: AbortSignal): Promise<void> {
+    return this.undeclared.waits.settleBriefly(signal);
+  }
+
   /** Takes the options of one import of the module. */
   async configure(options: GivenOptions): Promise<void> {
     this.round.needsOptions = false;
@@ -131,6 +140,7 @@ export class Coordinator implements Host, Member {
     if (this.state !== 'starting') return;
     this.discover();
     this.round.state = 'ready';
+    this.settings.lookForWatcher();
     for (const feature of this.features) feature.onReady?.();
   }
 
@@ -166,13 +176,14 @@ export class Coordinator implements Host, Member {
 
   /** Begins the shutdown, unless it has begun. It does not ask for an exit. */
   begin(reason: ShutdownReason): void {
+    const { crashes } = this.round;
+    if (reason.kind === 'crash' && crashes.size < MAX_CRASHES) crashes.add(reason.error);
     if (!this.reason) void this.#run(this.round, reason);
   }
 
   async close(signal?: string): Promise<void> {
     const { round } = this;
     round.isAwaited = true;
-    this.undeclared.noteCallersOfClose();
     this.begin(signal === undefined ? { kind: 'close' } : { kind: 'close', signal });
     round.rehearsal?.release();
     await round.ended;
@@ -206,6 +217,7 @@ export class Coordinator implements Host, Member {
       limits: this.settings.limits,
       enter: (phase) => this.#enter(phase, reason),
       emit: (event) => round === this.round && round.state === 'draining' && this.#emit(event),
+      before: (step) => this.undeclared.beforeStep(step),
       hold: (phase) => round.rehearsal?.hold(phase),
     });
     Object.assign(round, { reason, engine, wasReady: round.state === 'ready', state: 'draining' });
@@ -215,10 +227,7 @@ export class Coordinator implements Host, Member {
     const prologue = engine.guard(() => this.startUp.step(reason));
     await withinDeadline(engine, () => engine.run(reason, prologue), round);
 
-    const stillRunning = this.features.flatMap(
-      (feature) => engine.guard(() => feature.stillRunning?.()) ?? [],
-    );
-    round.report = createReport(reason, engine.elapsed, engine.reports, stillRunning);
+    round.report = this.#createReport(round, engine, reason);
     round.state = 'stopped';
     this.#emit({ type: 'end', report: round.report });
     round.events.complete();
@@ -226,14 +235,36 @@ export class Coordinator implements Host, Member {
     if (round.startUpFailure && processListeners.isExiting) {
       processListeners.exitAfterShutdown(round.startUpFailure, this);
     }
-    const { failed, left } = engine;
+    const { failed } = round.report;
     if (reason.kind === 'idle' && failed && !round.rehearsal) process.exitCode ||= 1;
     // What follows `await app.close()` runs before the exit.
     if (processListeners.isExiting) round.end.wake();
     const { wasService: isService, isAwaited } = round;
-    await processListeners.leave(this, { failed, isService, isAwaited, leftMs: left });
+    await processListeners.leave(this, { failed, isService, isAwaited, leftMs: engine.left });
     if (!processListeners.isExiting) await restorePipes();
     round.end.wake();
+  }
+
+  #createReport({ crashes }: Round, engine: Engine, reason: ShutdownReason): ShutdownReport {
+    const { sources, undeclared } = this;
+    const named = engine.guard(() => undeclared.waits.named()) ?? [];
+    const declared = engine.guard(() => sources.stillRunning()) ?? [];
+    const stillRunning = [...declared, ...(engine.guard(() => undeclared.stop()) ?? [])];
+    const cut = [...countEach(declared)].map(([name, count]): NamedWork => ({
+      name,
+      cause: 'work-cut',
+      count,
+    }));
+    const facts = {
+      reason,
+      durationMs: engine.elapsed,
+      steps: engine.reports,
+      work: [...cut, ...named],
+      stillRunning,
+      crashes: [...crashes],
+      ...(processListeners.exitsAfter(this) && { leftAtExit: countLeftovers() }),
+    };
+    return createReport(facts, engine.failed);
   }
 
   #enter(phase: Phase, reason: ShutdownReason): void {

@@ -45,8 +45,6 @@ export interface Feature {
   onDelay?(reason: ShutdownReason): void;
   /** For observing only. */
   onEvent?(event: ShutdownEvent): void;
-  /** Names its work that has not ended, when the shutdown has. */
-  stillRunning?(): string[];
   /** A closed application starts again, as one that several tests share does. */
   onReopen?(): void;
 }
@@ -70,6 +68,8 @@ export interface Host {
   addStep(step: Step): () => void;
   /** To be called by a health check that fails once a shutdown has begun. */
   noteReadinessAsked(): void;
+  /** Resolves when running calls have ended, when their allowance has, or when `signal` fires. */
+  whileCallsFinish(signal: AbortSignal): Promise<void>;
   /** Shuts down, and ends the process. */
   exit(reason: ShutdownReason): void;
 }

@@ -1,58 +1,66 @@
-import { Phase } from '../engine/phase.js';
-import type { ShutdownContext, Step } from '../engine/step.js';
+import { closesSomething, type ShutdownContext, type Step } from '../engine/step.js';
 import { allEnded, type Entry } from '../tracking/entry.js';
 import { Origin } from '../tracking/origin.js';
-import { OutboundRequest } from '../tracking/outbound.js';
+import { UndeclaredEntry } from '../tracking/undeclared-entry.js';
 import { nextTurn } from '../util/clock.js';
 import type { Coordinator } from './coordinator.js';
 
 /**
- * Makes a hook's step include the work that the hook starts and does not await: an event, a call,
- * `track()`. In Close, that work then ends before the hook's dependencies close. In earlier phases
- * the hook hands it over to the built-in steps that follow.
+ * Follows the work that a hook starts. While the hook runs, that work is its own affair.
+ *
+ * Declared work that it leaves running, such as an event or `track()`, is part of its step in Close,
+ * and so ends before the hook's dependencies close. In earlier phases the built-in steps that follow
+ * wait for it. Calls and requests that it leaves running come under the rule for undeclared work.
  */
-export function withItsWork(hook: Step, host: Coordinator): Step {
+export function withItsWork(step: Step, host: Coordinator): Step {
+  const hook = { ...step, isHook: true };
   let origin: Origin;
-  let hasReturned = false;
+  let entries: Entry[];
+  let hasReturned: boolean;
 
-  const unfinished = (): Entry[] => {
-    origin.entries = origin.entries.filter((entry) => entry.isAwaited);
-    return origin.entries.filter(
-      (entry) => !(entry instanceof OutboundRequest && entry.mayBeEndless),
-    );
-  };
+  const declared = (): Entry[] => (entries = entries.filter((entry) => entry.isAwaited));
 
-  async function finishWork(): Promise<void> {
+  function take(entry: Entry): void {
+    if (hasReturned && entry instanceof UndeclaredEntry) host.undeclared.waits.add(entry, true);
+    else entries.push(entry);
+  }
+
+  /** Tells whether the hook has left any undeclared work running. */
+  function handOver(): boolean {
     hasReturned = true;
-    if (hook.phase !== Phase.Close && hook.phase !== Phase.Final) return;
-    for (await nextTurn(); unfinished().length > 0; await nextTurn()) {
-      // What can be aborted came through `track()`, and so is declared.
-      await host.undeclared.waits.await(unfinished().filter(({ abort }) => !abort));
-      await allEnded(unfinished().filter(({ abort }) => abort));
-    }
+    const running = entries.splice(0).filter((entry) => entry.isRunning);
+    running.forEach(take);
+    return running.length > entries.length;
   }
 
   async function run(context: ShutdownContext): Promise<void> {
+    const { ended } = host.round;
     try {
       await hook.run(context);
     } finally {
-      await finishWork();
-      origin.close();
+      const hasLeftWork = handOver();
+      if (closesSomething(hook)) {
+        for (await nextTurn(); declared().length > 0; await nextTurn()) await allEnded(entries);
+      }
+      // What that work goes on to call is the hook's too, and so does not count as late for it.
+      if (hasLeftWork) void ended.then(origin.close.bind(origin));
+      else origin.close();
     }
   }
 
   return {
     ...hook,
     run(context) {
-      origin = new Origin();
+      origin = new Origin(take);
+      entries = [];
       hasReturned = false;
       return origin.run(() => run(context));
     },
-    isHook: true,
-    pending: () => (hasReturned ? unfinished().map(({ name }) => name) : undefined),
-    abort: (reason) => unfinished().forEach((entry) => entry.abort?.(reason)),
+    pending: () => (hasReturned ? declared().map(({ name }) => name) : undefined),
+    abort: (reason) => entries.forEach((entry) => entry.isAwaited && entry.abort?.(reason)),
     giveUp() {
-      for (const entry of origin.entries) entry.giveUp();
+      for (const entry of entries) entry.giveUp();
+      handOver();
       origin.close();
     },
   };

@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
-import { describeFailure, failuresOf } from '../engine/report.js';
+import { findingsOf, type Finding } from '../engine/verdict.js';
 import { loopbackOrigin } from '../http/listener.js';
 import { INSPECTION_FILE, writeInspection } from '../process/inspection-file.js';
-import type { Finding, Inspection } from '../process/inspection-file.js';
+import type { Inspection } from '../process/inspection-file.js';
 import { processListeners } from '../process/process-listeners.js';
 import { backgroundClock } from '../util/clock.js';
 import { oneLine } from '../util/text.js';
@@ -53,14 +53,12 @@ export function inspection(host: Coordinator): Feature {
       if (event.type !== 'end') return;
       const { report } = event;
       const { clean, stillRunning } = report;
-      const failures = failuresOf(report).map(describeFailure);
       write({
         type: 'end',
         clean,
         text: String(report),
-        failures,
         stillRunning,
-        ...host.undeclared.waits.endless(),
+        findings: findingsOf(report),
       });
     },
   };

@@ -21,6 +21,8 @@ export class Round {
   readonly end = new Waiters();
   readonly ended = this.end.wait();
   readonly #controllers = new Map<Phase | 'trigger', AbortController>();
+  /** The errors that have begun the shutdown, or that nothing has caught during it. */
+  readonly crashes = new Set<unknown>();
   state: ShutdownState = 'starting';
   /** Whether it was ready when the trigger came. */
   wasReady = false;

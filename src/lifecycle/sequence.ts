@@ -30,7 +30,7 @@ export const SEQUENCE = {
   readinessDelay: atEnd(Phase.Announce),
 
   // Intake. Listeners close.
-  /** Requests, messages and jobs finish. Each source's `finish` follows its own work. */
+  /** Requests, messages and jobs finish, and event streams end. Each source's `finish` follows its own work. */
   outsideSources: besideHooks(Phase.Intake),
   /** WebSockets that no gateway or hook has closed. */
   upgradedConnections: atEnd(Phase.Intake),
@@ -44,10 +44,9 @@ export const SEQUENCE = {
   workOfFlush: atEnd(Phase.Flush),
 
   // Close.
+  // From here on, each hook first waits for the undeclared work that needs what it closes.
   /** Also `@PreDestroy` by default, a `CallGate`, a `Swappable` and a `ClientProxy`'s replies. */
   onModuleDestroy: amongHooks(Phase.Close),
-  /** A provider's calls end before its hooks, and its loops after them; both before what it injects. */
-  lastCalls: amongHooks(Phase.Close),
   workOfClose: atEnd(Phase.Close),
   beforeApplicationShutdown: atEnd(Phase.Close, 1),
   /** Nest disposes of its servers and of `@Client()` proxies. */
@@ -59,6 +58,6 @@ export const SEQUENCE = {
 
   // Final.
   workOfFinal: atEnd(Phase.Final),
-  /** Open streams and long polls get a moment more. Then the summary is logged, and the process exits. */
-  outboundRequests: atEnd(Phase.Final, 1),
+  /** Loops, reads and file operations get a moment. Then the summary is logged, and the process exits. */
+  undeclaredWork: atEnd(Phase.Final, 1),
 } as const satisfies Record<string, Place>;

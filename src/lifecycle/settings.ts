@@ -1,10 +1,12 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Limits } from '../engine/limits.js';
+import { signalOf, type ShutdownReason } from '../engine/reason.js';
 import { AS_IN_POD } from '../process/inspection-file.js';
-import { platformOf } from '../process/platform.js';
+import { hasTerminal, isUnderNestWatch, platformOf } from '../process/platform.js';
 import { signalsOfShutdownHooks } from '../process/signals.js';
 import { MAX_TIMER_MS } from '../util/option-checks.js';
 import { formatMs, show } from '../util/text.js';
+import { ignore } from '../util/waiters.js';
 
 /** Inside the 30 s of Kubernetes, ECS and Heroku. */
 const TIMEOUT_MS = 25_000;
@@ -28,6 +30,7 @@ export class Settings {
   readonly limits: Limits;
   readonly platform = platformOf(process.env);
   #terminusDelay?: number;
+  #isWatched = false;
   readonly #inKubernetes = Boolean(process.env.KUBERNETES_SERVICE_HOST);
   readonly #isAsInPod = this.#inKubernetes || Boolean(process.env[AS_IN_POD]);
   readonly #addedSignals: string[] = [];
@@ -57,6 +60,16 @@ export class Settings {
     const isRead = this.#inKubernetes && !this.isTesting;
     const path = this.given.terminationLog ?? isRead;
     return path === true ? '/dev/termination-log' : path;
+  }
+
+  /** Finds out whether `nest start --watch` runs the process. At its signal it is too late to ask. */
+  lookForWatcher(): void {
+    if (!this.isTesting) isUnderNestWatch().then((found) => (this.#isWatched = found), ignore);
+  }
+
+  /** Whether a developer has saved a file or pressed Ctrl+C. pm2 and Fly.io send SIGINT too. */
+  isFromDeveloper(reason: ShutdownReason): boolean {
+    return this.#isWatched || (signalOf(reason) === 'SIGINT' && !this.platform && hasTerminal());
   }
 
   /** Adds the options of one more import of the module. Throws if they do not fit the others. */

@@ -1,7 +1,7 @@
 import type { ShutdownEvent } from '../engine/events.js';
 import { describeReason } from '../engine/reason.js';
-import { describeFailure, failuresOf, summarize, type ShutdownReport } from '../engine/report.js';
-import type { Step } from '../engine/step.js';
+import type { ShutdownReport } from '../engine/report.js';
+import { describeFailure, failuresOf, summarize, workFindingsOf } from '../engine/verdict.js';
 import { formatMs, listNames, messageOf } from '../util/text.js';
 import { writeTerminationLog } from '../process/termination-log.js';
 import { repeat } from '../util/clock.js';
@@ -44,10 +44,17 @@ export class ShutdownLogger implements Feature {
 
   #logProgress(): void {
     const { running, left } = this.#host.round.engine!;
-    if (running.length === 0) return;
+    const calls = this.#host.undeclared.awaited;
+    const waits = [
+      ...running.map((step) => ({ name: step.name, pending: step.pending?.() })),
+      ...(calls.length > 0 ? [{ name: 'running calls', pending: calls }] : []),
+    ];
+    if (waits.length === 0) return;
     // Steps with nothing pending are waiting for the others.
-    const busy = running.filter((step) => step.pending?.()?.length !== 0);
-    const names = (busy.length > 0 ? busy : running).map(describeWait);
+    const busy = waits.filter(({ pending }) => pending?.length !== 0);
+    const names = (busy.length > 0 ? busy : waits).map(({ name, pending = [] }) =>
+      pending.length > 0 ? `${name} [${listNames(pending, 5)}]` : name,
+    );
     this.#host.log.info(`Waiting for ${listNames(names)}; ${formatMs(Math.max(left, 0))} left`);
   }
 
@@ -60,6 +67,10 @@ export class ShutdownLogger implements Feature {
         log.warn(`The termination log was not written: ${messageOf(error)}`);
       }
     }
+    for (const { fatal, message } of workFindingsOf(report)) {
+      if (fatal) log.failure(message);
+      else log.warn(message);
+    }
     if (report.clean) log.info(summarize(report));
     else
       log.warn(
@@ -68,9 +79,4 @@ export class ShutdownLogger implements Feature {
           : String(report),
       );
   }
-}
-
-function describeWait(step: Step): string {
-  const pending = step.pending?.() ?? [];
-  return pending.length > 0 ? `${step.name} [${listNames(pending, 5)}]` : step.name;
 }

@@ -11,7 +11,7 @@ import type { Feature, Host } from './feature.js';
 import { amongHooks, SEQUENCE } from './sequence.js';
 import type { UndeclaredWork } from './undeclared/undeclared-work.js';
 
-/** How long a bare `app.close()` waits, in all, for work that nobody declared. */
+/** How long a test's `close()` waits for the work of a source that the user has not declared. */
 export const BRIEF_CLOSE_MS = 2000;
 
 export interface SourcesHost extends Pick<Host, 'settings' | 'state' | 'beginOf' | 'addStep'> {
@@ -106,17 +106,13 @@ export class Sources implements Feature {
     // Tracked work comes last, after the executors.
     const [tracked, ...others] = this.all;
     const steps = [...others, tracked!].flatMap((source) => this.stepsFor(source));
-    const { undeclared } = this.#host;
     const lastCall: Omit<Step, keyof Place> = {
       name: 'remaining work',
       quiet: true,
       run: () => this.settled(),
-      pending: () => [...this.#work().flatMap((work) => work.names()), ...undeclared.waits.names()],
+      pending: () => this.#work().flatMap((work) => work.names()),
       abort: (reason) => this.#work().forEach((work) => work.abort(reason)),
-      giveUp: () => {
-        this.#work().forEach((work) => this.giveUp(work));
-        undeclared.waits.giveUp();
-      },
+      giveUp: () => this.#work().forEach((work) => work.giveUp()),
     };
     const { workOfFlush, workOfClose, workOfNestHooks, workOfFinal } = SEQUENCE;
     const places = [workOfFlush, workOfClose, workOfNestHooks, workOfFinal];
@@ -130,17 +126,8 @@ export class Sources implements Feature {
       : phase === Phase.Drain
         ? source.steps(SEQUENCE.insideSources, () => this.settled())
         : source.steps(SEQUENCE.outsideSources);
-    const { abort } = wait!;
-    let since = Infinity;
-    const givingUp = {
-      abort(reason: unknown): void {
-        since = source.options.since ?? source.work.since;
-        abort!(reason);
-      },
-      giveUp: () => this.giveUp(source.work, since),
-    };
     const endsByMs = isFound && this.isHurried ? BRIEF_CLOSE_MS : undefined;
-    const steps = [Object.assign(wait!, { endsByMs }, givingUp), ...rest];
+    const steps = [Object.assign(wait!, { endsByMs }), ...rest];
     for (const step of steps) {
       const { run } = step;
       step.run = (context) => this.#sources.has(source) && run(context);
@@ -148,25 +135,21 @@ export class Sources implements Feature {
     return steps;
   }
 
-  /** The calls that this work has made are given up with it, so that they are not awaited again. */
-  giveUp(work: Drainable, since: number = work.since): void {
-    work.giveUp();
-    this.#host.undeclared.giveUpSince(since);
-  }
-
   stillRunning(): string[] {
     return this.#work().flatMap((work) => work.unfinished());
   }
 
   /**
-   * Resolves when all sources are idle together, and the calls that they have left behind have ended.
+   * Resolves when all sources are idle together, and the undeclared work has had its wait.
    * All who wait share one promise, so that they all see the same idle moment.
    */
   settled(): Promise<void> {
     const settle = async (): Promise<void> => {
-      const nextCalls = this.#host.undeclared.waits.generations();
-      do await idleTogether(() => this.#work());
-      while (await nextCalls());
+      const { waits } = this.#host.undeclared;
+      do {
+        await idleTogether(() => this.#work());
+        await waits.settle();
+      } while (!this.#work().every((work) => work.isIdle));
       this.#settling = undefined;
     };
     return (this.#settling ??= settle());

@@ -110,7 +110,6 @@ export class StartUp {
       timeout: reason.kind === 'idle' ? 0 : undefined,
       run: () => this.#running.onIdle(),
       pending: () => this.#pending(),
-      giveUp: () => this.#host.undeclared.calls.giveUp(),
     };
   }
 

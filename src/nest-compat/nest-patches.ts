@@ -1,6 +1,6 @@
 // Injection offers no way to the application object, so a few of Nest's prototypes are patched.
 // They act only for a container that has our module. Checked against Nest 11.1.4 to 12.7.
-import { ModulesContainer, NestApplicationContext } from '@nestjs/core';
+import { ModuleRef, ModulesContainer, NestApplicationContext } from '@nestjs/core';
 import { Injector } from '@nestjs/core/injector/injector.js';
 import { InstanceLoader } from '@nestjs/core/injector/instance-loader.js';
 import type { InstanceWrapper } from '@nestjs/core/injector/instance-wrapper.js';
@@ -28,6 +28,8 @@ export interface Lifecycle {
   /** Builds a lazily loaded module. */
   load(proceed: () => Promise<void>): Promise<void>;
   construct<T>(construction: Construction, proceed: () => T): T;
+  /** `moduleRef.create()` has begun to build an instance. */
+  create(construction: Construction, creation: Promise<object>): void;
   /** Nest has built an instance, and has not yet given it to anything. */
   built(built: Built): void;
   /** An HTTP application or a microservice is under construction. */
@@ -54,6 +56,11 @@ interface Instantiator {
   instantiateClass(args: unknown[], wrapper: InstanceWrapper, ...rest: unknown[]): Promise<unknown>;
 }
 
+interface Creator {
+  readonly injector: { resolveConstructorParams(wrapper: InstanceWrapper): Promise<void> };
+  instantiateClass(type: { prototype?: object }, ...rest: unknown[]): Promise<object>;
+}
+
 const lifecycles = new WeakMap<ModulesContainer, Lifecycle>();
 
 /** Of an application, or of one of its modules. */
@@ -67,8 +74,10 @@ export function patchNest(create: CreateLifecycle): void {
   const context = NestApplicationContext.prototype as unknown as Application;
   const loader = InstanceLoader.prototype as unknown as Loader;
   const injector = Injector.prototype as unknown as Instantiator;
+  const moduleRef = ModuleRef.prototype as unknown as Creator;
   requireMethods('InstanceLoader', loader, ['createInstancesOfDependencies']);
-  requireMethods('Injector', injector, ['instantiateClass']);
+  requireMethods('Injector', injector, ['instantiateClass', 'resolveConstructorParams']);
+  requireMethods('ModuleRef', moduleRef, ['instantiateClass']);
   requireMethods('NestApplicationContext', context, [
     'selectContextModule',
     'getModulesToTriggerHooksOn',
@@ -78,6 +87,7 @@ export function patchNest(create: CreateLifecycle): void {
   ]);
   patchLoader(loader, create);
   patchInjector(injector);
+  patchModuleRef(moduleRef);
   patchContext(context);
 }
 
@@ -127,6 +137,25 @@ function patchInjector(injector: Instantiator): void {
     // This runs before Nest's own `await`, which also gets any rejection.
     building.then((instance) => lifecycle.built({ wrapper, instance, prototype }), ignore);
     return building;
+  });
+}
+
+/** `moduleRef.create()` calls the constructor itself, and not through the injector. */
+function patchModuleRef(moduleRef: Creator): void {
+  patch(moduleRef, 'instantiateClass', (proceed, args, self) => {
+    const lifecycle = lifecycleIn(self);
+    if (!lifecycle) return proceed(...args);
+    // Only the injector is shown the wrapper, which tells what the class injects, and that at once.
+    let provider: InstanceWrapper | undefined;
+    const injector = withOverrides(self.injector, {
+      resolveConstructorParams(...params) {
+        provider = params[0];
+        return self.injector.resolveConstructorParams(...params);
+      },
+    });
+    const creation = proceed.apply(withOverrides(self, { injector }), args);
+    if (provider) lifecycle.create({ provider, prototype: args[0].prototype }, creation);
+    return creation;
   });
 }
 

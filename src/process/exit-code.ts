@@ -8,7 +8,7 @@ export interface Ending {
   /** The first trigger that asked for an exit. */
   readonly reason: ShutdownReason;
   crashes: number;
-  /** Whether a step failed or timed out. */
+  /** Whether the report of any application says that its shutdown has failed. */
   failed: boolean;
   /** Whether this is a service, as opposed to a script. */
   isService: boolean;

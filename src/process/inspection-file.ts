@@ -2,17 +2,11 @@
 // a file that the command names in the environment. Without that variable nothing is written.
 import { appendFileSync } from 'node:fs';
 import type { PlanData } from '../engine/plan-data.js';
+import type { Finding } from '../engine/verdict.js';
 
 export const INSPECTION_FILE = 'NESTJS_PREDESTROY_INSPECTION';
 /** Makes the defaults those of a pod, without making the application believe that it is in one. */
 export const AS_IN_POD = 'NESTJS_PREDESTROY_AS_IN_POD';
-
-export interface Finding {
-  readonly cause: string;
-  /** Whether it makes the command fail. */
-  readonly fatal: boolean;
-  readonly message: string;
-}
 
 export interface Readiness {
   readonly plan: PlanData;
@@ -29,12 +23,8 @@ export interface Readiness {
 export interface Ending {
   readonly clean: boolean;
   readonly text: string;
-  readonly failures: readonly string[];
   readonly stillRunning: readonly string[];
-  /** The part of `stillRunning` that is loops. */
-  readonly loops: readonly string[];
-  /** The part that has no end: loops, what they were calling, open streams and long polls. */
-  readonly endless: readonly string[];
+  readonly findings: readonly Finding[];
 }
 
 export type Inspection =

@@ -61,6 +61,11 @@ class ProcessListeners {
     return this.#exit !== undefined;
   }
 
+  /** Whether the process is about to exit, and waits for no other application. */
+  exitsAfter(member: Member): boolean {
+    return this.isExiting && this.#members.size === 1 && this.#members.has(member);
+  }
+
   /** The listeners of other code for this event of the process. */
   othersFor(event: string): { readonly name: string }[] {
     return (process as NodeJS.EventEmitter)

@@ -1,5 +1,6 @@
 import { constants, writeFileSync } from 'node:fs';
-import { describeFailure, failuresOf, summarize, type ShutdownReport } from '../engine/report.js';
+import type { ShutdownReport } from '../engine/report.js';
+import { findingsOf, summarize } from '../engine/verdict.js';
 
 /** Kubernetes keeps no more. */
 const MAX_BYTES = 4096;
@@ -9,7 +10,8 @@ const FLAGS = constants.O_WRONLY | constants.O_TRUNC | constants.O_NONBLOCK;
 
 /** Leaves the summary where `kubectl describe pod` shows it. Throws if the file is not writable. */
 export function writeTerminationLog(path: string, report: ShutdownReport): void {
-  const text = [summarize(report), ...failuresOf(report).map(describeFailure), ''].join('\n');
+  const findings = findingsOf(report).map(({ message }) => message);
+  const text = [summarize(report), ...findings, ''].join('\n');
   const bytes = new Uint8Array(MAX_BYTES);
   const { written } = new TextEncoder().encodeInto(text, bytes);
   // Under /dev the file is the kubelet's mount. Where that is missing, nobody would read it.

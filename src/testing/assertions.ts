@@ -1,10 +1,13 @@
 import { fail } from 'node:assert';
 import type { ShutdownReport, StepReport } from '../engine/report.js';
+import { workFindingsOf } from '../engine/verdict.js';
 import { show } from '../util/text.js';
 
-/** Throws, with the timeline, unless every step ended well and nothing was still running. */
+/** Throws, with the timeline and the fixes, unless the summary says "all clean". */
 export function assertClean(report: ShutdownReport): void {
-  if (!report.clean) fail(`Expected a clean shutdown.\n${report}`);
+  if (report.clean) return;
+  const fixes = workFindingsOf(report).map(({ message }) => message);
+  fail(['Expected a clean shutdown.', report, ...fixes].join('\n'));
 }
 
 /** Throws, with the timeline, unless each of these steps ran, and ended before the next began. */

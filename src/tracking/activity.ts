@@ -8,8 +8,6 @@ export interface Activity {
 
 /** An activity that a shutdown can also name, and give up on. */
 export interface Drainable extends Activity {
-  /** When the oldest work that is still awaited began. */
-  readonly since: number;
   /** The work that is still awaited. */
   names(): string[];
   /** The work that has not ended, also what was given up. */

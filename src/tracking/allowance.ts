@@ -1,28 +1,28 @@
-import { systemClock } from '../util/clock.js';
-import { allEnded, type Entry } from './entry.js';
+import type { Clock } from '../util/clock.js';
 
 /** Time that several waits share. Waits that overlap use it up only once. */
 export class Allowance {
+  readonly #clock: Clock;
   #leftMs: number;
   #waits = 0;
   #since = 0;
 
-  constructor(ms: number) {
+  constructor(ms: number, clock: Clock) {
     this.#leftMs = ms;
+    this.#clock = clock;
   }
 
   get leftMs(): number {
-    return Math.max(this.#leftMs - (this.#waits > 0 ? systemClock.now() - this.#since : 0), 0);
+    return this.#leftMs - (this.#waits > 0 ? this.#clock.now() - this.#since : 0);
   }
 
-  /** Waits for the entries, for `maxMs` at most. */
-  async spendOn(entries: readonly Entry[], maxMs: number = this.leftMs): Promise<void> {
-    if (entries.length === 0) return;
-    const timeIsUp = new AbortController();
-    const cancel = systemClock.after(maxMs, () => timeIsUp.abort());
-    if (this.#waits++ === 0) this.#since = systemClock.now();
-    await allEnded(entries, timeIsUp.signal);
-    cancel();
-    if (--this.#waits === 0) this.#leftMs -= systemClock.now() - this.#since;
+  /** Takes the time that `wait` lasts off what is left. */
+  async spendOn<T>(wait: Promise<T>): Promise<T> {
+    if (this.#waits++ === 0) this.#since = this.#clock.now();
+    try {
+      return await wait;
+    } finally {
+      if (--this.#waits === 0) this.#leftMs -= this.#clock.now() - this.#since;
+    }
   }
 }

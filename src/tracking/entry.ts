@@ -33,9 +33,10 @@ export class Entry {
   isPolled = false;
   /** When it began; for work that nobody declared, up to a tenth of a second later. */
   readonly since = systemClock.now();
-  /** Whether a hook that is still running has started it, and will wait for it. */
-  isOfHook = false;
   isGivenUp = false;
+  /** Whether it counts as ended because the garbage collector has taken all that could end it. */
+  canNeverEnd = false;
+  onEnd?: () => void;
   #hasEnded = false;
   #released?: Waiters;
 
@@ -47,6 +48,8 @@ export class Entry {
   get isRunning(): boolean {
     if (this.lifeline && !this.#hasEnded) {
       const lifeline = this.lifeline.deref();
+      // A promise that is polled may have settled before it was collected.
+      this.canNeverEnd = !lifeline && !this.isPolled;
       if (!lifeline || (this.isPolled && !isPending(lifeline))) this.end();
     }
     return !this.#hasEnded;
@@ -57,7 +60,9 @@ export class Entry {
   }
 
   end(): void {
+    if (this.#hasEnded) return;
     this.#hasEnded = true;
+    this.onEnd?.();
     this.#released?.wake();
   }
 
@@ -73,7 +78,7 @@ export class Entry {
 }
 
 /** An entry that runs for as long as `holds()` says. */
-export class Condition extends Entry {
+class Condition extends Entry {
   override isPolled = true;
 
   constructor(

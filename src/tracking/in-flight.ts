@@ -9,7 +9,7 @@ import { currentOrigin } from './origin.js';
 export type Work<T> = PromiseLike<T> | ((signal: AbortSignal) => T | PromiseLike<T>);
 
 /** How long a call stays in the ring, which holds it strongly. */
-export const RING_MS = 100;
+const RING_MS = 100;
 /** How many watched promises the ring takes before it lets go of those that have settled. */
 const MAX_WATCHED = 256;
 
@@ -33,6 +33,8 @@ export interface Call<Subject = unknown> {
  * it becomes an entry that holds it weakly, so that the garbage collector can take it.
  */
 export class InFlight implements Drainable {
+  /** While it is set, it is given each piece of work as it begins, unless a hook has started that. */
+  onBegin: ((entry: Entry) => void) | undefined;
   readonly #entries = new Set<Entry>();
   readonly #ring = { name: '', subject: undefined } as Call;
   readonly #isAttributed: boolean;
@@ -44,10 +46,6 @@ export class InFlight implements Drainable {
   constructor(isAttributed = true) {
     this.#ring.previous = this.#ring.next = this.#ring;
     this.#isAttributed = isAttributed;
-  }
-
-  get since(): number {
-    return this.awaited().reduce((earliest, { since }) => Math.min(earliest, since), Infinity);
   }
 
   get isIdle(): boolean {
@@ -82,7 +80,7 @@ export class InFlight implements Drainable {
     const ring = this.#ring;
     const call = { name, subject, promise, previous: ring.previous, next: ring, entry: undefined };
     call.previous.next = ring.previous = call;
-    if (currentOrigin()) this.#attribute(this.#makeEntry(call));
+    if (this.onBegin || currentOrigin()) this.#attribute(this.#makeEntry(call));
     else if (!this.#isEmptyingDue) this.#emptyRingSoon();
     return call;
   }
@@ -145,10 +143,7 @@ export class InFlight implements Drainable {
   }
 
   #attribute(entry: Entry | undefined): void {
-    const origin = currentOrigin();
-    if (!entry || !origin || origin.isExempt || !this.#isAttributed) return;
-    entry.isOfHook = true;
-    origin.entries.push(entry);
+    if (entry && this.#isAttributed) (currentOrigin()?.take ?? this.onBegin)?.(entry);
   }
 
   #end(entry: Entry): void {
@@ -181,7 +176,7 @@ export class InFlight implements Drainable {
     entry.lifeline = new WeakRef(promise ?? call);
     entry.isPolled = promise !== undefined;
     this.#entries.add((call.entry = entry));
-    this.#collected ??= new FinalizationRegistry((dead) => this.#end(dead));
+    this.#collected ??= new FinalizationRegistry((dead) => dead.isRunning || this.#end(dead));
     this.#collected.register(promise ?? call, entry);
     return entry;
   }

@@ -8,11 +8,15 @@ const open = new Set<Origin>();
 
 /** A hook or a worker, to which the work that it starts is attributed. */
 export class Origin {
-  /** That work, as far as it is counted. */
-  entries: Entry[] = [];
+  /**
+   * @param take Is given each piece of that work as it begins. With none, the origin is awaited as
+   * a whole, and its calls are not counted.
+   */
+  constructor(readonly take?: (entry: Entry) => void) {}
 
-  /** @param isExempt Whether it is awaited as a whole, so that its calls need no counting. */
-  constructor(readonly isExempt = false) {}
+  get isExempt(): boolean {
+    return !this.take;
+  }
 
   run<T>(action: () => T): T {
     open.add(this);
@@ -21,7 +25,6 @@ export class Origin {
 
   /** From now on its work is like any other. */
   close(): void {
-    for (const entry of this.entries) entry.isOfHook = false;
     if (open.delete(this) && open.size === 0) storage.disable();
   }
 }

@@ -1,71 +1,68 @@
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import type { ClientRequest, IncomingMessage } from 'node:http';
-import { systemClock } from '../util/clock.js';
-import { Condition, Entry } from './entry.js';
+import type { ClientHttp2Stream, OutgoingHttpHeaders } from 'node:http2';
+import type { Entry } from './entry.js';
 import { InFlight, type Call } from './in-flight.js';
 import { currentOrigin } from './origin.js';
+import { UndeclaredEntry, type UndeclaredKind } from './undeclared-entry.js';
 
-/** An address that has once taken this long to answer is taken for that of a long poll. */
-const POLL_MS = 10_000;
-const MAX_POLL_ADDRESSES = 100;
-const READS = ['GET', 'HEAD', 'OPTIONS'];
+/** Any other method may write something. */
+const READS = ['GET', 'HEAD', 'OPTIONS', 'CONNECT'];
 
 interface Progress {
-  readonly method: string;
-  /** Method, host and path. It is never shown, as a path may hold a secret. */
-  readonly address: string;
-  readonly startedAt: number;
+  readonly isRead: boolean;
+  /** gRPC sends all as a POST. An answer that takes time to arrive is a stream, such as a subscription. */
+  readonly isGrpc: boolean;
   hasAnswer: boolean;
-  response?: WeakRef<IncomingMessage>;
+  /** The body of the answer, unless `fetch()` has it. */
+  body?: WeakRef<{ readonly complete?: boolean; readonly readableFlowing: boolean | null }>;
 }
 
 /** What undici, which is behind `fetch()`, tells of a request. */
 interface UndiciRequest {
   readonly method: string;
   readonly origin: string | URL;
-  readonly path: string;
   readonly upgrade?: unknown;
 }
 
+interface Http2Message {
+  readonly stream: ClientHttp2Stream;
+  readonly headers: OutgoingHttpHeaders;
+}
+
 /** An HTTP request that this process has sent. */
-export class OutboundRequest extends Entry {
-  constructor(
-    name: string,
-    readonly progress: Progress,
-    private readonly polls: ReadonlySet<string>,
-  ) {
+class OutboundRequest extends UndeclaredEntry {
+  readonly #progress: Progress;
+
+  constructor(name: string, progress: Progress) {
     super(name);
+    this.#progress = progress;
   }
 
-  /** Whether it may never end: an open stream, or what may be a long poll. Others carry a change. */
-  get mayBeEndless(): boolean {
-    const { method, address, hasAnswer } = this.progress;
-    return hasAnswer || READS.includes(method) || this.polls.has(address);
-  }
-
-  /** An entry that ends with this one, or as soon as this one may be endless. */
-  untilEndless(): Entry {
-    const isDue = (): boolean => this.isAwaited && !this.mayBeEndless;
-    return new Condition(this.name, isDue);
+  override get kind(): UndeclaredKind {
+    const { isRead, isGrpc, hasAnswer, body } = this.#progress;
+    if (isRead) return 'read';
+    if (!hasAnswer) return 'unanswered';
+    // A large answer that nobody reads stops arriving, and nothing waits for its end.
+    return isGrpc || body?.deref()?.readableFlowing === null ? 'read' : 'call';
   }
 
   override get isRunning(): boolean {
     // A response that has arrived does not close its request until somebody reads it.
-    if (this.progress.response?.deref()?.complete) this.end();
+    if (this.#progress.body?.deref()?.complete) this.end();
     return super.isRunning;
   }
 }
 
-/** Counts the requests of `fetch()` and of Node's HTTP client, through their diagnostics channels. */
+/** Counts the requests of `fetch()` and of Node's HTTP clients, through their diagnostics channels. */
 export class Outbound extends InFlight {
   readonly #calls = new WeakMap<object, Call<Progress>>();
-  readonly #polls = new Set<string>();
   readonly #isIgnored: (name: string) => boolean;
 
   readonly #channels = {
     'undici:request:create': ({ request }: { request: UndiciRequest }) => {
       const host = String(request.origin).replace(/^.*\/\/|\/$/g, '');
-      if (!request.upgrade) this.#begin(request, request.method, host, request.path);
+      if (!request.upgrade) this.#begin(request, request.method, host);
     },
     'undici:request:headers': ({ request }: { request: object }) => this.#answered(request),
     'undici:request:trailers': ({ request }: { request: object }) => this.#end(request),
@@ -77,6 +74,14 @@ export class Outbound extends InFlight {
       this.#sent(message.request),
     'http.client.response.finish': (message: { request: object; response: IncomingMessage }) =>
       this.#answered(message.request, message.response),
+    // These exist from Node 22.17 and 24.2 on. `finish` tells of the answer's headers.
+    'http2.client.stream.created': ({ stream, headers }: Http2Message) => {
+      const host = String(headers[':authority'] ?? headers.host);
+      const isGrpc = String(headers['content-type']).startsWith('application/grpc');
+      this.#begin(stream, String(headers[':method']), host, isGrpc);
+    },
+    'http2.client.stream.finish': ({ stream }: Http2Message) => this.#answered(stream, stream),
+    'http2.client.stream.close': ({ stream }: Http2Message) => this.#end(stream),
   };
 
   constructor(isIgnored: (name: string) => boolean) {
@@ -91,52 +96,32 @@ export class Outbound extends InFlight {
     }
   }
 
-  /** Takes the addresses of the requests that began before `time` for those of long polls. */
-  notePollsBefore(time: number): void {
-    for (const { progress } of this.running() as OutboundRequest[]) {
-      if (progress.startedAt < time) this.#notePoll(progress);
-    }
-  }
-
   protected override entryFor({ name, subject }: Call): Entry | undefined {
-    return this.#isIgnored(name)
-      ? undefined
-      : new OutboundRequest(name, subject as Progress, this.#polls);
+    return this.#isIgnored(name) ? undefined : new OutboundRequest(name, subject as Progress);
   }
 
   #sent(request: ClientRequest): void {
     if (request.destroyed || this.#calls.has(request)) return;
-    this.#begin(
-      request,
-      request.method,
-      String(request.getHeader('host') ?? request.host),
-      request.path,
-    );
+    this.#begin(request, request.method, String(request.getHeader('host') ?? request.host));
     request.once('close', () => this.#end(request));
   }
 
-  #begin(request: object, method: string, host: string, path: string): void {
+  /** The path is left out of the name, as it may hold a secret. */
+  #begin(request: object, method: string, host: string, isGrpc = false): void {
     if (currentOrigin()?.isExempt) return;
-    const name = `${method} ${host}`;
-    const address = name + String(path).split('?', 1)[0];
-    const progress = { method, address, startedAt: systemClock.now(), hasAnswer: false };
-    this.#calls.set(request, this.enter(name, progress));
+    const progress = { isRead: READS.includes(method), isGrpc, hasAnswer: false };
+    this.#calls.set(request, this.enter(`${method} ${host}`, progress));
   }
 
-  #answered(request: object, response?: IncomingMessage): void {
+  #answered(request: object, body?: IncomingMessage | ClientHttp2Stream): void {
     const progress = this.#calls.get(request)?.subject;
     if (!progress) return;
     progress.hasAnswer = true;
-    progress.response = response && new WeakRef(response);
-    if (systemClock.now() - progress.startedAt > POLL_MS) this.#notePoll(progress);
+    progress.body = body && new WeakRef(body);
   }
 
   #end(request: object): void {
     const call = this.#calls.get(request);
     if (call) this.leave(call);
-  }
-
-  #notePoll({ address }: Progress): void {
-    if (this.#polls.size < MAX_POLL_ADDRESSES) this.#polls.add(address);
   }
 }

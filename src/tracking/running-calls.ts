@@ -1,10 +1,12 @@
 import { types } from 'node:util';
 import { originalOf, replaceMethod, type Method } from '../util/patch.js';
 import { chainOf, classNameOf, isObject } from '../util/shape.js';
-import { Entry } from './entry.js';
+import { isAbort } from '../util/waiters.js';
+import type { Entry } from './entry.js';
 import { escapesConstructor } from './escaping-fields.js';
 import { InFlight, type Call } from './in-flight.js';
 import { currentOrigin } from './origin.js';
+import { UndeclaredEntry } from './undeclared-entry.js';
 
 /** A provider, as the owner of the calls of its instances. */
 export interface Owner {
@@ -13,33 +15,18 @@ export interface Owner {
   readonly prototype: object;
   /** What stands for it in the application's graph. */
   readonly provider: object;
-  /** Set by each call that no hook has made. */
-  wasCalled: boolean;
-}
-
-/** A call of a provider's method that has lasted long enough to be looked at. */
-export class RunningCall extends Entry {
-  isLoop = false;
-  /** Whether it has called `app.close()`, and so is probably waiting for the shutdown. */
-  hasClosed = false;
-
-  constructor(
-    readonly owner: Owner,
-    readonly method: string,
-  ) {
-    super(`${owner.className}.${method}`);
-  }
 }
 
 // Applications share their classes, so a method is wrapped once, and finds its application by `this`.
 const owners = new WeakMap<object, Owner>();
-let underConstruction: Owner | undefined;
+const underConstruction: Owner[] = [];
 
 /** Counts the running calls of the `async` methods of one application's providers. */
 export class RunningCalls extends InFlight {
   readonly owners = new Map<object, Owner>();
   readonly #isIgnored: (name: string) => boolean;
   readonly #prepared = new WeakSet<object>();
+  readonly #created = new WeakMap<object, object>();
 
   constructor(isIgnored: (name: string) => boolean) {
     super();
@@ -48,13 +35,21 @@ export class RunningCalls extends InFlight {
 
   /** Counts the calls of what `construct` builds, from its constructor's first line on. */
   whileConstructing<T>(provider: object, prototype: object, construct: () => T): T {
-    const outer = underConstruction;
-    underConstruction = this.#ownerFor(provider, prototype);
+    const done = beginConstruction(this.#ownerFor(provider, prototype));
     try {
       return construct();
     } finally {
-      underConstruction = outer;
+      done();
     }
+  }
+
+  /** The same for `moduleRef.create()`, which constructs at some time before `creation` settles. */
+  whileCreating(provider: object, prototype: object, creation: Promise<object>): void {
+    // Nest makes a new provider for each instance. The first stands for all, so that none piles up.
+    if (!this.#created.has(prototype)) this.#created.set(prototype, provider);
+    const first = this.#created.get(prototype)!;
+    const done = beginConstruction(this.#ownerFor(first, prototype));
+    creation.then((instance) => this.add(first, prototype, instance)).then(done, done);
   }
 
   /** Counts the calls of a finished instance, those of its `async` arrow fields too. */
@@ -73,15 +68,16 @@ export class RunningCalls extends InFlight {
   }
 
   protected override entryFor({ name, subject }: Call): Entry | undefined {
-    const call = new RunningCall(subject as Owner, name);
-    return this.#isIgnored(call.name) ? undefined : call;
+    const { className, provider } = subject as Owner;
+    const label = `${className}.${name}`;
+    return this.#isIgnored(label) ? undefined : new UndeclaredEntry(label, provider);
   }
 
   #ownerFor(provider: object, prototype: object): Owner {
     let owner = this.owners.get(provider);
     if (owner?.prototype === prototype) return owner;
     const className = classNameOf(prototype) ?? 'Object';
-    owner = { calls: this, className, prototype, provider, wasCalled: false };
+    owner = { calls: this, className, prototype, provider };
     this.owners.set(provider, owner);
     // On the prototypes and before the constructor runs, which may bind or call a method.
     for (const level of chainOf(prototype)) {
@@ -98,13 +94,22 @@ export class RunningCalls extends InFlight {
   }
 }
 
-/** An instance's owner. `this` in a constructor is noted as its first call is made. */
+function beginConstruction(owner: Owner): () => void {
+  underConstruction.push(owner);
+  return () => void underConstruction.splice(underConstruction.lastIndexOf(owner), 1);
+}
+
+/**
+ * The owner of an instance, or of one that it inherits from, as after `Object.create(service)`.
+ * `this` in a constructor is noted as its first call is made.
+ */
 export function ownerOf(instance: unknown): Owner | undefined {
-  const owner = owners.get(instance as object);
-  if (owner || !underConstruction || !isObject(instance)) return owner;
-  if (Object.getPrototypeOf(instance) !== underConstruction.prototype) return undefined;
-  owners.set(instance, underConstruction);
-  return underConstruction;
+  const known = owners.get(instance as object);
+  if (known || !isObject(instance)) return known;
+  const levels = chainOf(instance);
+  const built = underConstruction.findLast(({ prototype }) => prototype === levels[1]);
+  if (built) owners.set(instance, built);
+  return built ?? levels.map((level) => owners.get(level)).find(Boolean);
 }
 
 function countableAt(holder: object, key: PropertyKey): Method | undefined {
@@ -128,24 +133,26 @@ function counted(method: Method, name: string, fixedOwner?: Owner): Method {
     return function (...args) {
       const owner = fixedOwner ?? ownerOf(this);
       const result = method.apply(this, args);
-      return owner && isCounted(owner) ? owner.calls.watch(name, result, owner) : result;
+      return owner && isCounted() ? owner.calls.watch(name, result, owner) : result;
     };
   }
   // The promise of an `async` function is new, so nobody can tell ours from it, and a rejection
   // that nobody handles stays unhandled. The frame holds the call for as long as it can go on.
   return async function (...args) {
     const owner = fixedOwner ?? ownerOf(this);
-    const call = owner && isCounted(owner) ? owner.calls.enter(name, owner) : undefined;
+    const call = owner && isCounted() ? owner.calls.enter(name, owner) : undefined;
     try {
       return await method.apply(this, args);
+    } catch (error) {
+      // Only a shutdown listens for the end of a call, and before one the error is not looked at.
+      if (call?.entry?.onEnd) (call.entry as UndeclaredEntry).hasFailed = !isAbort(error);
+      throw error;
     } finally {
       if (call) owner!.calls.leave(call);
     }
   };
 }
 
-function isCounted(owner: Owner): boolean {
-  const origin = currentOrigin();
-  if (origin) return !origin.isExempt;
-  return (owner.wasCalled = true);
+function isCounted(): boolean {
+  return !currentOrigin()?.isExempt;
 }

@@ -34,8 +34,6 @@ export interface SourceOptions {
   readonly subject?: object;
   /** For a worker: the provider among whose hooks it is awaited. */
   readonly owner?: object;
-  /** For a worker: when it began. */
-  readonly since?: number;
 }
 
 /** The one way in which work is drained: stop taking it, wait for it, give up on it, finish. */

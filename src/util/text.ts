@@ -36,17 +36,24 @@ export function formatMs(ms: number): string {
   return ms < 1000 ? `${Math.round(ms)} ms` : `${Number((ms / 1000).toFixed(2))} s`;
 }
 
+/** How often each name occurs. */
+export function countEach(names: Iterable<string>): Map<string, number> {
+  const counts = new Map<string, number>();
+  for (const name of names) counts.set(name, (counts.get(name) ?? 0) + 1);
+  return counts;
+}
+
 /** Names for a log line: repeats are counted, and a long list is cut. */
 export function listNames(names: Iterable<string>, max = 10): string {
-  const counts = new Map<string, number>();
-  let more = 0;
-  for (const name of names) {
-    if (counts.size < max || counts.has(name)) counts.set(name, (counts.get(name) ?? 0) + 1);
-    else more++;
-  }
-  const shown = [...counts].map(
-    ([name, count]) => oneLine(name) + (count > 1 ? ` (×${count})` : ''),
-  );
+  return listCounts([...countEach(names)], max);
+}
+
+/** The same for names that have been counted. */
+export function listCounts(counts: readonly (readonly [string, number])[], max = 10): string {
+  const shown = counts
+    .slice(0, max)
+    .map(([name, count]) => oneLine(name) + (count > 1 ? ` (×${count})` : ''));
+  const more = counts.slice(max).reduce((sum, [, count]) => sum + count, 0);
   return shown.join(', ') + (more > 0 ? ` and ${more} more` : '');
 }
 

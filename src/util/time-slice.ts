@@ -8,7 +8,7 @@ const MAX_SKIPS = 7;
 /** Keeps a long run of work that needs no I/O from starving signals, timers and sockets. */
 export class TimeSlice {
   /** The time of the latest `pause()`, or of one just before it. */
-  now = 0;
+  #now = 0;
   #startedAt = 0;
   #skips = 0;
   /** Set from the first piece of work until the event loop has turned. */
@@ -17,14 +17,14 @@ export class TimeSlice {
   /** To be called before each piece of work. Gives a promise to await if the slice is used up. */
   pause(): Promise<void> | undefined {
     if (this.#turn && this.#skips-- > 0) return undefined;
-    const before = this.now;
-    this.now = systemClock.now();
+    const before = this.#now;
+    this.#now = systemClock.now();
     if (!this.#turn) {
-      this.#startedAt = this.now;
+      this.#startedAt = this.#now;
       this.#turn = nextTurn().then(() => (this.#turn = undefined));
     }
-    const isUsedUp = this.now - this.#startedAt > SLICE_MS;
-    this.#skips = !isUsedUp && this.now - before < QUICK_MS ? MAX_SKIPS : 0;
+    const isUsedUp = this.#now - this.#startedAt > SLICE_MS;
+    this.#skips = !isUsedUp && this.#now - before < QUICK_MS ? MAX_SKIPS : 0;
     return isUsedUp ? this.#turn : undefined;
   }
 }

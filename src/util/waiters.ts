@@ -21,3 +21,8 @@ export function onAbort(signal: AbortSignal, callback: (reason: unknown) => void
   if (signal.aborted) callback(signal.reason);
   else signal.addEventListener('abort', () => callback(signal.reason), { once: true });
 }
+
+/** Whether this is the error with which Node's own functions answer an `AbortSignal`. */
+export function isAbort(error: unknown): boolean {
+  return (error as Error | undefined)?.name === 'AbortError';
+}

@@ -3,7 +3,7 @@ import { setImmediate } from 'node:timers/promises';
 import { types } from 'node:util';
 import { expect, jest, test } from '@jest/globals';
 import { Inject, Injectable, SetMetadata } from '@nestjs/common';
-import { MetadataScanner, NestFactory, Reflector } from '@nestjs/core';
+import { MetadataScanner, ModuleRef, NestFactory, Reflector } from '@nestjs/core';
 import { ShutdownModule } from '../../src/index.js';
 import { compare, outcomeOf } from '../support/compare.js';
 
@@ -138,6 +138,35 @@ test('a frozen instance with a frozen prototype works', async () => {
     async (service) => [await service.arrow(), await service.method()],
   );
   expect(seen).toEqual(['arrow', 'method']);
+});
+
+test('moduleRef.create() injects, constructs and fails as it does', async () => {
+  const seen = await withService(
+    () => {
+      class Service {
+        @Inject(ModuleRef) moduleRef;
+      }
+      return Service;
+    },
+    async ({ moduleRef }, Service) => {
+      class Made {
+        @Inject(Service) byProperty;
+        constructor(@Inject(Service) service) {
+          this.seen = [service instanceof Service, new.target === Made];
+        }
+      }
+      class Unresolved {
+        constructor(@Inject('absent') _absent) {}
+      }
+      const [first, second] = await Promise.all([Made, Made].map((type) => moduleRef.create(type)));
+      return [
+        [...first.seen, first.byProperty === second.byProperty, first !== second],
+        await outcomeOf(() => moduleRef.create(Unresolved)),
+        await outcomeOf(() => moduleRef.create(undefined)),
+      ];
+    },
+  );
+  expect(seen[0]).toEqual([true, true, true, true]);
 });
 
 test('an async stack trace has all the frames of the callers', async () => {

@@ -7,6 +7,7 @@ const FOR_SPEED = [
   'adopted',
   'alike',
   'neighbours',
+  'random-app',
   'readiness',
   'scale',
   'undeclared',

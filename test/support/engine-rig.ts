@@ -1,6 +1,6 @@
 import { Engine } from '../../src/engine/engine.js';
 import { Phase } from '../../src/engine/phase.js';
-import { createReport } from '../../src/engine/report.js';
+import { createReport } from '../../src/engine/verdict.js';
 import { VirtualClock } from './virtual-clock.js';
 
 /** Nodes are plain objects with `injects` and, for a module class, `members`. */
@@ -34,7 +34,8 @@ export function engineRig(limits = {}, host = {}) {
   const run = async () => {
     const reason = { kind: 'manual' };
     await clock.run(engine.run(reason));
-    return createReport(reason, engine.elapsed, engine.reports);
+    const facts = { reason, durationMs: engine.elapsed, steps: engine.reports };
+    return createReport({ ...facts, work: [], stillRunning: [], crashes: [] }, engine.failed);
   };
   return {
     clock,

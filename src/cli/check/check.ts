@@ -1,13 +1,15 @@
 import type { PlanData } from '../../engine/plan-data.js';
-import {
-  AS_IN_POD,
-  type Ending,
-  type Finding,
-  type Readiness,
-} from '../../process/inspection-file.js';
+import type { Finding } from '../../engine/verdict.js';
+import { AS_IN_POD, type Ending, type Readiness } from '../../process/inspection-file.js';
 import { formatMs, oneLine } from '../../util/text.js';
-import { havePassed, renderFinding, renderVerdict, START_DIRECTLY } from '../findings.js';
-import { findingsOf, type Inspector } from '../inspector.js';
+import {
+  findUncleanExit,
+  havePassed,
+  renderFinding,
+  renderVerdict,
+  START_DIRECTLY,
+} from '../findings.js';
+import type { Inspector } from '../inspector.js';
 import { probe } from '../requests.js';
 import { describeExit, type Exit } from '../service-process.js';
 import { withService, type Hooks } from '../session.js';
@@ -50,7 +52,7 @@ export async function check(options: CheckOptions, hooks: Hooks = {}): Promise<C
     await service.dispose();
     const report = inspector.ending;
     const findings = [
-      ...(report ? findingsOf(report) : [noShutdown(exit, wasKilled, plan)]),
+      ...(report ? findingsOfShutdown(report, exit) : [noShutdown(exit, wasKilled, plan)]),
       ...ready.findings,
       ...ofPod,
     ];
@@ -66,6 +68,10 @@ export async function check(options: CheckOptions, hooks: Hooks = {}): Promise<C
       output,
     };
   });
+}
+
+function findingsOfShutdown({ findings }: Ending, exit: Exit): readonly Finding[] {
+  return havePassed(findings) ? [...findings, ...findUncleanExit(exit)] : findings;
 }
 
 function noShutdown(exit: Exit, wasKilled: boolean, plan: PlanData): Finding {
@@ -91,8 +97,8 @@ async function livenessFalls(
 }
 
 /** As opposed to a failure in the manifest. */
-export function failedInTheApplication({ report }: CheckResult): boolean {
-  return !report || !havePassed(findingsOf(report));
+export function failedInTheApplication({ report, exit }: CheckResult): boolean {
+  return !report || !havePassed(findingsOfShutdown(report, exit));
 }
 
 export function renderCheck({ passed, planText, pod, report, findings }: CheckResult): string {

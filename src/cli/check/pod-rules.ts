@@ -1,4 +1,5 @@
-import type { Finding, Readiness } from '../../process/inspection-file.js';
+import type { Finding } from '../../engine/verdict.js';
+import type { Readiness } from '../../process/inspection-file.js';
 import { oneLine } from '../../util/text.js';
 import { swallowerOf, type Pod } from './pod.js';
 

@@ -1,8 +1,7 @@
 import { formatMs } from '../../util/text.js';
-import { interruptedBy } from '../../process/exit-code.js';
-import type { Ending, Finding } from '../../process/inspection-file.js';
-import { havePassed, START_DIRECTLY } from '../findings.js';
-import { findingsOf } from '../inspector.js';
+import type { Finding } from '../../engine/verdict.js';
+import type { Ending } from '../../process/inspection-file.js';
+import { findUncleanExit, havePassed, START_DIRECTLY } from '../findings.js';
 import type { Verification } from './verify.js';
 import type { DrillOptions } from './drill-options.js';
 import type { Outcome } from '../requests.js';
@@ -145,13 +144,7 @@ function findCauses(
       'Requests got 5xx after the signal. The usual cause is a database that closes before the server.',
     );
   }
-  const endedInOrder =
-    exit.code === 0 || exit.code === interruptedBy('SIGTERM') || exit.signal === 'SIGTERM';
-  if (!wasKilled && !endedInOrder)
-    found(
-      'unclean-exit',
-      `The process ${describeExit(exit)}: by its own account the shutdown failed.`,
-    );
+  if (!wasKilled) findings.push(...findUncleanExit(exit));
   if (readinessStayedUp) {
     found(
       'readiness-never-fell',
@@ -179,7 +172,7 @@ function findLostWork(
   options: DrillOptions,
   { report, verification, acknowledged }: Observations,
 ): Finding[] {
-  const findings = report ? findingsOf(report) : [];
+  const findings = [...(report?.findings ?? [])];
   // A worker that was found ready through ShutdownModule must also have shut down through it.
   if (!report && !options.url && !options.ready) {
     findings.push({

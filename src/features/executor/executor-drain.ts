@@ -50,10 +50,6 @@ class ExecutorDrain implements Drainable {
     return this.#rescue !== undefined || this.#executor.isIdle;
   }
 
-  get since(): number {
-    return this.#executor.busySince;
-  }
-
   async onIdle(): Promise<void> {
     if (!this.isIdle) await Promise.race([this.#executor.onIdle(), this.#givenUp.wait()]);
   }

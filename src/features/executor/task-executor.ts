@@ -1,4 +1,4 @@
-import { settlesWithin, systemClock } from '../../util/clock.js';
+import { settlesWithin } from '../../util/clock.js';
 import { ShuttingDownError } from '../../engine/errors.js';
 import { duration, type Duration } from '../../util/option-checks.js';
 import { sharedController } from '../../util/shared-controller.js';
@@ -26,8 +26,6 @@ export class QueueFullError extends Error {
 interface Runner {
   /** Unset while it lets the event loop turn. */
   job: Job | undefined;
-  /** When that job began. */
-  since: number;
   controller?: AbortController;
 }
 
@@ -91,11 +89,6 @@ export class TaskExecutor {
   /** @internal Whether a task that arrives now finds no room. */
   get isFull(): boolean {
     return this.#free <= 0;
-  }
-
-  /** @internal When the oldest running task began. */
-  get busySince(): number {
-    return [...this.#runners].reduce((earliest, { since }) => Math.min(earliest, since), Infinity);
   }
 
   get #free(): number {
@@ -205,8 +198,7 @@ export class TaskExecutor {
 
   #accept(job: Job): void {
     this.#room.taken();
-    if (this.#runners.size < this.settings.concurrency || this.isFull)
-      void this.#run({ job, since: systemClock.now() });
+    if (this.#runners.size < this.settings.concurrency || this.isFull) void this.#run({ job });
     else this.#queue.push(job);
   }
 
@@ -225,7 +217,6 @@ export class TaskExecutor {
       if (this.#queue.size === 0) continue;
       runner.job = undefined;
       for (let pause; (pause = this.#slice.pause());) await pause;
-      runner.since = this.#slice.now;
     }
   }
 

@@ -1,5 +1,6 @@
 import { pause, type Clock } from '../../util/clock.js';
 import { backOff } from '../../util/back-off.js';
+import { isAbort } from '../../util/waiters.js';
 
 /** A run that lasts this long is healthy: a failure after it counts as the first. */
 const HEALTHY_MS = 60_000;
@@ -24,7 +25,7 @@ export async function supervise(worker: () => unknown, supervision: Supervision)
       await worker();
       return;
     } catch (error) {
-      if (signal.aborted && (error as Error | undefined)?.name === 'AbortError') return;
+      if (signal.aborted && isAbort(error)) return;
       if (clock.now() - startedAt >= HEALTHY_MS) retry = 1;
       if (signal.aborted || retry > maxRetries) throw error;
       const waitMs = backOff(retry);

@@ -69,9 +69,8 @@ export class Workers implements Feature {
     if (this.#host.settings.isTesting) keepAlive.unref();
     onAbort(signal, () => keepAlive.close());
     // One that runs on through Drain must not be waited for there, with all that it calls.
-    const origin = PHASES.indexOf(settings.phase) > PHASES.indexOf(Phase.Drain) && new Origin(true);
+    const origin = PHASES.indexOf(settings.phase) > PHASES.indexOf(Phase.Drain) && new Origin();
     const call = (): unknown => owner[method]!({ signal, index });
-    const since = systemClock.now();
     const done = supervise(origin ? () => origin.run(call) : call, {
       signal,
       maxRetries,
@@ -95,10 +94,7 @@ export class Workers implements Feature {
       stop: () => done,
     };
     const source = sources.add(
-      new Source(
-        { ...options, stopName: 'it to return', since: origin ? undefined : since },
-        new InFlight(),
-      ),
+      new Source({ ...options, stopName: 'it to return' }, new InFlight()),
     );
     done.then(
       () => {

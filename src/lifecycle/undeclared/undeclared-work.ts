@@ -1,22 +1,31 @@
 import { Phase } from '../../engine/phase.js';
-import type { Step } from '../../engine/step.js';
+import { isPlainClose, type ShutdownReason } from '../../engine/reason.js';
+import { closesSomething, type Step } from '../../engine/step.js';
 import type { Built, Construction } from '../../nest-compat/providers.js';
-import { RING_MS } from '../../tracking/in-flight.js';
+import { letFileOperationsEnd } from '../../process/leftovers.js';
+import { processListeners } from '../../process/process-listeners.js';
 import { Outbound } from '../../tracking/outbound.js';
-import { RunningCalls, type RunningCall } from '../../tracking/running-calls.js';
+import { RunningCalls, type Owner } from '../../tracking/running-calls.js';
+import type { UndeclaredEntry } from '../../tracking/undeclared-entry.js';
 import { systemClock } from '../../util/clock.js';
 import { hasMethods, isObject, peek } from '../../util/shape.js';
 import { show } from '../../util/text.js';
 import type { Coordinator } from '../coordinator.js';
 import type { Feature } from '../feature.js';
 import { SEQUENCE } from '../sequence.js';
-import { lastWaits } from './last-waits.js';
+import { budgetFor, type Occasion } from './budget.js';
 import { Waits } from './waits.js';
 
-/** Finds the work that nobody has declared: calls of providers' `async` methods, and HTTP requests. */
+/** A call is a loop once it has run for this many times `timeout`. */
+const LOOP_TIMEOUTS = 10;
+
+/**
+ * Finds the work that nobody has declared, which is calls of providers' `async` methods and outbound
+ * HTTP requests, and hands it to the `Waits` of each shutdown.
+ */
 export class UndeclaredWork implements Feature {
-  readonly calls = new RunningCalls((name) => this.#isIgnored(name));
-  readonly outbound = new Outbound((name) => this.#isIgnored(name));
+  readonly #calls = new RunningCalls((name) => this.#isIgnored(name));
+  readonly #outbound = new Outbound((name) => this.#isIgnored(name));
   readonly #host: Coordinator;
   #waits?: Waits;
 
@@ -24,9 +33,14 @@ export class UndeclaredWork implements Feature {
     this.#host = host;
   }
 
-  /** The waiting of this shutdown. */
+  /** The waiting of this shutdown. It begins with Announce, when the options are sure to be known. */
   get waits(): Waits {
-    return (this.#waits ??= new Waits(this.#host, this.calls, this.outbound));
+    return (this.#waits ??= this.#follow(this.#host.reason!));
+  }
+
+  /** The names of the work that the shutdown is waiting for now. */
+  get awaited(): string[] {
+    return this.#waits?.awaitedNames() ?? [];
   }
 
   get #isOn(): boolean {
@@ -35,8 +49,12 @@ export class UndeclaredWork implements Feature {
 
   construct<T>({ provider, prototype }: Construction, construct: () => T): T {
     return prototype && this.#isOn
-      ? this.calls.whileConstructing(provider, prototype, construct)
+      ? this.#calls.whileConstructing(provider, prototype, construct)
       : construct();
+  }
+
+  create({ provider, prototype }: Construction, creation: Promise<object>): void {
+    if (prototype && this.#isOn) this.#calls.whileCreating(provider, prototype, creation);
   }
 
   /** Of what a factory or `useValue` gives, only `@Injectable()` classes count, and no driver's. */
@@ -44,12 +62,12 @@ export class UndeclaredWork implements Feature {
     if (!this.#isOn || !isObject(instance)) return;
     const type = peek(instance, 'constructor');
     if (!prototype && !(isObject(type) && Reflect.getOwnMetadata('__injectable__', type))) return;
-    this.calls.add(wrapper, prototype ?? Object.getPrototypeOf(instance), instance);
+    this.#calls.add(wrapper, prototype ?? Object.getPrototypeOf(instance), instance);
   }
 
   onOptions(): void {
     // A request does not tell which application has sent it, and in a test it may be the test's.
-    this.outbound.listen(
+    this.#outbound.listen(
       this.#isOn && !this.#host.settings.isTesting && this.#host.state !== 'stopped',
     );
   }
@@ -60,8 +78,7 @@ export class UndeclaredWork implements Feature {
 
   onReady(): void {
     this.#markLoops(Infinity);
-    const owners = [...this.calls.owners.values()];
-    for (const owner of owners) owner.wasCalled = false;
+    const owners = [...this.#calls.owners.values()];
     for (const name of this.#ignored) {
       const [, className, method] = /^([^\s.]+)\.(\S+)$/.exec(name) ?? [];
       if (
@@ -76,70 +93,68 @@ export class UndeclaredWork implements Feature {
   }
 
   onPhase(phase: Phase): void {
-    const { startUp, settings } = this.#host;
-    if (phase === Phase.Announce) {
-      this.#markLoops(
-        startUp.wasInterrupted ? Infinity : systemClock.now() - settings.limits.timeout,
-      );
-    }
-    if (phase !== Phase.Close || !this.#isOn) return;
-    for (const step of lastWaits(this.#host, this.waits, this.calls)) this.#host.addStep(step);
+    const { waits } = this;
+    if (phase === Phase.Close) waits.orderHooks(this.#host.round.engine!.waiting);
+  }
+
+  beforeStep(step: Step): Promise<void> | undefined {
+    return closesSomething(step) ? this.waits.beforeHook(step.owner) : undefined;
   }
 
   steps(): Step[] {
-    if (!this.#isOn) return [];
-    const { sources } = this.#host;
     return [
       {
-        name: 'running calls',
-        ...SEQUENCE.insideSources,
+        name: 'undeclared work',
+        ...SEQUENCE.undeclaredWork,
         quiet: true,
-        run: () => sources.settled(),
-        pending: () => this.waits.names(),
-        giveUp: () => this.waits.giveUp(),
-      },
-      {
-        name: 'outbound requests',
-        ...SEQUENCE.outboundRequests,
-        quiet: true,
-        ignoreFailure: true,
-        run: () => this.waits.linger(this.outbound.awaited()),
-        pending: () => this.outbound.names(),
+        run: async ({ signal }) => {
+          await this.waits.afterHooks();
+          if (processListeners.isExiting) await letFileOperationsEnd(signal);
+          await this.waits.end();
+        },
+        pending: () => [],
       },
     ];
   }
 
-  /** Gives up on the calls that may belong to work which began at `since`, and has been given up. */
-  giveUpSince(since: number): void {
-    for (const entry of [...this.calls.awaited(), ...this.outbound.awaited()]) {
-      if (entry.since >= since - RING_MS && !entry.isOfHook && !(entry as RunningCall).isLoop)
-        entry.giveUp();
-    }
-  }
-
-  /** A call that awaits `app.close()` cannot end before the shutdown does. The stack tells which. */
-  noteCallersOfClose(): void {
-    const calls = this.calls.awaited() as RunningCall[];
-    if (calls.length === 0) return;
-    const limit = Error.stackTraceLimit;
-    Error.stackTraceLimit = 50;
-    const stack = String(new Error().stack);
-    Error.stackTraceLimit = limit;
-    for (const call of calls) {
-      call.hasClosed ||=
-        stack.includes(`${call.name} (`) || stack.includes(`Proxy.${call.method} (`);
-    }
-  }
-
-  stillRunning(): string[] {
-    this.outbound.listen(false);
-    return this.waits.explainLeftovers();
+  /** Stops following the work, and gives the names of what has not ended. */
+  stop(): string[] {
+    this.#outbound.listen(false);
+    this.#calls.onBegin = this.#outbound.onBegin = undefined;
+    return this.#running().map(({ name }) => name);
   }
 
   onReopen(): void {
     this.#waits = undefined;
-    this.calls.forget();
-    this.outbound.forget();
+    this.#calls.forget();
+    this.#outbound.forget();
+  }
+
+  #follow(reason: ShutdownReason): Waits {
+    const { settings, startUp, providers, round } = this.#host;
+    const { limits } = settings;
+    const engine = round.engine!;
+    // With an empty event loop, nothing but a hook can end what is running.
+    const areAllLoops = startUp.wasInterrupted || reason.kind === 'idle';
+    this.#markLoops(areAllLoops ? Infinity : systemClock.now() - LOOP_TIMEOUTS * limits.timeout);
+    const waits = new Waits({
+      clock: systemClock,
+      graph: providers,
+      budget: budgetFor(this.#occasionOf(reason), limits),
+      elapsed: () => engine.elapsed,
+    });
+    for (const entry of this.#running()) waits.add(entry);
+    // This runs inside the user's call, which a fault of ours must not reach.
+    this.#calls.onBegin = this.#outbound.onBegin = (entry) =>
+      engine.guard(() => waits.add(entry as UndeclaredEntry));
+    return waits;
+  }
+
+  #occasionOf(reason: ShutdownReason): Occasion {
+    const { settings } = this.#host;
+    if (isPlainClose(reason)) return settings.isTesting ? 'test' : 'developer';
+    if (settings.isFromDeveloper(reason)) return 'developer';
+    return reason.kind === 'crash' ? 'crash' : 'deploy';
   }
 
   get #ignored(): readonly string[] {
@@ -151,14 +166,16 @@ export class UndeclaredWork implements Feature {
     return !this.#isOn || this.#ignored.includes(name);
   }
 
-  #has({ prototype, provider }: RunningCall['owner'], method: string): boolean {
+  #has({ prototype, provider }: Owner, method: string): boolean {
     const holders = [prototype, ...this.#host.providers.nodesOf(provider)];
     return holders.some((holder) => hasMethods(holder, [method]));
   }
 
-  /** A loop is a call that has run since the start-up, or for longer than `timeout`. */
-  #markLoops(before: number): void {
-    for (const call of this.calls.running() as RunningCall[]) call.isLoop ||= call.since < before;
-    this.outbound.notePollsBefore(before);
+  #running(): UndeclaredEntry[] {
+    return [...this.#calls.running(), ...this.#outbound.running()] as UndeclaredEntry[];
+  }
+
+  #markLoops(begunBefore: number): void {
+    for (const entry of this.#running()) entry.isLoop ||= entry.since < begunBefore;
   }
 }

@@ -1,162 +1,285 @@
-import { isPlainClose } from '../../engine/reason.js';
+// The rule for undeclared work, which docs/running-calls.md states for users. Every wait is the same
+// three things in a row: running calls in full, loops for a moment, and the rest until all is quiet.
+import type { NamedWork } from '../../engine/report.js';
+import { END_OF_PHASE, type Step } from '../../engine/step.js';
 import { Allowance } from '../../tracking/allowance.js';
 import { allEnded, type Entry } from '../../tracking/entry.js';
-import { OutboundRequest, type Outbound } from '../../tracking/outbound.js';
-import { RunningCall, type Owner, type RunningCalls } from '../../tracking/running-calls.js';
-import { nextTurn, systemClock } from '../../util/clock.js';
-import { listNames, show } from '../../util/text.js';
-import type { Coordinator } from '../coordinator.js';
-import { BRIEF_CLOSE_MS } from '../sources.js';
+import type { UndeclaredEntry } from '../../tracking/undeclared-entry.js';
+import type { Clock } from '../../util/clock.js';
+import type { Budget } from './budget.js';
+import { Chains, QUIET_MS, type Chain, type Work } from './chains.js';
+import { Needs, type ProviderGraph } from './needs.js';
+import { Witness } from './witness.js';
 
-/** What loops, open streams and long polls may add together. Each is a little below what is promised. */
-const LINGER_MS = 2900;
-const TESTING_LINGER_MS = 80;
-/** How many generations of calls of one method are awaited, while each brings a new one. */
-const MAX_GENERATIONS = 5;
+export interface WaitsHost {
+  readonly clock: Clock;
+  readonly graph: ProviderGraph;
+  readonly budget: Budget;
+  /** The time since the trigger. */
+  elapsed(): number;
+}
 
-/**
- * How one shutdown waits for undeclared work. That is of two kinds. Most is *due*: it will end, and
- * is awaited like a request. The rest may never end, and only *lingers* for a shared few seconds.
- */
+/** What one wait is for. */
+interface Scope {
+  /** The hook that follows it, if one does. */
+  readonly hook?: { readonly owner: object | undefined };
+  /** Whether no hook is left that could stop anything. */
+  readonly isLast?: boolean;
+  /** Ends it early. */
+  readonly signal?: AbortSignal;
+}
+
+/** Above any rank of Nest's order, which has one for each module. */
+const LATER = 1e9;
+
+type Filter = (work: Work) => boolean;
+
+/** How one shutdown waits for the work that nobody has declared. */
 export class Waits {
-  /** The providers that something was still calling when all known sources had run dry. */
-  readonly fedFromOutside = new Set<Owner>();
-  readonly #host: Coordinator;
-  readonly #calls: RunningCalls;
-  readonly #outbound: Outbound;
-  /** Set for a bare `app.close()`. */
-  readonly #brief?: Allowance;
-  readonly #lingering: Allowance;
-  readonly #methods = new Map<string, { generations: number; readonly since: number }>();
+  readonly #host: WaitsHost;
+  readonly #needs: Needs;
+  readonly #chains: Chains;
+  readonly #witness: Witness;
+  readonly #allowance: Allowance;
+  /** The loops that have had their moment. */
+  readonly #waitedOut = new WeakSet<Work>();
+  /** What each running wait is waiting for. */
+  readonly #awaited = new Set<() => Work[]>();
 
-  constructor(host: Coordinator, calls: RunningCalls, outbound: Outbound) {
+  constructor(host: WaitsHost) {
     this.#host = host;
-    this.#calls = calls;
-    this.#outbound = outbound;
-    const { isTesting, limits } = host.settings;
-    if (isPlainClose(host.reason!))
-      this.#brief = new Allowance(BRIEF_CLOSE_MS - 2 * TESTING_LINGER_MS);
-    this.#lingering = isTesting
-      ? new Allowance(TESTING_LINGER_MS)
-      : (this.#brief ?? new Allowance(Math.min(LINGER_MS, limits.timeout / 2)));
+    this.#needs = new Needs(host.graph);
+    this.#chains = new Chains(host.clock, this.#needs);
+    this.#witness = new Witness(this.#chains, this.#needs, (work) => this.#isOverdue(work));
+    this.#allowance = new Allowance(host.budget.allowanceMs, host.clock);
   }
 
-  /** The calls that no hook has made, of one provider or of all. */
-  calls(owner?: Owner): RunningCall[] {
-    const calls = this.#calls.awaited() as RunningCall[];
-    return calls.filter((call) => !call.isOfHook && (!owner || call.owner === owner));
+  /** Follows work that is running at the trigger, or begins after it. */
+  add(entry: UndeclaredEntry, isOfHook = false): void {
+    const work = this.#chains.add(entry, isOfHook);
+    this.#witness.began(work);
+    entry.onEnd = () => {
+      this.#chains.end(work);
+      this.#witness.ended(work);
+    };
   }
 
-  /** A loop may be in any method of its provider, so none of that provider's calls is due. */
-  due(owner?: Owner): Entry[] {
-    const calls = this.calls(owner);
-    const looping = new Set(calls.filter(({ isLoop }) => isLoop).map((loop) => loop.owner));
-    const requests = owner ? [] : (this.#outbound.awaited() as OutboundRequest[]);
-    return [
-      ...calls.filter((call) => !looping.has(call.owner) && !call.hasClosed),
-      ...requests.filter((request) => !request.mayBeEndless && !request.isOfHook),
-    ];
+  /** The work that something is waiting for now. */
+  awaitedNames(): string[] {
+    const works = new Set([...this.#awaited].flatMap((select) => select()));
+    return [...works].filter(({ entry }) => entry.isAwaited).map(({ entry }) => entry.name);
   }
 
-  names(owner?: Owner): string[] {
-    return this.due(owner).map(({ name }) => name);
+  /** Waits for all work, except the loops whose hooks are yet to come. */
+  settle(): Promise<void> {
+    return this.#wait({});
   }
 
-  giveUp(owner?: Owner): void {
-    for (const entry of this.due(owner)) entry.giveUp();
+  /** The same, but for no longer than the allowance lasts, whatever is running. */
+  async settleBriefly(signal: AbortSignal): Promise<void> {
+    const wait = (timeIsUp: AbortSignal): Promise<void> => this.#wait({ signal: timeIsUp });
+    await this.#within(this.#msBeforeHooks, wait, signal);
+  }
+
+  /** Waits for the work that needs what a hook of `owner` closes. That hook must then run at once. */
+  async beforeHook(owner: object | undefined): Promise<void> {
+    await this.#wait({ hook: { owner } });
+    const related = this.#chains.relatedTo(owner);
+    this.#witness.closing(related);
+    for (const [chain, relation] of related) {
+      // An earlier wait was in vain if this is the hook that stops the loop.
+      if (relation !== 'own' || chain.closedBy.has('own')) continue;
+      for (const work of chain.works) this.#waitedOut.delete(work);
+    }
+    this.#chains.noteHookOf(owner);
   }
 
   /**
-   * Gives a function that awaits one generation of due work, and tells whether there was any. A call
-   * may start the next, so one is not enough. But a consumer that nothing has stopped calls the same
-   * methods for ever, so after the first `certain` generations a method is followed only so far.
+   * A consumer that we do not know stops in its own hook, and need not inject what it calls. So where
+   * only Nest's order of modules decides, an `onModuleDestroy` that would have to wait goes later.
    */
-  generations(owner?: Owner, certain = 1): () => Promise<boolean> {
-    let generation = 0;
-    return async () => {
-      const now = systemClock.now();
-      const isFollowed = ({ name }: Entry): boolean => {
-        const { generations = 0, since = now } = this.#methods.get(name) ?? {};
-        return (
-          generations < MAX_GENERATIONS && now - since < this.#host.settings.limits.timeout / 5
-        );
-      };
-      const due = this.due(owner);
-      const entries = generation++ < certain ? due : due.filter(isFollowed);
-      if (this.#methods.size > 0) {
-        for (const call of due)
-          if (call instanceof RunningCall) this.fedFromOutside.add(call.owner);
-      }
-      for (const name of new Set(entries.map((entry) => entry.name))) {
-        const method = this.#methods.get(name) ?? { generations: 0, since: now };
-        method.generations++;
-        this.#methods.set(name, method);
-      }
-      await this.await(entries);
-      return entries.length > 0;
-    };
-  }
-
-  /** Waits for due work. A request whose answer turns out to be a stream lingers from then on. */
-  async await(entries: readonly Entry[]): Promise<void> {
-    const ends = entries.flatMap((entry) =>
-      entry instanceof OutboundRequest ? entry.untilEndless() : entry,
-    );
-    if (!this.#brief) return allEnded(ends);
-    await this.#brief.spendOn(ends);
-    if (this.#brief.leftMs < 1) for (const entry of entries) entry.giveUp();
-  }
-
-  /** Waits a little for what may never end. It leaves a sixth of the allowance for later ones. */
-  linger(entries: readonly Entry[]): Promise<void> {
-    return this.#lingering.spendOn(entries, (this.#lingering.leftMs * 5) / 6);
-  }
-
-  /** Lets a provider's loops end their round, and waits on while they may be in another provider. */
-  async endLoops(owner: Owner): Promise<void> {
-    const { isTesting, limits } = this.#host.settings;
-    const hasLoop = (): boolean => this.calls(owner).some(({ isLoop }) => isLoop);
-    await this.linger(this.calls(owner).filter(({ isLoop, hasClosed }) => isLoop || hasClosed));
-    const until = systemClock.now() + (isTesting ? 0 : limits.timeout / 3);
-    for (let due = this.due(); hasLoop() && due.length > 0; due = this.due()) {
-      await this.await(due);
-      await nextTurn();
-      if (systemClock.now() > until) break;
+  orderHooks(steps: readonly Step[]): void {
+    for (const step of steps) {
+      if (step.rank === undefined || step.priority === END_OF_PHASE) continue;
+      const related = [...this.#chains.relatedTo(step.owner)];
+      const isNeeded = related.some(([, relation]) => relation === 'injected');
+      const isCalled = related.some(
+        ([chain, relation]) =>
+          relation === 'own' && [...chain.running()].some((work) => !this.#isLikeLoop(work)),
+      );
+      step.rank += LATER * (isNeeded ? 2 : Number(isCalled));
     }
-    const isStuck = hasLoop();
-    for (const call of this.calls(owner)) if (isStuck || call.hasClosed) call.giveUp();
   }
 
-  /** Of the work that is still running, the loops, and all that has no end. */
-  endless(): { loops: string[]; endless: string[] } {
-    const calls = this.#calls.running() as RunningCall[];
-    const loops = calls.filter(({ isLoop }) => isLoop);
-    const looping = new Set(loops.map(({ owner }) => owner));
-    const endless = [
-      ...calls.filter((call) => call.hasClosed || looping.has(call.owner)),
-      ...(this.#outbound.running() as OutboundRequest[]).filter(({ mayBeEndless }) => mayBeEndless),
-    ];
-    return { loops: loops.map(({ name }) => name), endless: endless.map(({ name }) => name) };
+  /** The last wait, which is for reads and open streams too. */
+  afterHooks(): Promise<void> {
+    return this.#wait({ isLast: true });
   }
 
-  /** Logs what to do about the work that has not ended, and gives its names. */
-  explainLeftovers(): string[] {
-    const { log } = this.#host;
-    const entries = [...this.#calls.running(), ...this.#outbound.running()];
-    const loops = entries.filter((entry) => entry instanceof RunningCall && entry.isLoop);
-    const explain = (some: Entry[], what: string): void => {
-      const names = some.map(({ name }) => name);
-      const option = `runningCalls: { ignore: [${[...new Set(names)].slice(0, 10).map(show).join(', ')}] }`;
-      if (names.length > 0) log.warn(`${listNames(names)}: ${what} set ${option}.`);
+  /** Ends the waiting. A chain that is between two calls shows only by the next that it was cut. */
+  async end(): Promise<void> {
+    const chains = this.#chains.all;
+    const known = new Set(chains.flatMap(({ works, gap }) => [...works, gap?.after]));
+    const gaps = (): Entry[] =>
+      chains.flatMap(({ oldest, gap }) =>
+        !oldest && gap && known.has(gap.after) ? gap.entry : [],
+      );
+    this.#witness.interrupt(chains);
+    while (gaps().length > 0) await allEnded(gaps());
+  }
+
+  /** The work that did not end before what it needs was closed. It leaves no timer behind. */
+  named(): NamedWork[] {
+    const named = this.#witness.named();
+    for (const { gap, works } of this.#chains.all) {
+      for (const { entry } of works) entry.onEnd = undefined;
+      gap?.entry.end();
+    }
+    return named;
+  }
+
+  async #wait(scope: Scope): Promise<void> {
+    if (this.#chains.relatedTo(scope.hook?.owner).size === 0) return;
+    const hasAllowance = this.#msBeforeHooks > 0;
+    // A chain that has outlasted the allowance would only answer each wait with another call.
+    await this.#inFull(scope, (work) => hasAllowance || Boolean(scope.hook) || !work.isRepeat);
+    await this.#forLoops(scope);
+
+    const isFinite: Filter = (work) => !this.#isLikeLoop(work);
+    const isQuiet = await this.#untilQuiet(scope, this.#msBeforeHooks, isFinite);
+    if (isQuiet) return;
+    const isLastCall: Filter = (work) => isFinite(work) && this.#hasHadHooks(work, scope);
+    await this.#untilQuiet(scope, this.#msAfterHooks, isLastCall);
+    if (hasAllowance) {
+      // A call that has only begun meanwhile is a running call like any other, callbacks included.
+      await this.#inFull(scope, (work) => !work.isRepeat);
+      await this.#untilQuiet(scope, Math.min(QUIET_MS, this.#msAfterHooks), isFinite);
+    }
+    await this.#forLoops(scope);
+  }
+
+  /** Awaits the calls that are running now, each until it ends or is overdue. */
+  async #inFull(scope: Scope, filter: Filter): Promise<void> {
+    const { awaitsCallsInFull, endsAt } = this.#host.budget;
+    if (!awaitsCallsInFull) return;
+    const due = this.#select(scope, (work) => filter(work) && this.#isDue(work, scope));
+    const select = (): Work[] => due;
+    this.#awaited.add(select);
+    for (const work of due) {
+      const wait = (timeIsUp: AbortSignal): Promise<void> => allEnded([work.entry], timeIsUp);
+      const leftMs = (): number => Math.min(this.#msUntilOverdue(work), this.#until(endsAt));
+      // A timer may fire a little early.
+      while (work.entry.isAwaited && leftMs() > 0 && !scope.signal?.aborted) {
+        await this.#within(leftMs(), wait, scope.signal);
+      }
+    }
+    this.#awaited.delete(select);
+  }
+
+  /** Gives the loops that have had their hooks one moment to end, and waits for them no more. */
+  async #forLoops(scope: Scope): Promise<void> {
+    const isWanted: Filter = (work) =>
+      this.#isLikeLoop(work) &&
+      !this.#waitedOut.has(work) &&
+      (work.entry.kind === 'read' ? Boolean(scope.isLast) : this.#hasHadHooks(work, scope));
+    const ms = Math.min(this.#host.budget.loopMs, this.#msAfterHooks);
+    await this.#untilQuiet(scope, ms, isWanted);
+    for (const work of this.#select(scope, isWanted)) this.#waitedOut.add(work);
+  }
+
+  /** Spends up to `ms` of the allowance, and tells whether none of that work ran or came any more. */
+  async #untilQuiet(scope: Scope, ms: number, filter: Filter): Promise<boolean> {
+    const select = (): Work[] => this.#select(scope, filter);
+    const gaps = (): Entry[] =>
+      [...this.#chains.relatedTo(scope.hook?.owner).keys()].flatMap(({ gap }) =>
+        gap && filter(gap.after) ? gap.entry : [],
+      );
+    const busy = (): Entry[] => [...select().map(({ entry }) => entry), ...gaps()];
+    const wait = async (timeIsUp: AbortSignal): Promise<void> => {
+      for (let entries = busy(); entries.length > 0 && !timeIsUp.aborted; entries = busy()) {
+        await allEnded(entries, timeIsUp);
+      }
     };
-    explain(
-      loops,
-      'a loop that did not stop. Make it a @BackgroundWorker(), which is told when to stop, or',
-    );
-    explain(
-      entries.filter((entry) => !(entry instanceof RunningCall && entry.isLoop)),
-      'still running when the shutdown ended. If that is harmless,',
-    );
-    return entries.map(({ name }) => name);
+    if (ms > 0 && busy().length > 0) {
+      this.#awaited.add(select);
+      await this.#allowance.spendOn(this.#within(ms, wait, scope.signal));
+      this.#awaited.delete(select);
+    }
+    return busy().length === 0;
+  }
+
+  /** Runs `wait` with a signal that fires after `ms`, or when `signal` does. */
+  async #within(
+    ms: number,
+    wait: (timeIsUp: AbortSignal) => Promise<void>,
+    signal?: AbortSignal,
+  ): Promise<void> {
+    if (signal?.aborted) return;
+    const controller = new AbortController();
+    const abort = (): void => controller.abort();
+    const cancel = this.#host.clock.after(ms, abort);
+    signal?.addEventListener('abort', abort);
+    await wait(controller.signal);
+    signal?.removeEventListener('abort', abort);
+    cancel();
+  }
+
+  #select({ hook }: Scope, filter: Filter): Work[] {
+    return [...this.#chains.relatedTo(hook?.owner).keys()]
+      .flatMap((chain) => [...chain.running()])
+      .filter((work) => !work.entry.isGivenUp && filter(work));
+  }
+
+  /** Whether it is sure to end by itself, as far as can be told. */
+  #isDue(work: Work, scope: Scope): boolean {
+    if (work.entry.kind !== 'call' || this.#isLikeLoop(work)) return false;
+    // It may hang on what has been closed. Only for something else that it needs is it worth the time.
+    if (work.isLate && !this.#injectsHook(work, scope)) return false;
+    // In the reserve, only the hooks that it needs wait for it. Another may be about to stop its caller.
+    const isInReserve = this.#until(this.#host.budget.reserveAt) <= 0;
+    if (isInReserve && !scope.hook && !this.#hasHadHooks(work, scope)) return false;
+    const { provider } = work.chain;
+    const isItsLoop = ({ oldest }: Chain): boolean =>
+      oldest !== undefined && (oldest.entry.isLoop || (work.isRepeat && this.#isOverdue(oldest)));
+    const chains = this.#chains.all.filter((chain) => chain.provider === provider);
+    return !provider || !chains.some(isItsLoop);
+  }
+
+  #hasHadHooks(work: Work, scope: Scope): boolean {
+    if (scope.isLast || this.#injectsHook(work, scope)) return true;
+    const isBeforeOwnHook = this.#needs.relation(work.chain.provider, scope.hook?.owner) === 'own';
+    return !isBeforeOwnHook && work.chain.closedBy.has('own');
+  }
+
+  #injectsHook({ chain }: Work, { hook }: Scope): boolean {
+    return this.#needs.relation(chain.provider, hook?.owner) === 'injected';
+  }
+
+  #isLikeLoop(work: Work): boolean {
+    return work.entry.isLoop || work.entry.kind === 'read' || this.#isOverdue(work);
+  }
+
+  /** Whether a call has outlasted Drain. */
+  #isOverdue(work: Work): boolean {
+    return !work.entry.isLoop && this.#msUntilOverdue(work) <= 0;
+  }
+
+  /** A call that has begun just before the end of Drain, or after it, is still owed a moment. */
+  #msUntilOverdue({ entry }: Work): number {
+    const { clock, budget } = this.#host;
+    return Math.max(this.#until(budget.callsEndAt), entry.since + budget.minCallMs - clock.now());
+  }
+
+  get #msBeforeHooks(): number {
+    const { keptMs, reserveAt } = this.#host.budget;
+    return Math.min(this.#allowance.leftMs - keptMs, this.#until(reserveAt));
+  }
+
+  get #msAfterHooks(): number {
+    return Math.min(this.#allowance.leftMs, this.#until(this.#host.budget.endsAt));
+  }
+
+  #until(moment: number): number {
+    return moment - this.#host.elapsed();
   }
 }

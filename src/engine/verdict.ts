@@ -1,0 +1,151 @@
+// The one place that judges a shutdown, and puts that into words. The log, the exit code, the
+// termination log, `assertClean()`, `check` and the drill only pass on what they find here.
+import { formatMs, listCounts, listNames, messageOf, oneLine, show } from '../util/text.js';
+import { describeReason } from './reason.js';
+import { WORK_CAUSES, type Leftovers, type NamedWork, type WorkCause } from './report.js';
+import type { ShutdownReport, StepReport } from './report.js';
+
+export interface Finding {
+  readonly cause: string;
+  /** Whether it makes the shutdown, or the command that has found it, fail. */
+  readonly fatal: boolean;
+  readonly message: string;
+}
+
+/** What the summary calls each cause. */
+const HEADINGS: Record<WorkCause, string> = {
+  'work-cut': 'cut',
+  'unstopped-loop': 'not stopped',
+  'open-request': 'not stopped',
+  'ran-beside-hook': 'may have been cut',
+  'began-after-close': 'may have been cut',
+  'never-settles': 'can never end',
+};
+
+const MORE_TIME = "raise ShutdownModule's timeout, and the grace period with it";
+
+/** What happened and its fix, given the option that leaves this work out. */
+const EXPLANATIONS: Record<WorkCause, (ignore: string) => string> = {
+  'work-cut': () =>
+    `cut, as it had not ended when something that it needs was closed. If it needs longer, ${MORE_TIME}. ` +
+    'If it never ends by itself, stop it when shutdown.stopping fires.',
+  'unstopped-loop': (ignore) =>
+    'a loop that did not stop, or a call that may be its own. Make the loop a @BackgroundWorker(), ' +
+    `which is told when to stop, or set ${ignore}.`,
+  'open-request': (ignore) =>
+    `an open stream or a long poll. Abort it with shutdown.stopping, or set ${ignore}.`,
+  'ran-beside-hook': (ignore) =>
+    'still running when a hook began that may close what it uses. If that hook is what ends it, end it ' +
+    `earlier, with @PreDestroy({ phase: Phase.Drain }), or set ${ignore}. If it needs longer, ${MORE_TIME}.`,
+  'began-after-close': (ignore) =>
+    'began after something that it needs had closed. Stop the timer or consumer that calls it, with ' +
+    `@PreDestroy({ phase: Phase.Drain }). If it is harmless, set ${ignore}.`,
+  'never-settles': (ignore) =>
+    `awaits a promise that nothing can settle any more. Settle or reject that promise, or set ${ignore}.`,
+};
+
+const BAR_WIDTH = 30;
+
+/** @param hasFailedStep The engine's word, as some steps may fail and leave the exit code alone. */
+export function createReport(
+  facts: Omit<ShutdownReport, 'clean' | 'failed'>,
+  hasFailedStep: boolean,
+): ShutdownReport {
+  const { reason, ...rest } = facts;
+  const { work, crashes } = facts;
+  const failed =
+    hasFailedStep || crashes.length > 0 || work.some(({ cause }) => cause === 'work-cut');
+  const clean = !failed && work.length === 0 && failuresOf(facts).length === 0;
+  const report = { reason, clean, failed, ...rest };
+  return Object.defineProperty(report, 'toString', { value: () => timeline(report) });
+}
+
+export function failuresOf({ steps }: Pick<ShutdownReport, 'steps'>): StepReport[] {
+  return steps.filter(({ status }) => status !== 'ok');
+}
+
+export function describeFailure({ name, phase, status, error }: StepReport): string {
+  const step = `${oneLine(name)} (${phase})`;
+  return status === 'failed'
+    ? `${step} failed: ${messageOf(error)}`
+    : `${step} ${messageOf(error)}. If it needs longer, raise its own timeout if it has one, or else ShutdownModule's.`;
+}
+
+/** One for each cause for which work is named, with the fix that fits it. */
+export function workFindingsOf({ work }: ShutdownReport): Finding[] {
+  return WORK_CAUSES.flatMap((cause) => {
+    const some = work.filter((one) => one.cause === cause);
+    if (some.length === 0) return [];
+    const names = some.slice(0, 10).map(({ name }) => show(name));
+    const explanation = EXPLANATIONS[cause](`runningCalls: { ignore: [${names.join(', ')}] }`);
+    return { cause, fatal: cause === 'work-cut', message: `${listWork(some)}: ${explanation}` };
+  });
+}
+
+/** All that keeps a shutdown from being clean. One of them is fatal exactly if it has failed. */
+export function findingsOf(report: ShutdownReport): Finding[] {
+  return [
+    ...report.crashes.map((error) => ({
+      cause: 'crashed',
+      fatal: true,
+      message: `The application crashed: ${messageOf(error)}`,
+    })),
+    ...failuresOf(report).map((step) => ({
+      cause: 'work-cut',
+      fatal: report.failed,
+      message: describeFailure(step),
+    })),
+    ...workFindingsOf(report),
+  ];
+}
+
+/** One line: how it ended, and all that did not end well. */
+export function summarize(report: ShutdownReport): string {
+  const { reason, durationMs, steps, clean, work, crashes, leftAtExit } = report;
+  const failures = failuresOf(report).map(({ name }) => name);
+  const part = (heading: string, list: string): string[] => (list ? [`${heading}: ${list}`] : []);
+  const headings = [...new Set(Object.values(HEADINGS))];
+  // The reason names the crash that has begun the shutdown.
+  const later = crashes.filter((error) => reason.kind !== 'crash' || error !== reason.error);
+  const outcome = [
+    failures.length > 0
+      ? `${failures.length} of ${steps.length} steps failed or timed out: ${listNames(failures)}`
+      : counted(steps.length, 'step') + (clean ? ', all clean' : ''),
+    ...part('crashed', listNames(later.map(messageOf), 3)),
+    ...headings.flatMap((heading) =>
+      part(heading, listWork(work.filter(({ cause }) => HEADINGS[cause] === heading))),
+    ),
+    ...part('left at the exit', leftAtExit ? listLeftovers(leftAtExit) : ''),
+  ].join('; ');
+  return `Shutdown (${describeReason(reason)}) took ${formatMs(durationMs)}; ${outcome}`;
+}
+
+function timeline(report: ShutdownReport): string {
+  const column = (ms: number): number => (ms / (report.durationMs || 1)) * BAR_WIDTH;
+  const rows = report.steps.map(({ name, phase, status, startMs, durationMs, error }) => {
+    const from = Math.min(Math.floor(column(startMs)), BAR_WIDTH - 1);
+    const length = Math.min(Math.round(column(durationMs)), BAR_WIDTH - from);
+    const bar = (' '.repeat(from) + ('█'.repeat(length) || '▏')).padEnd(BAR_WIDTH);
+    const outcome = status === 'ok' ? '' : `  ${status.toUpperCase()}: ${messageOf(error)}`;
+    return `${phase.padEnd(8)} |${bar}| ${formatMs(durationMs).padStart(7)}  ${oneLine(name)}${outcome}`;
+  });
+  return [summarize(report), ...rows].join('\n');
+}
+
+function listWork(work: readonly NamedWork[]): string {
+  return listCounts(work.map(({ name, count }) => [name, count]));
+}
+
+function listLeftovers({ timers, childProcesses, fileOperations }: Leftovers): string {
+  return [
+    timers > 0 && counted(timers, 'timer'),
+    childProcesses > 0 && counted(childProcesses, 'child process', 'child processes'),
+    fileOperations > 0 && counted(fileOperations, 'file operation'),
+  ]
+    .filter(Boolean)
+    .join(', ');
+}
+
+function counted(count: number, one: string, many = `${one}s`): string {
+  return `${count} ${count === 1 ? one : many}`;
+}
