@@ -83,6 +83,11 @@ describe.each([...HTTP1, ...HTTP2])('%s', (variant) => {
     expect(await response).toBe('cut');
     await app.expectExit(1);
     expect(app.step('http').error).toMatch(/^timed out after .*, waiting for GET \/work\/:name$/);
+    expect(app.report.work).toContainEqual({
+      name: 'GET /work/:name',
+      cause: 'work-cut',
+      count: 1,
+    });
     expect(app.output).not.toContain('secret');
     expect(app.said).toContain('database closed');
   });

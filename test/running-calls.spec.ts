@@ -177,9 +177,9 @@ describe('a call that nobody awaits', () => {
         await this.gate.run(() => rows.push('sent'));
       }
     }
-    const { app } = await start({ providers: [Poller, CallGate] });
+    const { app, shutdown } = await start({ providers: [Poller, CallGate] });
     await app.close('SIGTERM');
-    expect(rows).toEqual(['last round', 'sent']);
+    expect([shutdown.report.clean, rows]).toEqual([true, ['last round', 'sent']]);
   });
 
   test('may submit a task, which starts another call, and so on', async () => {

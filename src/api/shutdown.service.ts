@@ -4,7 +4,6 @@ import type { ShutdownPlan } from '../engine/plan.js';
 import type { ShutdownReport } from '../engine/report.js';
 import type { Coordinator } from '../lifecycle/coordinator.js';
 import type { ShutdownState } from '../lifecycle/feature.js';
-import { withItsWork } from '../lifecycle/hook-work.js';
 import type { Work } from '../tracking/in-flight.js';
 import * as checks from '../util/option-checks.js';
 import { messageOf } from '../util/text.js';
@@ -79,7 +78,7 @@ export class ShutdownService {
     const given = checks.checkOptions(place, options, REGISTER_CHECKS, ['name']);
     this.#coordinator.assertOpenFor(given.name);
     const step = { ...DEFAULT_HOOK, ...given, run: hook.bind(undefined) };
-    return this.#coordinator.addStep(withItsWork(step, this.#coordinator));
+    return this.#coordinator.addStep(this.#coordinator.asHook(step));
   }
 
   /**

@@ -35,8 +35,9 @@ const EXPLANATIONS: Record<WorkCause, (ignore: string) => string> = {
   'open-request': (ignore) =>
     `an open stream or a long poll. Abort it with shutdown.stopping, or set ${ignore}.`,
   'ran-beside-hook': (ignore) =>
-    'still running when a hook began that may close what it uses. If that hook is what ends it, end it ' +
-    `earlier, with @PreDestroy({ phase: Phase.Drain }), or set ${ignore}. If it needs longer, ${MORE_TIME}.`,
+    'still running when a hook began that may close what it uses. If that hook is what ends it, do that ' +
+    `earlier, in a @PreDestroy({ phase: Phase.Drain }). If it needs longer, ${MORE_TIME}. ` +
+    `If it is harmless, set ${ignore}.`,
   'began-after-close': (ignore) =>
     'began after something that it needs had closed. Stop the timer or consumer that calls it, with ' +
     `@PreDestroy({ phase: Phase.Drain }). If it is harmless, set ${ignore}.`,

@@ -1,11 +1,12 @@
-import type { Feature } from '../lifecycle/feature.js';
+import type { ShutdownContext } from '../engine/step.js';
+import type { Feature, Host } from '../lifecycle/feature.js';
 import { preDestroyMarks } from '../lifecycle/hooks.js';
 import { SEQUENCE } from '../lifecycle/sequence.js';
 import { CallGate } from './call-gate.js';
 import { Swappable } from './swappable.js';
 
 /** A `CallGate` or `Swappable` that is a provider closes after everything that injects it. */
-export function selfClosing(): Feature {
+export function selfClosing(host: Host): Feature {
   const gates: CallGate[] = [];
   return {
     onProvider({ instance }) {
@@ -15,15 +16,8 @@ export function selfClosing(): Feature {
       const isClosable = owner instanceof CallGate || owner instanceof Swappable;
       if (!isClosable || preDestroyMarks.on(owner).has('close')) return [];
       const name = `${token}.close`;
-      return [
-        {
-          name,
-          ...SEQUENCE.onModuleDestroy,
-          owner,
-          isHook: true,
-          run: ({ signal }) => owner.close(signal),
-        },
-      ];
+      const run = ({ signal }: ShutdownContext): Promise<void> => owner.close(signal);
+      return [host.asHook({ name, ...SEQUENCE.onModuleDestroy, owner, run })];
     },
     onReopen: () => gates.forEach((gate) => gate.reopen()),
   };

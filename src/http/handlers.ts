@@ -94,14 +94,18 @@ export class Handlers extends InFlight {
   }
 
   /** One name for each request. Those of `others` are added, unless they are among them. */
-  namesWith(others: readonly Request[]): string[] {
+  namesWith(others: readonly Request[], entries: readonly Entry[] = this.awaited()): string[] {
     const names = new Map<object, string>(others.map((other) => [other, nameOf(other)]));
-    for (const entry of this.awaited()) {
+    for (const entry of entries) {
       const call = callOf(entry);
       const key = requestOf(call) ?? entry;
       if (call?.name || !names.has(key)) names.set(key, entry.name);
     }
     return [...names.values()];
+  }
+
+  override unfinished(): string[] {
+    return this.namesWith([], this.running());
   }
 
   /** The requests for which code is running that can still end. */

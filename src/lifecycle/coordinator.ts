@@ -19,6 +19,7 @@ import { ignore } from '../util/waiters.js';
 import { Applications } from './applications.js';
 import { withinDeadline } from './deadline.js';
 import type { Feature, FeatureFactory, Host, ShutdownState } from './feature.js';
+import { withItsWork } from './hook-work.js';
 import { Hooks } from './hooks.js';
 import { inspection } from './inspection.js';
 import { Log } from './log.js';
@@ -160,6 +161,10 @@ export class Coordinator implements Host, Member {
       this.added.delete(step);
       this.round.engine?.remove(step);
     };
+  }
+
+  asHook(step: Step): Step {
+    return withItsWork(step, this);
   }
 
   /** Throws if a step that is added now would never run. */

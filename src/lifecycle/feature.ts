@@ -66,6 +66,8 @@ export interface Host {
   beginOf(phase: Phase): AbortSignal;
   /** Adds a step, also during the shutdown. The result removes it. */
   addStep(step: Step): () => void;
+  /** Makes a step a hook: what it starts is followed, and in Close it waits for the calls that need it. */
+  asHook(step: Step): Step;
   /** To be called by a health check that fails once a shutdown has begun. */
   noteReadinessAsked(): void;
   /** Resolves when running calls have ended, when their allowance has, or when `signal` fires. */

@@ -8,7 +8,6 @@ import { chainOf, classNameOf, hasMethods } from '../util/shape.js';
 import { oneLine } from '../util/text.js';
 import type { Coordinator } from './coordinator.js';
 import type { Feature, Host } from './feature.js';
-import { withItsWork } from './hook-work.js';
 import { SEQUENCE } from './sequence.js';
 
 type Methods = Record<MethodName, (...args: unknown[]) => unknown>;
@@ -114,7 +113,7 @@ export class Hooks implements Feature {
           method === 'onModuleDestroy' ? owner[method]!() : owner[method]!(signalOf(reason)),
       });
     }
-    steps.forEach((step, method) => steps.set(method, withItsWork(step, this.#host)));
+    steps.forEach((step, method) => steps.set(method, this.#host.asHook(step)));
     if (steps.size < 2) return [...steps.values()];
 
     // A subclass goes before its base class, on whose resources it builds.

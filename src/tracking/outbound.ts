@@ -74,7 +74,7 @@ export class Outbound extends InFlight {
       this.#sent(message.request),
     'http.client.response.finish': (message: { request: object; response: IncomingMessage }) =>
       this.#answered(message.request, message.response),
-    // These exist from Node 22.17 and 24.2 on. `finish` tells of the answer's headers.
+    // Node 20 has none of these. `finish` tells of the answer's headers.
     'http2.client.stream.created': ({ stream, headers }: Http2Message) => {
       const host = String(headers[':authority'] ?? headers.host);
       const isGrpc = String(headers['content-type']).startsWith('application/grpc');

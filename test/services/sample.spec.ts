@@ -45,6 +45,7 @@ onNest12.each(['express', 'fastify'])(
     for (let round = 0; round < (IS_LONG ? 20 : 2); round++) {
       const { result, orders } = await shutDownUnderLoad('main', platform, round);
       expect(result.findings.filter(({ fatal }) => fatal)).toEqual([]);
+      expect(result.report.findings).toEqual([]);
       expect(result.exit.code).toBe(0);
       expect(orders.accepted).toBeGreaterThan(0);
       expect(orders).toMatchObject({ stored: orders.accepted, lostTasks: 0, lostCalls: 0 });
