@@ -1,5 +1,7 @@
 import { Readable } from 'node:stream';
 import { setImmediate, setTimeout } from 'node:timers/promises';
+import { setFlagsFromString } from 'node:v8';
+import { runInNewContext } from 'node:vm';
 import { beforeEach, describe, expect, test } from '@jest/globals';
 import { Inject, Injectable, Module, Scope } from '@nestjs/common';
 import { ModuleRef } from '@nestjs/core';
@@ -163,6 +165,26 @@ describe('a call that nobody awaits', () => {
       failed: cause === 'work-cut',
       work: [{ name: 'Batch.add', cause }],
     });
+  });
+
+  test('stays cut if the close has dropped all that could have ended it', async () => {
+    class Pool {
+      callbacks = [];
+      onModuleDestroy = () => void this.callbacks.splice(0);
+    }
+    class Export {
+      @Inject(Pool) pool;
+      async run() {
+        await new Promise((resolve) => this.pool.callbacks.push(resolve));
+      }
+    }
+    const { app, shutdown, close } = await start({ providers: [Pool, Export] });
+    setFlagsFromString('--expose-gc');
+    const gc = runInNewContext('gc');
+    const collect = () => setImmediate().then(() => gc());
+    shutdown.register(collect, { name: 'collect', phase: Phase.Final });
+    void app.get(Export).run();
+    expect(await close()).toMatchObject({ work: [{ cause: 'work-cut' }], stillRunning: [] });
   });
 
   test('is the last call of a loop, and ends before a CallGate that it uses closes', async () => {

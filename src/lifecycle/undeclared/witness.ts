@@ -54,7 +54,10 @@ export class Witness {
       // The hook was not harmless to it, unless that is how it has stopped a loop.
       if (!this.#mayBeOfLoop(work)) this.#blame(work, 'work-cut');
     }
-    if (entry.canNeverEnd && entry.provider) this.#causes.set(work, 'never-settles');
+    // If a close has met it, that may be what has dropped its promise.
+    if (entry.canNeverEnd && entry.provider && !this.#causes.has(work)) {
+      this.#causes.set(work, 'never-settles');
+    }
     this.#record(work);
   }
 
