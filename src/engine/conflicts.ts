@@ -1,6 +1,6 @@
 import { intoBands } from './bands.js';
 import { Components, type Component } from './components.js';
-import { Phase } from './phase.js';
+import { isClosing, Phase } from './phase.js';
 import { END_OF_PHASE, type Graph, type Step } from './step.js';
 
 /** A dependency's Close or Final hook that a phase or priority puts before its dependent's hook. */
@@ -15,13 +15,11 @@ interface Placed {
   readonly place: number;
 }
 
-const closes = ({ phase }: Step): boolean => phase === Phase.Close || phase === Phase.Final;
-
 /** Gives, for each hook that runs too early, the last of the hooks that may still need it. */
 export function findConflicts(steps: readonly Step[], graph: Graph): Conflict[] {
   const isExplicit = (step: Step): boolean =>
     step.phase === Phase.Final || (step.priority !== 0 && step.priority !== END_OF_PHASE);
-  const hooks = steps.filter((step) => step.owner && closes(step));
+  const hooks = steps.filter((step) => step.owner && isClosing(step.phase));
   if (!hooks.some(isExplicit)) return [];
 
   const components = new Components(graph);

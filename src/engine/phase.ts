@@ -16,6 +16,11 @@ export enum Phase {
 
 export const PHASES: readonly Phase[] = Object.values(Phase);
 
+/** Whether this is one of the phases in which providers close. */
+export function isClosing(phase: Phase): boolean {
+  return phase === Phase.Close || phase === Phase.Final;
+}
+
 /**
  * The phase in which a source's work is awaited. A queue stops fetching in Announce, which is
  * brief. Its running jobs are awaited in Intake, where they have as long as HTTP requests do.

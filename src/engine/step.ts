@@ -1,4 +1,4 @@
-import { Phase } from './phase.js';
+import { isClosing, type Phase } from './phase.js';
 import type { ShutdownReason } from './reason.js';
 
 /** What a shutdown hook is given. */
@@ -65,7 +65,7 @@ export interface Step extends Place {
 
 /** Whether it is a hook of the phases in which providers close. */
 export function closesSomething({ isHook, phase }: Step): boolean {
-  return Boolean(isHook) && (phase === Phase.Close || phase === Phase.Final);
+  return Boolean(isHook) && isClosing(phase);
 }
 
 /** Who injects whom. Nodes are owners, or anything that stands between two of them. */

@@ -1,9 +1,9 @@
 import type { Leftovers } from '../engine/report.js';
-import { pause, systemClock } from '../util/clock.js';
+import { waitWhile } from '../tracking/entry.js';
+import { systemClock } from '../util/clock.js';
 
 /** A healthy disk needs far less. One that hangs, or a read of a pipe, costs no more than this. */
 const FILE_OPERATIONS_MS = 1000;
-const POLL_MS = 2;
 
 /** Counts what keeps the process alive and would be dropped by its exit, other than sockets. */
 export function countLeftovers(): Leftovers {
@@ -18,9 +18,9 @@ export function countLeftovers(): Leftovers {
 }
 
 /** Resolves when no file operation is running, after a second at most, or when `signal` fires. */
-export async function letFileOperationsEnd(signal: AbortSignal): Promise<void> {
+export function letFileOperationsEnd(signal: AbortSignal): Promise<void> {
   const endsAt = systemClock.now() + FILE_OPERATIONS_MS;
-  while (countLeftovers().fileOperations > 0 && systemClock.now() < endsAt && !signal.aborted) {
-    await pause(POLL_MS, signal);
-  }
+  return waitWhile(
+    () => countLeftovers().fileOperations > 0 && systemClock.now() < endsAt && !signal.aborted,
+  );
 }

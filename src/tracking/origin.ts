@@ -14,10 +14,6 @@ export class Origin {
    */
   constructor(readonly take?: (entry: Entry) => void) {}
 
-  get isExempt(): boolean {
-    return !this.take;
-  }
-
   run<T>(action: () => T): T {
     open.add(this);
     return storage.run(this, action);
@@ -32,4 +28,10 @@ export class Origin {
 export function currentOrigin(): Origin | undefined {
   const origin = open.size > 0 ? storage.getStore() : undefined;
   return origin && open.has(origin) ? origin : undefined;
+}
+
+/** Whether the code that is running belongs to an origin that is awaited as a whole. */
+export function isExempt(): boolean {
+  const origin = currentOrigin();
+  return origin !== undefined && !origin.take;
 }

@@ -3,7 +3,7 @@ import type { ClientRequest, IncomingMessage } from 'node:http';
 import type { ClientHttp2Stream, OutgoingHttpHeaders } from 'node:http2';
 import type { Entry } from './entry.js';
 import { InFlight, type Call } from './in-flight.js';
-import { currentOrigin } from './origin.js';
+import { isExempt } from './origin.js';
 import { UndeclaredEntry, type UndeclaredKind } from './undeclared-entry.js';
 
 /** Any other method may write something. */
@@ -108,7 +108,7 @@ export class Outbound extends InFlight {
 
   /** The path is left out of the name, as it may hold a secret. */
   #begin(request: object, method: string, host: string, isGrpc = false): void {
-    if (currentOrigin()?.isExempt) return;
+    if (isExempt()) return;
     const progress = { isRead: READS.includes(method), isGrpc, hasAnswer: false };
     this.#calls.set(request, this.enter(`${method} ${host}`, progress));
   }

@@ -5,7 +5,7 @@ import { isAbort } from '../util/waiters.js';
 import type { Entry } from './entry.js';
 import { escapesConstructor } from './escaping-fields.js';
 import { InFlight, type Call } from './in-flight.js';
-import { currentOrigin } from './origin.js';
+import { isExempt } from './origin.js';
 import { UndeclaredEntry } from './undeclared-entry.js';
 
 /** A provider, as the owner of the calls of its instances. */
@@ -133,14 +133,14 @@ function counted(method: Method, name: string, fixedOwner?: Owner): Method {
     return function (...args) {
       const owner = fixedOwner ?? ownerOf(this);
       const result = method.apply(this, args);
-      return owner && isCounted() ? owner.calls.watch(name, result, owner) : result;
+      return owner && !isExempt() ? owner.calls.watch(name, result, owner) : result;
     };
   }
   // The promise of an `async` function is new, so nobody can tell ours from it, and a rejection
   // that nobody handles stays unhandled. The frame holds the call for as long as it can go on.
   return async function (...args) {
     const owner = fixedOwner ?? ownerOf(this);
-    const call = owner && isCounted() ? owner.calls.enter(name, owner) : undefined;
+    const call = owner && !isExempt() ? owner.calls.enter(name, owner) : undefined;
     try {
       return await method.apply(this, args);
     } catch (error) {
@@ -151,8 +151,4 @@ function counted(method: Method, name: string, fixedOwner?: Owner): Method {
       if (call) owner!.calls.leave(call);
     }
   };
-}
-
-function isCounted(): boolean {
-  return !currentOrigin()?.isExempt;
 }

@@ -99,9 +99,10 @@ export class Chains {
     return related;
   }
 
-  noteHookOf(owner: object | undefined): void {
+  /** @param related What `relatedTo()` gives for that owner. */
+  noteHookOf(owner: object | undefined, related: ReadonlyMap<Chain, Relation>): void {
     this.#hookOwners.add(owner);
-    for (const [chain, relation] of this.relatedTo(owner)) chain.closedBy.add(relation);
+    for (const [chain, relation] of related) chain.closedBy.add(relation);
   }
 
   #start({ name, provider }: UndeclaredEntry): Chain {
@@ -116,6 +117,7 @@ export class Chains {
 
   #forget(chain: Chain): void {
     const others = this.#byName.get(chain.name)!.filter((other) => other !== chain);
-    this.#byName.set(chain.name, others);
+    if (others.length > 0) this.#byName.set(chain.name, others);
+    else this.#byName.delete(chain.name);
   }
 }

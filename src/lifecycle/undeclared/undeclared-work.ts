@@ -93,8 +93,8 @@ export class UndeclaredWork implements Feature {
   }
 
   onPhase(phase: Phase): void {
-    const { waits } = this;
-    if (phase === Phase.Close) waits.orderHooks(this.#host.round.engine!.waiting);
+    if (phase === Phase.Announce) this.#waits ??= this.#follow(this.#host.reason!);
+    if (phase === Phase.Close) this.waits.orderHooks(this.#host.round.engine!.waiting);
   }
 
   beforeStep(step: Step): Promise<void> | undefined {

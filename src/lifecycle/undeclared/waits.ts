@@ -91,7 +91,7 @@ export class Waits {
       if (relation !== 'own' || chain.closedBy.has('own')) continue;
       for (const work of chain.works) this.#waitedOut.delete(work);
     }
-    this.#chains.noteHookOf(owner);
+    this.#chains.noteHookOf(owner, related);
   }
 
   /**
