@@ -31,6 +31,51 @@ describe('another SIGTERM listener', () => {
     },
   );
 
+  test('that calls process.exit(0) more than a second later is postponed too', async () => {
+    const { app, get } = await started('exits late');
+    const response = get('/work');
+    await app.waitFor('began request');
+    app.kill();
+    await app.waitFor('returned');
+    app.open('request');
+    expect(await response).toBe('request');
+    await app.expectExit(0);
+  });
+
+  test('that exits is postponed again when the signal comes twice, as through npm', async () => {
+    const { app, get } = await started('exits', { code: 0 });
+    const response = get('/work');
+    await app.waitFor('began request');
+    await app.terminateUntil('intake');
+    await app.terminateUntil('intake');
+    app.open('request');
+    expect(await response).toBe('request');
+    await app.expectExit(0);
+  });
+
+  test('that returns a promise finds the database open, even if another has exited', async () => {
+    const { app } = await started('saves');
+    await app.terminateUntil('drain');
+    app.open('state');
+    await app.expectExit(0);
+    app.expectOrder('wrote state', 'phase flush', 'database closed');
+    expect(app.report.clean).toBe(true);
+  });
+
+  test('whose promise outlasts the allowance is named', async () => {
+    const { app } = await started('saves', { options: { timeout: '1s' } });
+    app.kill();
+    await app.expectExit(1);
+    expect(app.report.work).toEqual([{ name: 'SIGTERM listener', cause: 'work-cut', count: 1 }]);
+  });
+
+  test('is not waited for once it has called process.exit()', async () => {
+    const { app } = await started('exits and lingers', { options: { timeout: '10m' } });
+    app.kill();
+    await app.expectExit(0);
+    expect(app.report.clean).toBe(true);
+  });
+
   test("that starts OpenTelemetry's flush gets its spans to a distant collector", async () => {
     const spans = [];
     const collector = createServer(certificate, async (request, response) => {
@@ -54,7 +99,7 @@ describe('another SIGTERM listener', () => {
   });
 
   test('runs its code after await app.close()', async () => {
-    const { app } = await started('closes');
+    const { app } = await started('closes', { options: { timeout: '10m' } });
     app.kill();
     await app.waitForOutput(/^report /m);
     await app.settle();
@@ -113,13 +158,20 @@ describe('another uncaughtException listener', () => {
       await app.waitFor('phase intake');
       app.open('request');
       expect(await response).toBe('request');
-      await app.waitFor('database closed');
+      await app.waitFor('phase drain');
       await app.settle();
       app.open('report');
       await app.expectExit(1);
-      expect(app.said).toContain('reported');
+      app.expectOrder('reported', 'database closed');
     },
   );
+
+  test("that calls app.close() does not make a hook's exit its own", async () => {
+    const { app, get } = await started('closes after a crash');
+    await get('/crash');
+    await app.expectExit(4);
+    expect(app.said).not.toContain('returned');
+  });
 });
 
 test('an application in a worker thread says how to forward a signal, and that works', async () => {

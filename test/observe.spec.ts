@@ -52,15 +52,23 @@ test('the plan has the steps that then run, and why each waits', async () => {
   expect((await close()).steps.map(({ name }) => name)).toEqual(planned);
 });
 
-test('the log has a line at the begin and a summary', async () => {
-  const { logged, close } = await start(metadata);
-  logged.log.length = 0;
-  await close();
-  expect(logged.log).toEqual([
-    'Shutting down (close), within 25 s',
-    expect.stringMatching(/^Shutdown \(close\) took .*s; 4 steps, all clean$/),
-  ]);
-});
+test.each([
+  ['close: SIGTERM', 'init', (app) => app.close('SIGTERM')],
+  ['close', 'listen', (app) => app.close()],
+])(
+  'the log has a line at the begin and a summary for %s after %s()',
+  async (reason, begin, end) => {
+    const { app: module, logged } = await compile(metadata);
+    const app = module.createNestApplication();
+    await app[begin](0, '127.0.0.1');
+    logged.log.length = 0;
+    await end(app);
+    expect(logged.log).toEqual([
+      `Shutting down (${reason}), within 25 s`,
+      expect.stringMatching(`^Shutdown \\(${reason}\\) took .*s; \\d steps, all clean$`),
+    ]);
+  },
+);
 
 test('a subscriber of events$ that throws is logged, and changes nothing', async () => {
   const { shutdown, logged, close } = await start(metadata);
@@ -119,8 +127,9 @@ describe('the termination log', () => {
   });
 
   test('fails nothing if it cannot be written', async () => {
-    const { close, logged } = await start({}, { terminationLog: scratchFolder() });
-    expect((await close()).clean).toBe(true);
+    const { app, shutdown, logged } = await start({}, { terminationLog: scratchFolder() });
+    await app.close('SIGTERM');
+    expect(shutdown.report.clean).toBe(true);
     expect(logged.warn).toEqual([expect.stringContaining('EISDIR')]);
   });
 });

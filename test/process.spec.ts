@@ -91,7 +91,6 @@ describe('exit codes', () => {
     ['SIGTERM', { hook: 'throws', exitCode: 3 }, 3],
     ['SIGTERM', { hook: 'throws', ownHandler: true }, 1],
     ['SIGTERM', { hook: 'throws', kind: 'script' }, 1],
-    ['SIGTERM', { hook: 'exits' }, 7],
     ['restart', { hook: 'throws' }, 75],
   ])('%s with %j exits %i', async (trigger, config, code) => {
     const app = await started(config);
@@ -232,8 +231,8 @@ describe('listeners', () => {
 });
 
 describe('the exit', () => {
-  test('that cannot be postponed gets a line on what had not finished', async () => {
-    const app = await started({ hook: 'exits for real' });
+  test('from a hook happens at once, with a line on what had not finished', async () => {
+    const app = await started({ hook: 'exits' });
     app.kill();
     await app.expectExit(7);
     expect(app.stderr).toMatch(

@@ -3,7 +3,7 @@ import { setImmediate, setTimeout } from 'node:timers/promises';
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 import { beforeEach, describe, expect, test } from '@jest/globals';
-import { Inject, Injectable, Module, Scope } from '@nestjs/common';
+import { Inject, Injectable, Module, Scope, SetMetadata } from '@nestjs/common';
 import { ModuleRef } from '@nestjs/core';
 import { EventEmitter2, EventEmitterModule } from '@nestjs/event-emitter';
 import { concatMap, range } from 'rxjs';
@@ -73,6 +73,11 @@ class Mail extends Base {
     await write('done');
   }
 
+  @SetMetadata('role', 'admin')
+  declared(): Promise<void> {
+    return write('done');
+  }
+
   @PreDestroy({ phase: Phase.Flush })
   flush() {
     rows.push('flushed');
@@ -83,7 +88,7 @@ const withMail = (metadata = {}, options = {}) =>
   start({ ...metadata, providers: [Db, Mail, ...(metadata.providers ?? [])] }, options);
 
 describe('a call that nobody awaits', () => {
-  test.each(['send', 'inherited', 'arrow', 'bound', 'decorated'])(
+  test.each(['send', 'inherited', 'arrow', 'bound', 'decorated', 'declared'])(
     'of %s() ends before Flush',
     async (method) => {
       const { app, close } = await withMail();
@@ -92,6 +97,40 @@ describe('a call that nobody awaits', () => {
       expect(rows).toEqual(['done', 'flushed', 'db closed']);
     },
   );
+
+  const _define_property = (target, key, value) => (target[key] = value);
+  test.each([
+    [
+      'assigned',
+      class {
+        constructor() {
+          // All of this is only a comment.
+          this.arrow = async () => write('done');
+        }
+      },
+    ],
+    [
+      "defined by a compiler's helper",
+      class {
+        constructor() {
+          _define_property(this, 'arrow', async () => write('done'));
+        }
+      },
+    ],
+  ])('of an arrow field that is %s ends before Flush', async (_, Service) => {
+    const { app, close } = await withMail({ providers: [Service] });
+    void app.get(Service).arrow();
+    await close();
+    expect(rows).toEqual(['done', 'flushed', 'db closed']);
+  });
+
+  test('of a decorated method is awaited among many that have ended', async () => {
+    const { app, close } = await withMail();
+    for (let call = 0; call < 20; call++) await app.get(Mail).declared();
+    for (let call = 0; call < 20; call++) void app.get(Mail).declared();
+    await close();
+    expect(rows.indexOf('flushed')).toBe(40);
+  });
 
   test.each([
     ['request-scoped', { provide: 'it', useClass: Base, scope: Scope.REQUEST }],
@@ -387,4 +426,53 @@ test('in a testing module a loop is named, and is not waited for until Close', a
   const report = await closing;
   expect(report).toMatchObject({ clean: false, stillRunning: ['Poller.poll'] });
   expect(report.durationMs).toBeLessThan(1000);
+});
+
+describe('a forced garbage collection', () => {
+  class Stuck {
+    async call() {
+      await new Promise(() => {});
+    }
+    @SetMetadata('role', 'admin') declared(): Promise<void> {
+      return new Promise(() => {});
+    }
+  }
+
+  /** Notes the time of each, from now on. */
+  function collections() {
+    setFlagsFromString('--expose-gc');
+    const [gc, times, since] = [runInNewContext('gc'), [], performance.now()];
+    globalThis.gc = () => (times.push(performance.now() - since), gc());
+    afterTest(() => delete globalThis.gc);
+    return times;
+  }
+
+  test('comes once, after a fifth of timeout, and what it drops is named', async () => {
+    const imports = [EventEmitterModule.forRoot()];
+    const { app, shutdown } = await withMail({ imports, providers: [Stuck] }, { timeout: '15s' });
+    const events = app.get(EventEmitter2).on('paid', () => new Promise(() => {}));
+    // Until the collection they are held, so that no ordinary one takes them first.
+    const held = [app.get(Stuck).declared(), events.emitAsync('paid')];
+    const times = collections();
+    const { gc } = globalThis;
+    globalThis.gc = () => (held.splice(0), gc());
+    void app.get(Stuck).call();
+    await app.close('SIGTERM');
+    expect(times).toHaveLength(1);
+    expect(times[0]).toBeGreaterThanOrEqual(3000);
+    expect(shutdown.report.failed).toBe(false);
+    expect(shutdown.report.work.map(({ name, cause }) => `${name} ${cause}`).sort()).toEqual([
+      'Stuck.call never-settles',
+      'Stuck.declared never-settles',
+      'event paid never-settles',
+    ]);
+  });
+
+  test('does not come again while a call goes on', async () => {
+    const { app } = await withMail({}, { timeout: '4s' });
+    const times = collections();
+    void app.get(Mail).send(hang);
+    await app.close('SIGTERM');
+    expect(times).toHaveLength(1);
+  });
 });

@@ -267,7 +267,7 @@ describe.each(['express', 'fastify'])('on %s', (platform) => {
 
   test('long polls whose clients have left hold neither memory nor the shutdown', async () => {
     const server = await started(
-      { platform, options: { timeout: '10m' } },
+      { platform, options: { timeout: '5s' } },
       { command: [process.execPath, '--expose-gc'] },
     );
     await leavePolls(server, 200);
@@ -278,18 +278,18 @@ describe.each(['express', 'fastify'])('on %s', (platform) => {
     await leavePolls(server, 50);
     server.app.kill();
     await server.app.expectExit(0);
-    expect(server.app.output).toMatch(/steps; can never end: .*Mail\.wait/);
+    expect(server.app.output).toMatch(/steps; can never end: .*Mail\.wait.*GET \/poll/);
   });
 
   test('a crash inside a request cuts that request, and a slower one still finishes', async () => {
-    const { app, get } = await started({ platform, options: { timeout: '10m' } });
+    const { app, get } = await started({ platform, options: { timeout: '10s' } });
     const other = get('/work/a');
     await app.waitFor('began a');
     await expect(get('/crash')).rejects.toThrow('fetch failed');
     app.open('a');
     expect(await other).toBe('a');
     await app.expectExit(1);
-    expect(app.report.durationMs).toBeLessThan(5000);
+    expect(app.step('http').status).toBe('ok');
     expect(app.report.stillRunning).toEqual(['GET /crash']);
   });
 });

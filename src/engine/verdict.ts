@@ -41,8 +41,9 @@ const EXPLANATIONS: Record<WorkCause, (ignore: string) => string> = {
   'began-after-close': (ignore) =>
     'began after something that it needs had closed. Stop the timer or consumer that calls it, with ' +
     `@PreDestroy({ phase: Phase.Drain }). If it is harmless, set ${ignore}.`,
-  'never-settles': (ignore) =>
-    `awaits a promise that nothing can settle any more. Settle or reject that promise, or set ${ignore}.`,
+  'never-settles': () =>
+    'waits for a promise or a callback that nothing can settle or call any more. Settle that promise, ' +
+    'or end that response. A method can be left out with runningCalls.ignore.',
 };
 
 const BAR_WIDTH = 30;

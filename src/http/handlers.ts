@@ -39,24 +39,17 @@ export class Handlers extends InFlight {
 
   /** Wraps middleware, to count until its promise settles. Fastify does not await that promise. */
   middleware(middleware: Handler): Handler {
-    const [enter, leave, watch] = [
+    const [enter, leaveAfter, watch] = [
       this.enter.bind(this),
-      this.leave.bind(this),
+      this.leaveAfter.bind(this),
       this.watch.bind(this),
     ];
-    if (!types.isAsyncFunction(middleware)) {
-      return function (this: unknown, request, response, next) {
-        const result = middleware.call(this, request, response, next);
-        return result instanceof Promise ? watch(nameOf(request), result) : result;
-      };
-    }
-    return async function (this: unknown, request, response, next) {
-      const call = enter(NO_ROUTE, request);
-      try {
-        return await middleware.call(this, request, response, next);
-      } finally {
-        leave(call);
-      }
+    const isAsync = types.isAsyncFunction(middleware);
+    return function (this: unknown, request, response, next) {
+      const call = isAsync && enter(NO_ROUTE, request);
+      const result = middleware.call(this, request, response, next);
+      if (call) return leaveAfter(call, result as Promise<unknown>);
+      return result instanceof Promise ? watch(nameOf(request), result) : result;
     };
   }
 

@@ -5,7 +5,7 @@ function pathsOfConsumersIn(root) {
   const paths = [];
   searchFields(
     root,
-    new Set(),
+    new Map(),
     (found, path) => !Object.hasOwn(found, 'isConsumer') || !paths.push(path),
   );
   return paths;
@@ -47,8 +47,27 @@ test('it calls no getter, iterator or trap', () => {
 test('it is bounded, and a large cache does not hide what is beside it', () => {
   const cache = new Map(Array.from({ length: 100_000 }, (_, key) => [key, { rows: [{}] }]));
   const root = { cache, workers: { mail: consumer() } };
-  const seen = new Set();
+  const seen = new Map();
   searchFields(root, seen, () => true);
   expect(seen.size).toBeLessThanOrEqual(10_000);
   expect(pathsOfConsumersIn(root)).toEqual(['.workers.mail']);
+});
+
+test('what one root has reached at its last level is searched again from a nearer one', () => {
+  const shared = { mail: consumer() };
+  const [searched, found] = [new Map(), []];
+  const visit = (object, path) => !object.isConsumer || !found.push(path);
+  for (const root of [{ a: { b: { c: { shared } } } }, { shared }, { shared }]) {
+    searchFields(root, searched, visit);
+  }
+  expect(found).toEqual(['.shared.mail']);
+});
+
+test.each([
+  [2000, ['.table.last']],
+  [2001, []],
+])('in a record of %i keys it finds %j, each time', (size, expected) => {
+  const table = Object.fromEntries(Array.from({ length: size - 1 }, (_, n) => [`key ${n}`, n]));
+  const root = { table: Object.assign(table, { last: consumer() }) };
+  expect([pathsOfConsumersIn(root), pathsOfConsumersIn(root)]).toEqual([expected, expected]);
 });

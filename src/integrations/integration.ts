@@ -4,7 +4,7 @@ import type { ServingApplication } from '../nest-compat/application.js';
 import { describePackage } from '../nest-compat/self-check.js';
 import { InFlight } from '../tracking/in-flight.js';
 import { Source, type SourceOptions } from '../tracking/source.js';
-import { patch, type Patch } from '../util/patch.js';
+import { patch, type Layer, type Method, type Patch } from '../util/patch.js';
 import { hasMethods, missingMethod } from '../util/shape.js';
 import { messageOf } from '../util/text.js';
 
@@ -35,7 +35,7 @@ export interface Recogniser {
   attach(instance: object, name: string): void;
 }
 
-/** What an integration works with. An error in a callback that it hands in becomes a warning. */
+/** What an integration works with. An error in its own code becomes a warning. */
 export class Kit {
   readonly host: Host;
   /** Shows the integrations an object that a patch has come across. */
@@ -62,9 +62,18 @@ export class Kit {
    * unlike a class's name survives a bundler. The first integration that recognises an object gets it.
    */
   onInstance<T>(shape: Shape, attach: Attach<T>, inFields = false): void {
+    const test = typeof shape === 'function' ? shape : (one: object) => hasMethods(one, shape);
+    const matches = (instance: object): boolean => {
+      try {
+        return this.isOn && test(instance);
+      } catch {
+        // It only resembles an object of the package, as a mock does.
+        return false;
+      }
+    };
     this.recognisers.push({
       inFields,
-      matches: typeof shape === 'function' ? shape : (instance) => hasMethods(instance, shape),
+      matches,
       attach: (instance, name) => this.attempt(() => attach(instance as T, name)),
     });
   }
@@ -99,13 +108,9 @@ export class Kit {
 
   /** `patch()` for this application. It throws if the method is missing. */
   readonly patch: Patch = (target, key, around) => {
-    const layer = around as (...args: unknown[]) => unknown;
-    const ifOn = (
-      proceed: (...args: unknown[]) => unknown,
-      args: unknown[],
-      self: unknown,
-    ): unknown => (this.isOn ? layer(proceed, args, self) : proceed(...args));
-    patch(target, key, ifOn as typeof around, this);
+    const guarded: Layer = (proceed, args, self) =>
+      this.isOn ? this.#runLayer(around as Layer, proceed, args, self) : proceed(...args);
+    patch(target, key, guarded as typeof around, this);
   };
 
   /** Throws unless `target` has these methods. */
@@ -119,12 +124,7 @@ export class Kit {
     try {
       if (this.isOn) attach();
     } catch (error) {
-      const { option, package: name, versions } = this.#integration;
-      const warning =
-        `nestjs-predestroy could not attach to ${describePackage(name)} (${messageOf(error)}), so ` +
-        `its work may be cut off at shutdown. It is tested on ${versions}. Upgrade nestjs-predestroy, ` +
-        `or drain it with ShutdownService.addSource() and set integrations: { ${option}: false }.`;
-      this.onBuilt(() => this.host.log.warnOnce(warning));
+      this.#warn(error);
     }
   }
 
@@ -134,5 +134,33 @@ export class Kit {
     else for (const source of this.#sources) this.host.sources.remove(source);
     this.#deferred = undefined;
     this.#sources.clear();
+  }
+
+  /** If the layer itself fails, the caller gets what the package's own method gives, which runs once. */
+  #runLayer(layer: Layer, proceed: Method, args: unknown[], self: unknown): unknown {
+    let state = 'not called' as 'not called' | 'entered' | 'returned';
+    let result: unknown;
+    const noted: Method = function (...given) {
+      state = 'entered';
+      result = proceed.apply(this, given);
+      state = 'returned';
+      return result;
+    };
+    try {
+      return layer(noted, args, self);
+    } catch (error) {
+      if (state === 'entered') throw error;
+      this.#warn(error);
+      return state === 'returned' ? result : proceed(...args);
+    }
+  }
+
+  #warn(error: unknown): void {
+    const { option, package: name, versions } = this.#integration;
+    const warning =
+      `nestjs-predestroy could not attach to ${describePackage(name)} (${messageOf(error)}), so ` +
+      `its work may be cut off at shutdown. It is tested on ${versions}. Upgrade nestjs-predestroy, ` +
+      `or drain it with ShutdownService.addSource() and set integrations: { ${option}: false }.`;
+    this.onBuilt(() => this.host.log.warnOnce(warning));
   }
 }

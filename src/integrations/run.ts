@@ -3,7 +3,7 @@ import { decoratedClientsOf, rpcServerOf } from '../nest-compat/application.js';
 import type { ServingApplication } from '../nest-compat/application.js';
 import { isNestInternal, type Provider } from '../nest-compat/providers.js';
 import { classNameOf } from '../util/shape.js';
-import { searchFields } from './field-search.js';
+import { searchFields, type Searched } from './field-search.js';
 import { Kit, type Integration, type Recogniser } from './integration.js';
 
 /** Shows one application's objects to the integrations. */
@@ -28,37 +28,32 @@ export function runIntegrations(host: Host, integrations: readonly Integration[]
     return true;
   }
 
-  function search(provider: Provider, among: readonly Recogniser[], seen: Set<object>): void {
+  function search(provider: Provider, among: readonly Recogniser[], searched: Searched): void {
     const { instance, token } = provider;
-    if (isNestInternal(instance) || offer(instance, among, token)) return;
     // Another provider has a search of its own.
-    searchFields(
-      instance,
-      seen,
-      (found, path) =>
-        !host.providers.nodeOf(found) &&
-        !isNestInternal(found) &&
-        !offer(found, forFields, token + path),
-    );
+    const visit = (found: object, path: string): boolean =>
+      !host.providers.nodeOf(found) &&
+      !isNestInternal(found) &&
+      !offer(found, forFields, token + path);
+    try {
+      if (isNestInternal(instance) || offer(instance, among, token)) return;
+      searchFields(instance, searched, visit);
+    } catch {
+      // It is a revoked Proxy, or the like, and holds no consumer.
+    }
   }
 
   /** Consumers are often created in `onModuleInit`, or later. */
   function searchAll(): void {
-    const seen = new Set<object>();
-    for (const provider of host.providers.all) {
-      try {
-        search(provider, forFields, seen);
-      } catch {
-        // It is a revoked Proxy, or the like, and holds no consumer.
-      }
-    }
+    const searched: Searched = new Map();
+    for (const provider of host.providers.all) search(provider, forFields, searched);
   }
 
-  const seenWhileBuilding = new Set<object>();
+  const searchedWhileBuilding: Searched = new Map();
   return {
-    onProvider: (provider) => search(provider, recognisers, seenWhileBuilding),
+    onProvider: (provider) => search(provider, recognisers, searchedWhileBuilding),
     onBuilt() {
-      seenWhileBuilding.clear();
+      searchedWhileBuilding.clear();
       for (const kit of kits) kit.applyOptions();
     },
     onApplication(app) {

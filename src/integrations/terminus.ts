@@ -28,7 +28,10 @@ export const terminus = defineIntegration({
     function takeDelay(holder: Delaying): void {
       const delay = Number(holder.options?.gracefulShutdownTimeoutMs);
       if (!(delay > 0)) return;
-      kit.patch(holder, 'beforeApplicationShutdown', (proceed) => proceed(undefined));
+      // With no listener there is no readiness delay to take the place of its sleep.
+      kit.patch(holder, 'beforeApplicationShutdown', (proceed, args) =>
+        host.state === 'draining' && host.wasListening ? proceed(undefined) : proceed(...args),
+      );
       kit.onBuilt(() => (host.settings.terminusDelay = delay));
     }
 

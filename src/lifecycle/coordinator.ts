@@ -4,7 +4,7 @@ import type { ShutdownEvent } from '../engine/events.js';
 import { Phase } from '../engine/phase.js';
 import { createPlan, type ShutdownPlan } from '../engine/plan.js';
 import { isPlainClose, type ShutdownReason } from '../engine/reason.js';
-import type { NamedWork, ShutdownReport } from '../engine/report.js';
+import type { NamedWork, ShutdownReport, WorkCause } from '../engine/report.js';
 import type { Step } from '../engine/step.js';
 import { createReport } from '../engine/verdict.js';
 import type { Container } from '../nest-compat/application.js';
@@ -84,6 +84,10 @@ export class Coordinator implements Host, Member {
 
   get isBuilding(): boolean {
     return this.builds > 0;
+  }
+
+  get wasListening(): boolean {
+    return this.round.wasListening;
   }
 
   get isAboutToListen(): boolean {
@@ -189,7 +193,9 @@ export class Coordinator implements Host, Member {
   async close(signal?: string): Promise<void> {
     const { round } = this;
     round.isAwaited = true;
-    this.begin(signal === undefined ? { kind: 'close' } : { kind: 'close', signal });
+    processListeners.closeApplication(() =>
+      this.begin(signal === undefined ? { kind: 'close' } : { kind: 'close', signal }),
+    );
     round.rehearsal?.release();
     await round.ended;
   }
@@ -210,6 +216,10 @@ export class Coordinator implements Host, Member {
     if (processListeners.isExiting) await new Promise(ignore);
   }
 
+  followListener(name: string, isWorking: () => boolean): void {
+    this.undeclared.followListener(name, isWorking);
+  }
+
   unfinished(): string[] {
     const { engine, state } = this.round;
     return engine && state !== 'stopped' ? engine.unfinished : [];
@@ -225,6 +235,7 @@ export class Coordinator implements Host, Member {
       before: (step) => this.undeclared.beforeStep(step),
       hold: (phase) => round.rehearsal?.hold(phase),
     });
+    round.wasListening = engine.guard(() => this.sources.isListening) ?? false;
     Object.assign(round, { reason, engine, wasReady: round.state === 'ready', state: 'draining' });
     const restorePipes = ignoreBrokenPipes();
     round.controllerOf('trigger').abort();
@@ -255,16 +266,15 @@ export class Coordinator implements Host, Member {
     const named = engine.guard(() => undeclared.waits.named()) ?? [];
     const declared = engine.guard(() => sources.stillRunning()) ?? [];
     const stillRunning = [...declared, ...(engine.guard(() => undeclared.stop()) ?? [])];
-    const cut = [...countEach(declared)].map(([name, count]): NamedWork => ({
-      name,
-      cause: 'work-cut',
-      count,
-    }));
+    const namedAs = (cause: WorkCause, names: string[]): NamedWork[] =>
+      [...countEach(names)].map(([name, count]) => ({ name, cause, count }));
+    // A request whose handler can never end is cut later, unless its client has left.
+    const dropped = undeclared.dropped.filter((name) => !declared.includes(name));
     const facts = {
       reason,
       durationMs: engine.elapsed,
       steps: engine.reports,
-      work: [...cut, ...named],
+      work: [...namedAs('work-cut', declared), ...named, ...namedAs('never-settles', dropped)],
       stillRunning,
       crashes: [...crashes],
       ...(processListeners.exitsAfter(this) && { leftAtExit: countLeftovers() }),

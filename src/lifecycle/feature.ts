@@ -57,6 +57,8 @@ export interface Host {
   readonly state: ShutdownState;
   /** Fires at the trigger. */
   readonly stopping: AbortSignal;
+  /** Whether traffic was being pushed to the application when the trigger came. */
+  readonly wasListening: boolean;
   /** Whether the application has a server, and none listens yet. */
   readonly isAboutToListen: boolean;
   /** Whether the application uses our terminus indicator or the `probes` option. */

@@ -80,7 +80,7 @@ function otherListeners({ settings }: Coordinator): Finding[] {
     ...found(
       'signal-listener',
       settings.signals,
-      'It runs at the signal, while work still drains, and its process.exit() is postponed. If it closes or ' +
+      'It runs at the signal, while work still drains, and its first process.exit() is postponed. If it closes or ' +
         'flushes something, move that into a hook: shutdown.register(hook, { name, phase: Phase.Final }).',
     ),
     ...found(

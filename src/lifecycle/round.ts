@@ -26,6 +26,8 @@ export class Round {
   state: ShutdownState = 'starting';
   /** Whether it was ready when the trigger came. */
   wasReady = false;
+  /** Whether traffic was being pushed to it when the trigger came. */
+  wasListening = false;
   /** Whether it was a service, as opposed to a script, when the trigger came. */
   wasService = false;
   /** Whether `app.close()` has been called. */

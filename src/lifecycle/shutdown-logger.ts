@@ -1,5 +1,5 @@
 import type { ShutdownEvent } from '../engine/events.js';
-import { describeReason } from '../engine/reason.js';
+import { describeReason, isPlainClose } from '../engine/reason.js';
 import type { ShutdownReport } from '../engine/report.js';
 import { describeFailure, failuresOf, summarize, workFindingsOf } from '../engine/verdict.js';
 import { formatMs, listNames, messageOf } from '../util/text.js';
@@ -16,6 +16,11 @@ const MAX_TIMELINE_ROWS = 100;
 export class ShutdownLogger implements Feature {
   readonly #host: Coordinator;
   #failures = 0;
+  /**
+   * Whether this is a bare `close()` of an application that never listened, such as one that was built
+   * only to read the configuration. The process lives on, so only trouble is logged.
+   */
+  #isTemporary = false;
   #stopProgress?: () => void;
 
   constructor(host: Coordinator) {
@@ -23,13 +28,16 @@ export class ShutdownLogger implements Feature {
   }
 
   onEvent(event: ShutdownEvent): void {
-    const { log, settings } = this.#host;
+    const { log, settings, applications } = this.#host;
     if (event.type === 'begin') {
       this.#failures = 0;
-      log.flush();
-      log.info(
-        `Shutting down (${describeReason(event.reason)}), within ${formatMs(settings.limits.timeout)}`,
-      );
+      this.#isTemporary = isPlainClose(event.reason) && !applications.wasAskedToListen;
+      if (!this.#isTemporary) {
+        log.flush();
+        log.info(
+          `Shutting down (${describeReason(event.reason)}), within ${formatMs(settings.limits.timeout)}`,
+        );
+      }
       const engine = this.#host.round.engine!;
       this.#stopProgress = repeat(PROGRESS_MS, () => engine.guard(() => this.#logProgress()));
     } else if (event.type === 'step-end' && event.status !== 'ok') {
@@ -60,6 +68,8 @@ export class ShutdownLogger implements Feature {
 
   #logEnd(report: ShutdownReport): void {
     const { log, settings } = this.#host;
+    if (this.#isTemporary && report.clean) return;
+    log.flush();
     if (settings.terminationLog) {
       try {
         writeTerminationLog(settings.terminationLog, report);

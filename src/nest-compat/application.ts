@@ -8,7 +8,6 @@ export interface Container {
   readonly contextOptions?: {
     readonly logger?: unknown;
     readonly abortOnError?: boolean;
-    readonly preview?: boolean;
   };
   getModules(): ModulesContainer;
 }

@@ -46,7 +46,7 @@ export type CreateLifecycle = (container: Container, isTesting: boolean) => Life
 
 interface Loader {
   readonly container: Container;
-  readonly injector: object;
+  readonly injector: { readonly options?: { readonly preview?: boolean } };
   createInstancesOfDependencies(modules?: ModulesContainer): Promise<void>;
 }
 
@@ -111,7 +111,7 @@ function patchLoader(loader: Loader, create: CreateLifecycle): void {
     const isLazy = args[0] !== undefined && args[0] !== modules;
     if (isLazy) return lifecycles.get(modules)?.load(build) ?? build();
     // In preview mode Nest builds nothing.
-    if (container.contextOptions?.preview) return build();
+    if (injector.options?.preview) return build();
     const lifecycle = create(container, hasMethods(injector, ['setMocker']));
     if (!lifecycle) return build();
     lifecycles.set(modules, lifecycle);

@@ -7,7 +7,8 @@ const RESTART = 75;
 export interface Ending {
   /** The first trigger that asked for an exit. */
   readonly reason: ShutdownReason;
-  crashes: number;
+  /** The first few errors that nothing has caught. */
+  readonly crashes: Set<unknown>;
   /** Whether the report of any application says that its shutdown has failed. */
   failed: boolean;
   /** Whether this is a service, as opposed to a script. */
@@ -19,7 +20,7 @@ export interface Ending {
 export function exitCodeOf({ reason, crashes, failed, isService, requestedCode }: Ending): number {
   const chosen = requestedCode || Number(process.exitCode);
   if (chosen) return chosen;
-  if (crashes > 0) return 1;
+  if (crashes.size > 0) return 1;
   if (reason.kind === 'restart') return RESTART;
   if (failed) return 1;
   const isInterrupted = reason.kind === 'signal' && !isService && requestedCode === undefined;

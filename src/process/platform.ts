@@ -1,4 +1,5 @@
 import { execFile } from 'node:child_process';
+import { readFileSync } from 'node:fs';
 import { isatty } from 'node:tty';
 import { promisify } from 'node:util';
 
@@ -49,21 +50,27 @@ export function hasTerminal(): boolean {
 
 /** Whether `nest start --watch` has started this process, directly or through a shell. */
 export async function isUnderNestWatch(): Promise<boolean> {
-  // The Nest CLI passes this flag, and sets no variable. It needs `ps` itself, to stop us.
+  // The Nest CLI passes this flag, and sets no variable.
   if (!process.execArgv.includes('--enable-source-maps')) return false;
   let pid = String(process.ppid);
   for (let level = 0; level < 2; level++) {
-    const { stdout } = await promisify(execFile)('ps', [
-      '-ww',
-      '-o',
-      'ppid=',
-      '-o',
-      'args=',
-      '-p',
-      pid,
-    ]);
-    if (/\bnest(\.js)? +start\b.* (--watch|-w)\b/.test(stdout)) return true;
-    pid = stdout.trim().split(' ', 1)[0]!;
+    const { command, parent } = await describeProcess(pid);
+    if (/\bnest(\.js)? +start\b.* (--watch|-w)\b/.test(command)) return true;
+    pid = parent;
   }
   return false;
+}
+
+/** Servers run with that flag too, and must start no program. macOS has only `ps`, as does the CLI. */
+async function describeProcess(pid: string): Promise<{ command: string; parent: string }> {
+  if (process.platform === 'darwin') {
+    const args = ['-ww', '-o', 'ppid=', '-o', 'args=', '-p', pid];
+    const { stdout } = await promisify(execFile)('ps', args);
+    return { command: stdout, parent: stdout.trim().split(' ', 1)[0]! };
+  }
+  const read = (file: string): string => readFileSync(`/proc/${pid}/${file}`, 'utf8');
+  return {
+    command: read('cmdline').replaceAll('\0', ' '),
+    parent: /^PPid:\s*(\d+)/m.exec(read('status'))![1]!,
+  };
 }

@@ -1,10 +1,11 @@
-import { signalOf, type ShutdownReason } from '../engine/reason.js';
+import type { ShutdownReason } from '../engine/reason.js';
 import { backgroundClock, settlesWithin, systemClock } from '../util/clock.js';
 import { listNames } from '../util/text.js';
 import { ignore, Waiters } from '../util/waiters.js';
 import { exitCodeOf, interruptedBy, type Ending } from './exit-code.js';
 import { ifStillIdle } from './idle.js';
-import { exitNow, postponeExit } from './postponed-exit.js';
+import { forgetListenerCalls, ListenerCall, type ExitRule } from './listener-calls.js';
+import { unwrapListeners, wrapListeners } from './listener-calls.js';
 import { isKnownSignal } from './signals.js';
 import { flushOutput, printError } from './stdio.js';
 
@@ -19,6 +20,8 @@ export interface Member {
   readonly log: { warn(message: string): void };
   /** Begins its shutdown, unless it has begun. The member calls `leave()` when that has ended. */
   begin(reason: ShutdownReason): void;
+  /** Counts a listener of other code as work, for as long as `isWorking()`. */
+  followListener(name: string, isWorking: () => boolean): void;
   /** The steps that have not finished, if its shutdown has begun. */
   unfinished(): string[];
 }
@@ -33,15 +36,17 @@ export interface Outcome {
   readonly leftMs: number;
 }
 
-type Listener = (...args: never[]) => void;
+type Listener = (...args: unknown[]) => void;
 
 /** A wrapper such as `npm` passes on the SIGINT that the terminal has already sent to us. */
 const SAME_INTERRUPT_MS = 1000;
 const MAX_ERRORS_PRINTED = 10;
 /** How long other code that knows of the shutdown gets after it, to end the process by itself. */
 const OTHERS_MS = 3000;
-/** For how long after a crash an exit is taken to be that of a crash reporter. */
+/** For how long a crash listener is followed, if the application serves on. */
 const REPORTER_MS = 10_000;
+/** A listener that has only flushed has failed by then. A failure code after that is a watchdog's. */
+const WATCHDOG_MS = 1000;
 
 /** The one set of process listeners that all applications share, and the one exit. */
 class ProcessListeners {
@@ -52,10 +57,8 @@ class ProcessListeners {
   /** Whether other code has heard of the signal or the crash, or awaits the shutdown. */
   #hasCompany = false;
   readonly #othersDone = new Waiters();
-  /** A recent crash that was left to other listeners. */
-  #reported?: { readonly error: unknown };
-  #cancelReported = ignore;
-  #interruptedAt?: number;
+  /** When each signal first came. */
+  readonly #signalledAt = new Map<string, number>();
 
   get isExiting(): boolean {
     return this.#exit !== undefined;
@@ -87,13 +90,25 @@ class ProcessListeners {
   exitAfterShutdown(reason: ShutdownReason, caller?: Member): void {
     if (caller) this.#members.add(caller);
     this.#listen();
-    const exit = (this.#exit ??= { reason, crashes: 0, failed: false, isService: false });
-    postponeExit(this.#onOtherExit, signalOf(reason));
-    if (reason.kind === 'crash' && ++exit.crashes <= MAX_ERRORS_PRINTED) {
-      const heading = exit.crashes === 1 ? 'Shutting down after an error:' : 'A further error:';
+    const exit = (this.#exit ??= { reason, crashes: new Set(), failed: false, isService: false });
+    const { crashes } = exit;
+    if (
+      reason.kind === 'crash' &&
+      !crashes.has(reason.error) &&
+      crashes.size < MAX_ERRORS_PRINTED
+    ) {
+      const heading =
+        crashes.add(reason.error).size === 1 ? 'Shutting down after an error:' : 'A further error:';
       printError(heading, reason.error);
     }
     for (const member of this.#members) member.begin(reason);
+  }
+
+  /** Runs `begin` for a call of `app.close()`. If a listener has made it, that is not waited for. */
+  closeApplication(begin: () => void): void {
+    const call = ListenerCall.current;
+    if (call) call.handOver(begin);
+    else begin();
   }
 
   /** A member's shutdown has ended. If it is the last, the process may exit. */
@@ -116,7 +131,8 @@ class ProcessListeners {
     if (this.#members.size > 0 || !this.#exit) return;
     exitNow(exitCodeOf(exit));
     // Only a test that has replaced `process.exit` gets here.
-    this.#exit = this.#interruptedAt = undefined;
+    this.#exit = undefined;
+    this.#signalledAt.clear();
     this.#hasCompany = false;
     this.#listen();
   }
@@ -128,31 +144,66 @@ class ProcessListeners {
       // Sentry and pm2 act differently when theirs is not the only `uncaughtException` listener.
       if (settings.handleCrashes !== false) wanted.set('uncaughtExceptionMonitor', this.#onCrash);
       for (const signal of settings.signals.filter(isKnownSignal)) {
-        wanted.set(signal, () => this.#onSignal(signal));
+        wanted.set(signal, () => this.#onSignal(signal)).set('newListener', this.#onNewListener);
       }
     }
     const emitter: NodeJS.EventEmitter = process;
     for (const [event, listener] of this.#listeners) {
       if (wanted.has(event) || this.#exit) continue;
-      emitter.off(event, listener as () => void);
+      if (event === 'uncaughtExceptionMonitor') unwrapListeners('uncaughtException');
+      else unwrapListeners(event, listener);
+      emitter.off(event, listener);
       this.#listeners.delete(event);
     }
     for (const [event, listener] of wanted) {
       if (this.#listeners.has(event)) continue;
       // First in line, so that a user's handler that calls `app.close()` does not set the reason.
-      emitter.prependListener(event, listener as () => void);
+      emitter.prependListener(event, listener);
       this.#listeners.set(event, listener);
+      this.#followSignalListeners(event);
     }
   }
 
+  /** Node takes its list of listeners before it calls ours, so they are wrapped before any signal. */
+  #followSignalListeners(event: string): void {
+    const ours = this.#listeners.get(event);
+    if (!ours || !isKnownSignal(event)) return;
+    const postpones = (code: number): boolean =>
+      (code === 0 || this.#msSince(event) <= WATCHDOG_MS) && this.#postponeExit(code);
+    wrapListeners(
+      event,
+      (listener) => this.#follow(this.#callOf(event, postpones), listener),
+      ours,
+    );
+  }
+
+  /** Node tells of a listener before it adds it. */
+  readonly #onNewListener = (event: unknown): void =>
+    void Promise.resolve().then(() => this.#followSignalListeners(event as string));
+
+  #callOf(event: string, postpones: ExitRule['postpones']): ListenerCall {
+    return new ListenerCall(event, { postpones, onRaised: () => this.#othersDone.wake() });
+  }
+
+  #follow(call: ListenerCall, listener: () => unknown): unknown {
+    const result = call.run(listener);
+    for (const member of call.isWorking ? this.#members : []) {
+      member.followListener(`${call.event} listener`, () => call.isWorking);
+    }
+    return result;
+  }
+
+  #msSince(signal: string): number {
+    const now = systemClock.now();
+    return now - (this.#signalledAt.get(signal) ?? now);
+  }
+
   #onSignal(signal: string): void {
-    if (signal === 'SIGINT') {
-      const now = systemClock.now();
-      if (now - (this.#interruptedAt ??= now) > SAME_INTERRUPT_MS) exitNow(interruptedBy(signal));
+    if (!this.#signalledAt.has(signal)) this.#signalledAt.set(signal, systemClock.now());
+    if (signal === 'SIGINT' && this.#msSince(signal) > SAME_INTERRUPT_MS) {
+      exitNow(interruptedBy(signal));
     }
     this.#hasCompany ||= this.othersFor(signal).length > 0;
-    // The application has outlived that crash, so an exit from now on is the signal's.
-    if (!this.#exit) this.#reported = undefined;
     this.exitAfterShutdown({ kind: 'signal', signal });
   }
 
@@ -161,38 +212,38 @@ class ProcessListeners {
       process.listenerCount('uncaughtException') > 0 ||
       process.hasUncaughtExceptionCaptureCallback();
     this.#hasCompany ||= isShared && this.isExiting;
+    wrapListeners('uncaughtException', this.#callCrashListener);
     // Node still calls a listener that is added now, and then does not end the process.
     if (!isShared) process.once('uncaughtException', ignore);
     if (!isShared || [...this.#members].some(({ settings }) => settings.handleCrashes)) {
       this.#hasCompany ||= isShared;
-      return this.exitAfterShutdown({ kind: 'crash', error });
+      this.exitAfterShutdown({ kind: 'crash', error });
     }
-    // The other listener decides: the application serves on, unless that listener exits.
-    this.#cancelReported();
-    this.#cancelReported = backgroundClock.after(REPORTER_MS, () => {
-      this.#reported = undefined;
-      if (!this.#exit) postponeExit(undefined);
-    });
-    this.#reported = { error };
-    postponeExit(this.#onOtherExit);
   };
 
-  readonly #onOtherExit = (code?: number): void => {
-    if (code === undefined) return this.#othersDone.wake();
-    const [member] = this.#members;
-    if (!member && !this.#exit) return exitNow(code);
-    const reported = this.#reported;
-    this.#reported = undefined;
-    if (reported) this.exitAfterShutdown({ kind: 'crash', error: reported.error });
-    const exit = this.#exit!;
+  /** Unless a shutdown has begun, the listener decides: the application serves on until it exits. */
+  readonly #callCrashListener = (listener: () => unknown, error: unknown): unknown => {
+    const call = this.#callOf('uncaughtException', (code) => {
+      if (this.#members.size > 0 || this.#exit) this.exitAfterShutdown({ kind: 'crash', error });
+      return this.#postponeExit(code);
+    });
+    backgroundClock.after(REPORTER_MS, () => this.#exit ?? call.forget());
+    return this.#follow(call, listener);
+  };
+
+  #postponeExit(code: number): boolean {
+    const exit = this.#exit;
+    if (!exit) return false;
     if (exit.requestedCode === undefined) {
+      const [member] = this.#members;
       member?.log.warn(
         `Other code has called process.exit(${code}). That is postponed to the end of the shutdown.`,
       );
     }
     exit.requestedCode ||= code;
     this.#othersDone.wake();
-  };
+    return true;
+  }
 
   readonly #onIdle = (): void =>
     ifStillIdle(() => {
@@ -209,6 +260,11 @@ class ProcessListeners {
       `The process exited during its shutdown. Not finished: ${listNames(unfinished, 30)}`,
     );
   };
+}
+
+function exitNow(code: number): void {
+  forgetListenerCalls();
+  process.exit(code);
 }
 
 const SHARED = Symbol.for('nestjs-predestroy.listeners');

@@ -1,29 +1,9 @@
-import { inspect } from 'node:util';
 import { repeat, systemClock } from '../util/clock.js';
 import { Waiters } from '../util/waiters.js';
-import { collectIfDue } from './garbage.js';
+import { beginWait, noteCollected } from './garbage.js';
+import { isPending } from './promise-state.js';
 
 const POLL_MS = 2;
-
-const BRIEFLY = {
-  depth: 0,
-  colors: false,
-  customInspect: false,
-  getters: false,
-  showProxy: true,
-  maxArrayLength: 0,
-  maxStringLength: 0,
-};
-
-/** Reads a promise's state as a debugger does. Any `then()` would mark its rejection as handled. */
-export function isPending(promise: object): boolean {
-  try {
-    return /^[^{]*\{\s*<pending>/.test(inspect(promise, BRIEFLY));
-  } catch {
-    // Only the value of a settled promise can fail to print.
-    return false;
-  }
-}
 
 /** One piece of work, as a shutdown sees it. */
 export class Entry {
@@ -48,8 +28,8 @@ export class Entry {
   get isRunning(): boolean {
     if (this.lifeline && !this.#hasEnded) {
       const lifeline = this.lifeline.deref();
-      // A promise that is polled may have settled before it was collected.
-      this.canNeverEnd = !lifeline && !this.isPolled;
+      // A promise that is polled may have settled before an ordinary collection took it.
+      this.canNeverEnd = !lifeline && (noteCollected(this) || !this.isPolled);
       if (!lifeline || (this.isPolled && !isPending(lifeline))) this.end();
     }
     return !this.#hasEnded;
@@ -96,11 +76,11 @@ class Condition extends Entry {
 
 /** Resolves when none of these is awaited any more, or when `signal` has fired. */
 export async function allEnded(entries: readonly Entry[], signal?: AbortSignal): Promise<void> {
-  const since = systemClock.now();
+  const wait = beginWait(() => entries.forEach((entry) => entry.isRunning));
   let current: Entry | undefined;
   let stopPolling: (() => void) | undefined;
   const poll = (): unknown => {
-    if (current?.lifeline) collectIfDue(since);
+    if (current?.lifeline) wait.poll();
     // To look is enough: an entry that finds itself ended releases those who wait.
     return current?.isRunning;
   };
@@ -114,6 +94,7 @@ export async function allEnded(entries: readonly Entry[], signal?: AbortSignal):
     await progress.wait();
   }
   stopPolling?.();
+  wait.end();
   signal?.removeEventListener('abort', wake);
 }
 

@@ -1,20 +1,35 @@
 import { originalOf } from '../util/patch.js';
 import { chainOf, peek } from '../util/shape.js';
 
+/** How compilers define a field for a target that has none, and `this.method.bind(this)`. */
+const HARMLESS_THIS =
+  /(define_?property|publicField)[._)]*\(this,|(?<=this\.[\w$]+)\.bind\(this\b/gi;
+/** As in `this[name]`, `register(this)` or `const { onPaid } = this`, and not in a sentence. */
+const WHOLE_THIS = /\bthis\b(?!\s*\??\.[\w$#]|\s+\w)/;
+
 const constructorSources = new WeakMap<object, string>();
 
 /**
- * Whether the constructor hands this field to someone, as in `emitter.on('paid', this.onPaid)`. A
- * field can be wrapped only afterwards, and then `emitter.off('paid', this.onPaid)` would fail.
+ * Whether the constructor may have handed this field to someone, as in `bus.on('paid', this.onPaid)`.
+ * A field can be wrapped only afterwards, and then `bus.off('paid', this.onPaid)` would fail. So the
+ * answer is yes, unless the constructor's source does nothing but define and call the field.
  */
 export function escapesConstructor(prototype: object, key: string): boolean {
-  if (!constructorSources.has(prototype))
-    constructorSources.set(prototype, sourceOfConstruction(prototype));
-  const uses = constructorSources.get(prototype)!.split(`this.${key}`).slice(1);
-  return uses.some((rest) => !/^([\w$]|\s*(\(|=[^=]))/.test(rest));
+  if (!constructorSources.has(prototype)) {
+    constructorSources.set(prototype, sourceOfConstruction(prototype).replace(HARMLESS_THIS, ''));
+  }
+  const source = constructorSources.get(prototype)!;
+  const uses = source.matchAll(/([(,=]\s*)?\bthis\s*\??\.([\w$]+)(\s*\(|\s*=\s*async\b)?/g);
+  return (
+    WHOLE_THIS.test(source) ||
+    [...uses].some(([, asValue, name, next = '']) => {
+      const isDefinition = next.includes('=') && !asValue;
+      return name === key && !isDefinition && !next.includes('(');
+    })
+  );
 }
 
-/** The source of the constructors and fields of a class, and of the methods that those call. */
+/** The source of the constructors and fields of a class, and of the methods that those name. */
 function sourceOfConstruction(prototype: object): string {
   const methods = new Map<string, string>();
   let source = '';
@@ -29,8 +44,8 @@ function sourceOfConstruction(prototype: object): string {
   }
   const parts = new Set([source]);
   for (const part of parts) {
-    for (const [, called] of part.matchAll(/this\.([\w$]+)\(/g))
-      parts.add(methods.get(called!) ?? '');
+    for (const [, named] of part.matchAll(/\b(?:this|super)\s*\??\.([\w$]+)/g))
+      parts.add(methods.get(named!) ?? '');
   }
   return [...parts].join('\n');
 }

@@ -2,16 +2,17 @@ import { types } from 'node:util';
 import { backgroundClock } from '../util/clock.js';
 import { ignore } from '../util/waiters.js';
 import type { Drainable } from './activity.js';
-import { allEnded, Entry, isPending } from './entry.js';
+import { allEnded, Entry } from './entry.js';
 import { currentOrigin } from './origin.js';
+import { isPending } from './promise-state.js';
 
 /** A promise, or a function that is given a signal for when its time is up. */
 export type Work<T> = PromiseLike<T> | ((signal: AbortSignal) => T | PromiseLike<T>);
 
 /** How long a call stays in the ring, which holds it strongly. */
 const RING_MS = 100;
-/** How many watched promises the ring takes before it lets go of those that have settled. */
-const MAX_WATCHED = 256;
+/** A settled promise holds its value, so the ring takes only this many before it looks for those. */
+const MIN_WATCHED = 4;
 
 /** Work that nobody declared. Most of it is brief, and never costs more than this record. */
 export interface Call<Subject = unknown> {
@@ -39,7 +40,9 @@ export class InFlight implements Drainable {
   readonly #ring = { name: '', subject: undefined } as Call;
   readonly #isAttributed: boolean;
   #collected?: FinalizationRegistry<Entry>;
-  #watched = 0;
+  /** The calls in the ring that are watched. */
+  #watched: Call[] = [];
+  #maxWatched = MIN_WATCHED;
   #isEmptyingDue = false;
 
   /** @param isAttributed Whether a hook that starts some of this work waits for it. */
@@ -91,13 +94,29 @@ export class InFlight implements Drainable {
   }
 
   /**
+   * Leaves a call when the promise of its `async` function settles, and gives one to return in its
+   * place. That promise is new, so nobody can tell ours from it, and a rejection that nobody handles
+   * stays unhandled. An `async` wrapper would add a frame of its own to every stack trace.
+   */
+  leaveAfter<T>(call: Call, promise: Promise<T>): Promise<T> {
+    return promise.then(
+      (value) => (this.leave(call), value),
+      (error: unknown) => {
+        this.fail(call, error);
+        throw error;
+      },
+    );
+  }
+
+  /**
    * Counts what other code has returned, if that is a promise, and gives it back. It attaches
    * nothing to it: a lazy query is not started, and a rejection stays handled or unhandled as it was.
    */
   watch<T>(name: string, result: T, subject?: unknown): T {
     if (!types.isPromise(result)) return result;
-    this.enter(name, subject, result);
-    if (++this.#watched >= MAX_WATCHED) this.#emptyRing();
+    const call = this.enter(name, subject, result);
+    const isInRing = call.next !== call;
+    if (isInRing && this.#watched.push(call) >= this.#maxWatched) this.#dropSettled();
     return result;
   }
 
@@ -137,6 +156,11 @@ export class InFlight implements Drainable {
     for (const entry of this.running()) this.#end(entry);
   }
 
+  /** Leaves a call that has rejected. */
+  protected fail(call: Call, _error: unknown): void {
+    this.leave(call);
+  }
+
   /** The entry of a call that lasts, or none if it is not to be counted. */
   protected entryFor({ name }: Call): Entry | undefined {
     return new Entry(name);
@@ -163,8 +187,15 @@ export class InFlight implements Drainable {
     });
   }
 
+  /** The next look comes when there are twice as many, so each promise gets two on average. */
+  #dropSettled(): void {
+    this.#watched = this.#watched.filter((call) => isPending(call.promise!) || unlink(call));
+    this.#maxWatched = Math.max(MIN_WATCHED, 2 * this.#watched.length);
+  }
+
   #emptyRing(): void {
-    this.#watched = 0;
+    this.#watched = [];
+    this.#maxWatched = MIN_WATCHED;
     while (this.#ring.next !== this.#ring) this.#makeEntry(this.#ring.next);
   }
 

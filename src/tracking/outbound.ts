@@ -39,6 +39,10 @@ class OutboundRequest extends UndeclaredEntry {
     this.#progress = progress;
   }
 
+  get hasAnswer(): boolean {
+    return this.#progress.hasAnswer;
+  }
+
   override get kind(): UndeclaredKind {
     const { isRead, isGrpc, hasAnswer, body } = this.#progress;
     if (isRead) return 'read';
@@ -87,6 +91,11 @@ export class Outbound extends InFlight {
   constructor(isIgnored: (name: string) => boolean) {
     super();
     this.#isIgnored = isIgnored;
+  }
+
+  /** Whether any request has no answer yet. */
+  get awaitsAnswer(): boolean {
+    return (this.running() as OutboundRequest[]).some(({ hasAnswer }) => !hasAnswer);
   }
 
   listen(isOn: boolean): void {

@@ -1,6 +1,7 @@
 import { types } from 'node:util';
 import { originalOf, replaceMethod, type Method } from '../util/patch.js';
 import { chainOf, classNameOf, isObject } from '../util/shape.js';
+import { giveRoomBack, makeRoom } from '../util/stack-room.js';
 import { isAbort } from '../util/waiters.js';
 import type { Entry } from './entry.js';
 import { escapesConstructor } from './escaping-fields.js';
@@ -49,15 +50,19 @@ export class RunningCalls extends InFlight {
     if (!this.#created.has(prototype)) this.#created.set(prototype, provider);
     const first = this.#created.get(prototype)!;
     const done = beginConstruction(this.#ownerFor(first, prototype));
-    creation.then((instance) => this.add(first, prototype, instance)).then(done, done);
+    creation.then((instance) => this.add(first, prototype, instance, true)).then(done, done);
   }
 
-  /** Counts the calls of a finished instance, those of its `async` arrow fields too. */
-  add(provider: object, prototype: object, instance: object): void {
+  /**
+   * Counts the calls of a finished instance.
+   *
+   * @param isNew Whether only its constructor has seen it, so that its `async` arrow fields can be replaced.
+   */
+  add(provider: object, prototype: object, instance: object, isNew: boolean): void {
     const known = owners.get(instance);
     const owner = known?.calls === this ? known : this.#ownerFor(provider, prototype);
     owners.set(instance, owner);
-    for (const key of Object.keys(instance)) {
+    for (const key of isNew ? Object.keys(instance) : []) {
       const field = countableAt(instance, key);
       // A function that was assigned from elsewhere has a name of its own.
       if (!field || (field.name !== key && field.name !== '')) continue;
@@ -71,6 +76,12 @@ export class RunningCalls extends InFlight {
     const { className, provider } = subject as Owner;
     const label = `${className}.${name}`;
     return this.#isIgnored(label) ? undefined : new UndeclaredEntry(label, provider);
+  }
+
+  protected override fail(call: Call, error: unknown): void {
+    // Only a shutdown listens for the end of a call, and before one the error is not looked at.
+    if (call.entry?.onEnd) (call.entry as UndeclaredEntry).hasFailed = !isAbort(error);
+    this.leave(call);
   }
 
   #ownerFor(provider: object, prototype: object): Owner {
@@ -116,39 +127,30 @@ function countableAt(holder: object, key: PropertyKey): Method | undefined {
   const { value, writable } = Object.getOwnPropertyDescriptor(holder, key) ?? {};
   if (typeof value !== 'function' || !writable || key === 'constructor') return undefined;
   if (originalOf(value) || types.isGeneratorFunction(value)) return undefined;
-  return types.isAsyncFunction(value) || wrapsAsyncMethod(holder, key) ? value : undefined;
+  return types.isAsyncFunction(value) || declaresPromise(holder, key, value) ? value : undefined;
 }
 
-/** Another library's decorator may have put a plain function around a method that returns a promise. */
-function wrapsAsyncMethod(holder: object, key: PropertyKey): boolean {
-  if (Reflect.getOwnMetadata('design:returntype', holder, key as string)?.name !== 'Promise')
-    return false;
-  // A method as it was written has no `prototype`, unlike a `function`.
-  const method: object = Reflect.get(holder, key);
-  return (types.isProxy(method) || Object.hasOwn(method, 'prototype')) && !('mock' in method);
+/** TypeScript notes the return type of a method that has a decorator. A test's spy is left as it is. */
+function declaresPromise(holder: object, key: PropertyKey, method: object): boolean {
+  const type = Reflect.getOwnMetadata('design:returntype', holder, key as string);
+  return type?.name === 'Promise' && !('mock' in method);
 }
 
 function counted(method: Method, name: string, fixedOwner?: Owner): Method {
-  if (!types.isAsyncFunction(method)) {
-    return function (...args) {
-      const owner = fixedOwner ?? ownerOf(this);
-      const result = method.apply(this, args);
-      return owner && !isExempt() ? owner.calls.watch(name, result, owner) : result;
-    };
-  }
-  // The promise of an `async` function is new, so nobody can tell ours from it, and a rejection
-  // that nobody handles stays unhandled. The frame holds the call for as long as it can go on.
-  return async function (...args) {
-    const owner = fixedOwner ?? ownerOf(this);
-    const call = owner && !isExempt() ? owner.calls.enter(name, owner) : undefined;
-    try {
-      return await method.apply(this, args);
-    } catch (error) {
-      // Only a shutdown listens for the end of a call, and before one the error is not looked at.
-      if (call?.entry?.onEnd) (call.entry as UndeclaredEntry).hasFailed = !isAbort(error);
-      throw error;
-    } finally {
-      if (call) owner!.calls.leave(call);
-    }
-  };
+  const isAsync = types.isAsyncFunction(method);
+  // Written as a method, so that like one it has no `prototype`.
+  return {
+    counted(this: unknown, ...args: unknown[]): unknown {
+      const owner = isExempt() ? undefined : (fixedOwner ?? ownerOf(this));
+      const call = isAsync ? owner?.calls.enter(name, owner) : undefined;
+      const limit = makeRoom(1);
+      try {
+        const result = method.apply(this, args);
+        if (call) return owner!.calls.leaveAfter(call, result as Promise<unknown>);
+        return owner ? owner.calls.watch(name, result, owner) : result;
+      } finally {
+        giveRoomBack(1, limit);
+      }
+    },
+  }.counted;
 }

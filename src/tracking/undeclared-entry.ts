@@ -4,17 +4,18 @@ import { Entry } from './entry.js';
  * - `call`: a call of a provider's method, or the answer to an outbound write while it arrives.
  * - `unanswered`: an outbound write that has no answer yet, and so may be a long poll.
  * - `read`: an outbound read, or an open stream.
+ * - `listener`: the promise of other code's signal or crash listener, which may wait for anything.
  */
-export type UndeclaredKind = 'call' | 'unanswered' | 'read';
+export type UndeclaredKind = 'call' | 'unanswered' | 'read' | 'listener';
 
-/** A call or an outbound request, which no source of work accounts for. */
+/** A call, an outbound request or a listener, which no source of work accounts for. */
 export class UndeclaredEntry extends Entry {
   /** Whether it has run since the start-up, or for so long that only a hook will end it. */
   isLoop = false;
   /** Whether it has rejected. An `AbortError` is how work stops on request, and does not count. */
   hasFailed = false;
 
-  /** @param provider What stands for its provider in the graph. An outbound request has none. */
+  /** @param provider What stands for its provider in the graph. Only a call has one. */
   constructor(
     name: string,
     readonly provider?: object,

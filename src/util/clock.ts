@@ -1,10 +1,10 @@
 import { performance } from 'node:perf_hooks';
 import timers from 'node:timers';
+import { ignore } from './waiters.js';
 
 // Taken once, so that a shutdown still ends in a test that has replaced them with fake timers.
 const { clearImmediate, clearTimeout, setImmediate, setTimeout } = timers;
 const now = performance.now.bind(performance);
-const globalSetTimeout = globalThis.setTimeout;
 
 export interface Clock {
   now(): number;
@@ -34,9 +34,16 @@ export const backgroundClock: Clock = {
   },
 };
 
-/** Whether a test has replaced the global timers, so that whatever sleeps on them may never wake. */
+/**
+ * Whether a test has faked the global timers, so that whatever sleeps on them may never wake. A tracer
+ * or zone.js replaces `setTimeout` too, but with one that still sets a timer of Node's.
+ */
 export function hasFakeTimers(): boolean {
-  return globalThis.setTimeout !== globalSetTimeout || 'clock' in globalSetTimeout;
+  const before = process.getActiveResourcesInfo().length;
+  const timer = globalThis.setTimeout(ignore, 1000);
+  const isReal = process.getActiveResourcesInfo().length > before;
+  globalThis.clearTimeout(timer);
+  return !isReal;
 }
 
 /** Calls back every `ms`, without keeping the process alive. The result stops it. */

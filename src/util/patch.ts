@@ -1,4 +1,5 @@
 // The one place that replaces methods of other code. docs/patches.md lists every use.
+import { giveRoomBack, makeRoom } from './stack-room.js';
 
 export type Method = (this: unknown, ...args: unknown[]) => unknown;
 
@@ -9,7 +10,7 @@ type MethodKey<T> = {
 type Around<T, F> = F extends (...args: infer Args) => infer Result
   ? (proceed: (...args: Args) => Result, args: Args, self: T) => Result
   : never;
-type Layer = (proceed: Method, args: unknown[], self: unknown) => unknown;
+export type Layer = (proceed: Method, args: unknown[], self: unknown) => unknown;
 
 export type Patch = <T extends object, K extends MethodKey<T>>(
   target: T,
@@ -24,6 +25,9 @@ interface Stack {
   readonly layers: WeakMap<object, Layer>;
   owners: WeakRef<object>[];
 }
+
+/** A layer puts three frames on the stack, and an integration's guard around it as many again. */
+const FRAMES_PER_LAYER = 6;
 
 const stacks = new WeakMap<object, Stack>();
 const originals = new WeakMap<object, object>();
@@ -65,7 +69,13 @@ function install(target: object, key: PropertyKey): Stack {
   const wrapper = new Proxy(current(), {
     get: (_, property) => Reflect.get(current(), property),
     apply(_, self, args) {
-      return callLayer(stack.owners, stack.owners.length - 1, self, args);
+      const frames = 2 + FRAMES_PER_LAYER * stack.owners.length;
+      const limit = makeRoom(frames);
+      try {
+        return callLayer(stack.owners, stack.owners.length - 1, self, args);
+      } finally {
+        giveRoomBack(frames, limit);
+      }
     },
   });
   copyMetadata(current(), wrapper);
@@ -96,6 +106,8 @@ export function originalOf(method: object): object | undefined {
 
 /** Gives `wrapper` the name, length, own properties and Reflect metadata of `original`. */
 export function imitate<F extends object>(original: object, wrapper: F): F {
+  // Many packages know an `async` function by `constructor.name` or by `Symbol.toStringTag`.
+  Object.setPrototypeOf(wrapper, Object.getPrototypeOf(original));
   for (const key of Reflect.ownKeys(original)) {
     if (key === 'prototype' || key === 'arguments' || key === 'caller') continue;
     Object.defineProperty(wrapper, key, Object.getOwnPropertyDescriptor(original, key)!);

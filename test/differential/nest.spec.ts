@@ -245,3 +245,14 @@ test('a lazily loaded module cannot be the first to bring ours, and the applicat
   await rooted.close();
   expect(executor.isShutdown).toBe(true);
 });
+
+test('a testing module compiles in preview mode, and builds nothing', async () => {
+  const seen = await compare(async (compile) => {
+    const built = [];
+    const providers = [{ provide: 'it', useFactory: () => built.push('it') }];
+    const inPreview = (builder) => ({ compile: () => builder.compile({ preview: true }) });
+    await compile({ providers }, inPreview);
+    return built;
+  });
+  expect(seen).toEqual([]);
+});

@@ -1,11 +1,19 @@
 import { EventEmitter } from 'node:events';
 import { setImmediate } from 'node:timers/promises';
-import { types } from 'node:util';
-import { expect, jest, test } from '@jest/globals';
+import { describe, expect, jest, test } from '@jest/globals';
 import { Inject, Injectable, SetMetadata } from '@nestjs/common';
 import { MetadataScanner, ModuleRef, NestFactory, Reflector } from '@nestjs/core';
 import { ShutdownModule } from '../../src/index.js';
-import { compare, outcomeOf } from '../support/compare.js';
+import { afterTest } from '../support/cleanup.js';
+import { compare, compareProcesses, outcomeOf } from '../support/compare.js';
+
+/** Like `@Span()`, it puts a plain function around the method. */
+const passOn = (_target, _key, descriptor) => {
+  const method = descriptor.value;
+  descriptor.value = function (...args) {
+    return method.apply(this, args);
+  };
+};
 
 /** Each side declares its own class, since prototypes stay wrapped. */
 const withService = (declare, scenario) =>
@@ -80,7 +88,8 @@ test("names, metadata, descriptors and other libraries' decorators are the same"
         method.length,
         method.tag,
         method.constructor.name,
-        types.isAsyncFunction(method),
+        method[Symbol.toStringTag],
+        Object.keys(method),
         Reflect.getOwnMetadataKeys(method),
       ]),
       new MetadataScanner().getAllMethodNames(prototype),
@@ -169,58 +178,203 @@ test('moduleRef.create() injects, constructs and fails as it does', async () => 
   expect(seen[0]).toEqual([true, true, true, true]);
 });
 
-test('an async stack trace has all the frames of the callers', async () => {
-  const seen = await withService(
-    () =>
-      class Service {
-        async outer() {
-          await this.inner();
-        }
-        async inner() {
-          await setImmediate();
-          throw new Error('boom');
-        }
-      },
-    async function caller(service) {
-      try {
-        await service.outer();
-      } catch ({ stack }) {
-        return [...stack.matchAll(/at (?:async )?(.*?) \(.*differential/g)]
-          .slice(0, 3)
-          .map((match) => match[1]);
-      }
-    },
-  );
-  expect(seen).toEqual(['Service.inner', 'Service.outer', 'caller']);
+test('an error under eight nested calls has the same stack', async () => {
+  const { said } = await compareProcesses('nested calls');
+  expect(said.filter((line) => line.includes('Service.level'))).toHaveLength(8);
 });
 
-test('an arrow field that the constructor has handed on, and an injected function, keep their identity', async () => {
+test.each([4, 8])(
+  'if the last %i of them run with no await between, our frames push none of the others out',
+  async (syncLevels) => {
+    const { said } = await compareProcesses('nested calls', undefined, {}, { syncLevels });
+    expect(said.filter((line) => line.includes('Service.level'))).toHaveLength(8);
+  },
+);
+
+test.each([
+  [10, undefined],
+  [0, undefined],
+  [Infinity, undefined],
+  [10, 50],
+  [10, 0],
+])('a stackTraceLimit of %d, which a call sets to %s, ends the same', async (before, set) => {
+  const { stackTraceLimit } = Error;
+  afterTest(() => void (Error.stackTraceLimit = stackTraceLimit));
+  const seen = await withService(
+    () =>
+      class {
+        async configure() {
+          if (set !== undefined) Error.stackTraceLimit = set;
+          return new Error('boom').stack.includes('\n');
+        }
+      },
+    async (service) => {
+      Error.stackTraceLimit = before;
+      return [await service.configure(), Error.stackTraceLimit];
+    },
+  );
+  expect(seen).toEqual([(set ?? before) > 0, set ?? before]);
+});
+
+describe('the result of a decorated method', () => {
+  test('is not looked at', async () => {
+    const seen = await compare(async (compile) => {
+      const reads = [];
+      const spy = (name) => ({ get: () => void reads.push(name), enumerable: true });
+      const values = [
+        Object.defineProperty({}, Symbol.toStringTag, spy('tag')),
+        Object.defineProperty(new Error('boom'), 'stack', spy('stack')),
+        Object.create(new Proxy({}, { has: () => reads.push('has') })),
+      ];
+      class Service {
+        @passOn async find(index): Promise<object> {
+          return values[index % 3];
+        }
+      }
+      const app = await compile({ providers: [Service] });
+      for (let index = 0; index < 600; index++) await app.get(Service).find(index);
+      await app.close();
+      return reads;
+    });
+    expect(seen).toEqual([]);
+  });
+
+  test('is not kept, even if the event loop never turns between the calls', async () => {
+    const command = [process.execPath, '--expose-gc'];
+    const { said } = await compareProcesses('large results', undefined, { command });
+    expect(said).toEqual(['most are collected: true']);
+  });
+
+  test.each([
+    ['handled by a decorator', 'handled'],
+    ['unhandled by a decorator', 'unhandled boom'],
+  ])('that is rejected and %s stays so', async (scenario, line) => {
+    expect((await compareProcesses(scenario)).said[0]).toBe(line);
+  });
+});
+
+test('a synchronous method is not wrapped, nor is one with no decorator that returns a promise', async () => {
+  const seen = await compare(async (compile) => {
+    class Service {
+      @SetMetadata('role', 'admin') sync(): number {
+        return 1;
+      }
+      plain(): Promise<void> {
+        return setImmediate();
+      }
+    }
+    const before = Object.getOwnPropertyDescriptors(Service.prototype);
+    await (await compile({ providers: [Service] })).close();
+    return ['sync', 'plain'].map((key) => Service.prototype[key] === before[key].value);
+  });
+  expect(seen).toEqual([true, true]);
+});
+
+describe('an async arrow field keeps its identity', () => {
+  const NAME = 'onPaid';
+  const subscribe = (bus, listeners) => bus.on('paid', listeners.onPaid);
+  class Base {
+    listen(bus) {
+      bus.on('paid', this.onPaid);
+    }
+  }
+
+  test.each(
+    Object.entries({
+      'by its name': (bus) =>
+        class {
+          onPaid = async () => {};
+          constructor() {
+            bus.on('paid', this.onPaid);
+          }
+        },
+      'by a computed name': (bus) =>
+        class {
+          onPaid = async () => {};
+          constructor() {
+            bus.on('paid', this[NAME]);
+          }
+        },
+      'by destructuring': (bus) =>
+        class {
+          onPaid = async () => {};
+          constructor() {
+            const { onPaid } = this;
+            bus.on('paid', onPaid);
+          }
+        },
+      'through a helper': (bus) =>
+        class {
+          onPaid = async () => {};
+          subscription = subscribe(bus, this);
+        },
+      'through an inherited method': (bus) =>
+        class extends Base {
+          onPaid = async () => {};
+          constructor() {
+            super();
+            super.listen(bus);
+          }
+        },
+      'through a bound method': (bus) =>
+        class extends Base {
+          onPaid = async () => {};
+          subscriptions = [bus].map(this.listen.bind(this));
+        },
+      'as it assigns it': (bus) =>
+        class {
+          constructor() {
+            bus.on('paid', (this.onPaid = async () => {}));
+          }
+        },
+      'before it assigns it': (bus) =>
+        class {
+          constructor() {
+            const onPaid = async () => {};
+            bus.on('paid', onPaid);
+            this.onPaid = onPaid;
+          }
+        },
+    }),
+  )('if the constructor hands it on %s', async (_, declare) => {
+    expect(await listenersLeft((bus) => ({ useClass: declare(bus) }))).toEqual([1, 0]);
+  });
+
+  test('if a factory hands it on', async () => {
+    const provide = (bus) => {
+      @Injectable()
+      class Service {
+        onPaid = async () => {};
+      }
+      const service = new Service();
+      return { useFactory: () => (subscribe(bus, service), service) };
+    };
+    expect(await listenersLeft(provide)).toEqual([1, 0]);
+  });
+
+  const listenersLeft = (provide) =>
+    compare(async (compile) => {
+      const bus = new EventEmitter();
+      const app = await compile({ providers: [{ provide: 'it', ...provide(bus) }] });
+      await app.close();
+      const before = bus.listenerCount('paid');
+      return [before, bus.off('paid', app.get('it').onPaid).listenerCount('paid')];
+    });
+});
+
+test('an injected async function keeps its identity', async () => {
   const injected = async () => {};
   const seen = await compare(async (compile) => {
-    const emitter = new EventEmitter();
-    @Injectable()
     class Service {
       @Inject('function') injected;
-      onPaid = async () => {};
-      onShipped = async () => {};
-      constructor() {
-        emitter.on('paid', this.onPaid);
-        this.listen();
-      }
-      async listen() {
-        emitter.on('shipped', this.onShipped);
-      }
-      onModuleDestroy() {
-        emitter.off('paid', this.onPaid).off('shipped', this.onShipped);
-      }
     }
     const app = await compile({
       providers: [Service, { provide: 'function', useValue: injected }],
     });
     await app.close();
-    return [emitter.eventNames(), app.get(Service).injected === injected];
+    return app.get(Service).injected === injected;
   });
-  expect(seen).toEqual([[], true]);
+  expect(seen).toBe(true);
 });
 
 test("with the application's own instanceDecorator, calls on the real instance are counted", async () => {

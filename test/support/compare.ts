@@ -31,10 +31,15 @@ export const compareIn = (createMetadata, scenario) =>
   });
 
 /** The same for a scenario of test/fixtures/alike.ts in a real process: what it says, and its exit. */
-export async function compareProcesses(scenario: string, drive = (_app) => {}, options = {}) {
+export async function compareProcesses(
+  scenario: string,
+  drive = (_app) => {},
+  options = {},
+  config = {},
+) {
   const [alone, withModule] = await Promise.all(
     [false, true].map(async (hasModule) => {
-      const app = launch('alike', { scenario, hasModule }, options);
+      const app = launch('alike', { scenario, hasModule, ...config }, options);
       await drive(app);
       return { exit: await app.exit, said: app.said };
     }),

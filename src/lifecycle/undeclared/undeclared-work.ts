@@ -4,9 +4,10 @@ import { closesSomething, type Step } from '../../engine/step.js';
 import type { Built, Construction } from '../../nest-compat/providers.js';
 import { letFileOperationsEnd } from '../../process/leftovers.js';
 import { processListeners } from '../../process/process-listeners.js';
+import { allowCollection } from '../../tracking/garbage.js';
 import { Outbound } from '../../tracking/outbound.js';
 import { RunningCalls, type Owner } from '../../tracking/running-calls.js';
-import type { UndeclaredEntry } from '../../tracking/undeclared-entry.js';
+import { UndeclaredEntry } from '../../tracking/undeclared-entry.js';
 import { systemClock } from '../../util/clock.js';
 import { hasMethods, isObject, peek } from '../../util/shape.js';
 import { show } from '../../util/text.js';
@@ -14,20 +15,28 @@ import type { Coordinator } from '../coordinator.js';
 import type { Feature } from '../feature.js';
 import { SEQUENCE } from '../sequence.js';
 import { budgetFor, type Occasion } from './budget.js';
+import { Listeners } from './listeners.js';
 import { Waits } from './waits.js';
 
 /** A call is a loop once it has run for this many times `timeout`. */
 const LOOP_TIMEOUTS = 10;
+/** A wait forces a garbage collection once it has lasted this share of `timeout`. */
+const COLLECTION_SHARE = 1 / 5;
 
 /**
- * Finds the work that nobody has declared, which is calls of providers' `async` methods and outbound
- * HTTP requests, and hands it to the `Waits` of each shutdown.
+ * Finds the work that nobody has declared, which is calls of providers' `async` methods, outbound
+ * HTTP requests and other code's listeners, and hands it to the `Waits` of each shutdown.
  */
 export class UndeclaredWork implements Feature {
+  /** The work of sources that the forced collection has dropped. `waits` names the rest. */
+  dropped: string[] = [];
   readonly #calls = new RunningCalls((name) => this.#isIgnored(name));
   readonly #outbound = new Outbound((name) => this.#isIgnored(name));
+  readonly #listeners = new Listeners();
+  readonly #counters = [this.#calls, this.#outbound, this.#listeners];
   readonly #host: Coordinator;
   #waits?: Waits;
+  #forbidCollection?: () => void;
 
   constructor(host: Coordinator) {
     this.#host = host;
@@ -62,7 +71,12 @@ export class UndeclaredWork implements Feature {
     if (!this.#isOn || !isObject(instance)) return;
     const type = peek(instance, 'constructor');
     if (!prototype && !(isObject(type) && Reflect.getOwnMetadata('__injectable__', type))) return;
-    this.#calls.add(wrapper, prototype ?? Object.getPrototypeOf(instance), instance);
+    const isNew = prototype !== undefined;
+    this.#calls.add(wrapper, prototype ?? Object.getPrototypeOf(instance), instance, isNew);
+  }
+
+  followListener(name: string, isWorking: () => boolean): void {
+    if (!this.#isIgnored(name)) this.#listeners.add(name, isWorking);
   }
 
   onOptions(): void {
@@ -120,18 +134,19 @@ export class UndeclaredWork implements Feature {
   /** Stops following the work, and gives the names of what has not ended. */
   stop(): string[] {
     this.#outbound.listen(false);
-    this.#calls.onBegin = this.#outbound.onBegin = undefined;
+    this.#forbidCollection?.();
+    for (const counter of this.#counters) counter.onBegin = undefined;
     return this.#running().map(({ name }) => name);
   }
 
   onReopen(): void {
     this.#waits = undefined;
-    this.#calls.forget();
-    this.#outbound.forget();
+    this.dropped = [];
+    for (const counter of this.#counters) counter.forget();
   }
 
   #follow(reason: ShutdownReason): Waits {
-    const { settings, startUp, providers, round } = this.#host;
+    const { settings, startUp, providers, sources, round } = this.#host;
     const { limits } = settings;
     const engine = round.engine!;
     // With an empty event loop, nothing but a hook can end what is running.
@@ -145,8 +160,15 @@ export class UndeclaredWork implements Feature {
     });
     for (const entry of this.#running()) waits.add(entry);
     // This runs inside the user's call, which a fault of ours must not reach.
-    this.#calls.onBegin = this.#outbound.onBegin = (entry) =>
-      engine.guard(() => waits.add(entry as UndeclaredEntry));
+    for (const counter of this.#counters) {
+      counter.onBegin = (entry) => engine.guard(() => waits.add(entry as UndeclaredEntry));
+    }
+    this.#forbidCollection = allowCollection({
+      // On Node 20 it would take a request's `AbortSignal.timeout()` out of an `AbortSignal.any()`.
+      isDue: (ms) => ms >= limits.timeout * COLLECTION_SHARE && !this.#outbound.awaitsAnswer,
+      look: () => engine.guard(() => [sources.stillRunning(), this.#running()]),
+      onDropped: (work) => work instanceof UndeclaredEntry || this.dropped.push(work.name),
+    });
     return waits;
   }
 
@@ -172,10 +194,12 @@ export class UndeclaredWork implements Feature {
   }
 
   #running(): UndeclaredEntry[] {
-    return [...this.#calls.running(), ...this.#outbound.running()] as UndeclaredEntry[];
+    return this.#counters.flatMap((counter) => counter.running()) as UndeclaredEntry[];
   }
 
   #markLoops(begunBefore: number): void {
-    for (const entry of this.#running()) entry.isLoop ||= entry.since < begunBefore;
+    for (const entry of this.#running()) {
+      entry.isLoop ||= entry.kind !== 'listener' && entry.since < begunBefore;
+    }
   }
 }

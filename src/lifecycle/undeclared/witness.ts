@@ -100,6 +100,7 @@ export class Witness {
 
   /** Of each chain that may have started this work, the oldest call. */
   #callersOf({ entry }: Work): Work[] {
+    if (entry.kind === 'listener') return [];
     return this.#chains.all
       .filter(({ provider }) => provider && this.#needs.mayCall(provider, entry.provider))
       .flatMap(({ oldest }) => oldest ?? []);
