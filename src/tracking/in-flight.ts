@@ -9,9 +9,9 @@ import { isPending } from './promise-state.js';
 /** A promise, or a function that is given a signal for when its time is up. */
 export type Work<T> = PromiseLike<T> | ((signal: AbortSignal) => T | PromiseLike<T>);
 
-/** How long a call stays in the ring, which holds it strongly. */
-const RING_MS = 100;
-/** A settled promise holds its value, so the ring takes only this many before it looks for those. */
+/** How long a call stays in the list of recent calls, which holds it strongly. */
+const RECENT_MS = 100;
+/** A settled promise holds its value, so that list takes only this many before it looks for those. */
 const MIN_WATCHED = 4;
 
 /** Work that nobody declared. Most of it is brief, and never costs more than this record. */
@@ -21,8 +21,8 @@ export interface Call<Subject = unknown> {
   readonly subject: Subject;
   /** Set if it is watched. */
   readonly promise: object | undefined;
-  previous: Call;
-  next: Call;
+  previous: Call | undefined;
+  next: Call | undefined;
   entry: Entry | undefined;
 }
 
@@ -30,29 +30,29 @@ export interface Call<Subject = unknown> {
  * Named pieces of work that have begun and not ended.
  *
  * Declared work (`begin()`, `track()`) counts until it ends. Other work (`enter()`, `watch()`) also
- * stops counting when it can never end: it starts in a linked ring, which is cheap, and if it lasts
+ * stops counting when it can never end: it starts in a linked list, which is cheap, and if it lasts
  * it becomes an entry that holds it weakly, so that the garbage collector can take it.
  */
 export class InFlight implements Drainable {
   /** While it is set, it is given each piece of work as it begins, unless a hook has started that. */
   onBegin: ((entry: Entry) => void) | undefined;
   readonly #entries = new Set<Entry>();
-  readonly #ring = { name: '', subject: undefined } as Call;
   readonly #isAttributed: boolean;
   #collected?: FinalizationRegistry<Entry>;
-  /** The calls in the ring that are watched. */
+  /** The end of the list of recent calls. */
+  #newest: Call | undefined;
+  /** The recent calls that are watched. */
   #watched: Call[] = [];
   #maxWatched = MIN_WATCHED;
   #isEmptyingDue = false;
 
   /** @param isAttributed Whether a hook that starts some of this work waits for it. */
   constructor(isAttributed = true) {
-    this.#ring.previous = this.#ring.next = this.#ring;
     this.#isAttributed = isAttributed;
   }
 
   get isIdle(): boolean {
-    this.#emptyRing();
+    this.#emptyList();
     for (const entry of this.#entries) if (entry.isAwaited) return false;
     return true;
   }
@@ -80,17 +80,18 @@ export class InFlight implements Drainable {
 
   /** Counts a call until `leave()`, or until nothing holds the result any more. */
   enter<Subject>(name: string, subject: Subject, promise?: object): Call<Subject> {
-    const ring = this.#ring;
-    const call = { name, subject, promise, previous: ring.previous, next: ring, entry: undefined };
-    call.previous.next = ring.previous = call;
+    const previous = this.#newest;
+    const call = { name, subject, promise, previous, next: undefined, entry: undefined };
+    if (previous) previous.next = call;
+    this.#newest = call;
     if (this.onBegin || currentOrigin()) this.#attribute(this.#makeEntry(call));
-    else if (!this.#isEmptyingDue) this.#emptyRingSoon();
+    else if (!this.#isEmptyingDue) this.#emptyListSoon();
     return call;
   }
 
   leave(call: Call): void {
     if (call.entry) this.#end(call.entry);
-    else unlink(call);
+    else this.#unlink(call);
   }
 
   /**
@@ -115,14 +116,13 @@ export class InFlight implements Drainable {
   watch<T>(name: string, result: T, subject?: unknown): T {
     if (!types.isPromise(result)) return result;
     const call = this.enter(name, subject, result);
-    const isInRing = call.next !== call;
-    if (isInRing && this.#watched.push(call) >= this.#maxWatched) this.#dropSettled();
+    if (call === this.#newest && this.#watched.push(call) >= this.#maxWatched) this.#dropSettled();
     return result;
   }
 
   /** All that has not ended, also what was given up. */
   running(): Entry[] {
-    this.#emptyRing();
+    this.#emptyList();
     for (const entry of this.#entries) if (!entry.isRunning) this.#entries.delete(entry);
     return [...this.#entries];
   }
@@ -175,33 +175,35 @@ export class InFlight implements Drainable {
     this.#entries.delete(entry);
   }
 
-  #emptyRingSoon(): void {
+  #emptyListSoon(): void {
     this.#isEmptyingDue = true;
     // The timer must not keep an application in memory that nobody has closed.
     const reference = new WeakRef(this);
-    backgroundClock.after(RING_MS, () => {
+    backgroundClock.after(RECENT_MS, () => {
       const inFlight = reference.deref();
       if (!inFlight) return;
       inFlight.#isEmptyingDue = false;
-      inFlight.#emptyRing();
+      inFlight.#emptyList();
     });
   }
 
   /** The next look comes when there are twice as many, so each promise gets two on average. */
   #dropSettled(): void {
-    this.#watched = this.#watched.filter((call) => isPending(call.promise!) || unlink(call));
+    this.#watched = this.#watched.filter((call) => isPending(call.promise!) || this.#unlink(call));
     this.#maxWatched = Math.max(MIN_WATCHED, 2 * this.#watched.length);
   }
 
-  #emptyRing(): void {
+  #emptyList(): void {
     this.#watched = [];
     this.#maxWatched = MIN_WATCHED;
-    while (this.#ring.next !== this.#ring) this.#makeEntry(this.#ring.next);
+    const calls: Call[] = [];
+    for (let call = this.#newest; call; call = call.previous) calls.push(call);
+    for (const call of calls.reverse()) this.#makeEntry(call);
   }
 
   #makeEntry(call: Call): Entry | undefined {
     const { promise } = call;
-    unlink(call);
+    this.#unlink(call);
     const entry = promise && !isPending(promise) ? undefined : this.entryFor(call);
     if (!entry) return undefined;
     entry.lifeline = new WeakRef(promise ?? call);
@@ -211,10 +213,13 @@ export class InFlight implements Drainable {
     this.#collected.register(promise ?? call, entry);
     return entry;
   }
-}
 
-function unlink(call: Call): void {
-  call.previous.next = call.next;
-  call.next.previous = call.previous;
-  call.next = call.previous = call;
+  /** It does nothing to a call that is not in the list. */
+  #unlink(call: Call): void {
+    const { previous, next } = call;
+    if (previous) previous.next = next;
+    if (next) next.previous = previous;
+    else if (call === this.#newest) this.#newest = previous;
+    call.previous = call.next = undefined;
+  }
 }

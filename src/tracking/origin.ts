@@ -4,10 +4,12 @@ import type { Entry } from './entry.js';
 // It slows every promise down on Node 20 and 22, so it is on only while an origin is open. It is
 // never replaced: Node 24 copies the stores of all earlier instances into each new context.
 const storage = new AsyncLocalStorage<Origin>();
-const open = new Set<Origin>();
+let openOrigins = 0;
 
 /** A hook or a worker, to which the work that it starts is attributed. */
 export class Origin {
+  isOpen = false;
+
   /**
    * @param take Is given each piece of that work as it begins. With none, the origin is awaited as
    * a whole, and its calls are not counted.
@@ -15,19 +17,21 @@ export class Origin {
   constructor(readonly take?: (entry: Entry) => void) {}
 
   run<T>(action: () => T): T {
-    open.add(this);
+    if (!this.isOpen) openOrigins++;
+    this.isOpen = true;
     return storage.run(this, action);
   }
 
   /** From now on its work is like any other. */
   close(): void {
-    if (open.delete(this) && open.size === 0) storage.disable();
+    if (this.isOpen && --openOrigins === 0) storage.disable();
+    this.isOpen = false;
   }
 }
 
 export function currentOrigin(): Origin | undefined {
-  const origin = open.size > 0 ? storage.getStore() : undefined;
-  return origin && open.has(origin) ? origin : undefined;
+  const origin = openOrigins > 0 ? storage.getStore() : undefined;
+  return origin?.isOpen ? origin : undefined;
 }
 
 /** Whether the code that is running belongs to an origin that is awaited as a whole. */
