@@ -31,6 +31,17 @@ describe('another SIGTERM listener', () => {
     },
   );
 
+  test('that exits in the callback of server.close() is postponed too', async () => {
+    const { app, get } = await started('closes the server');
+    const response = get('/work');
+    await app.waitFor('began request');
+    await app.terminateUntil('intake');
+    app.open('request');
+    expect(await response).toBe('request');
+    await app.expectExit(0);
+    app.expectOrder('returned', 'database closed');
+  });
+
   test('that calls process.exit(0) more than a second later is postponed too', async () => {
     const { app, get } = await started('exits late');
     const response = get('/work');
@@ -65,8 +76,10 @@ describe('another SIGTERM listener', () => {
   test('whose promise outlasts the allowance is named', async () => {
     const { app } = await started('saves', { options: { timeout: '1s' } });
     app.kill();
-    await app.expectExit(1);
-    expect(app.report.work).toEqual([{ name: 'SIGTERM listener', cause: 'work-cut', count: 1 }]);
+    await app.expectExit(0);
+    expect(app.report.work).toEqual([
+      { name: 'SIGTERM listener', cause: 'ran-beside-hook', count: 1 },
+    ]);
   });
 
   test('is not waited for once it has called process.exit()', async () => {

@@ -1,6 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Http2ServerResponse, ServerHttp2Session } from 'node:http2';
 import type { Server, Socket } from 'node:net';
+import { keepInListener } from '../process/listener-calls.js';
 import type { Activity } from '../tracking/activity.js';
 import { patch, replaceMethod, type Method } from '../util/patch.js';
 import { Waiters } from '../util/waiters.js';
@@ -47,6 +48,8 @@ export class ServerDrain implements Activity {
     this.#servers.add(server);
     if (this.#patched.has(server)) return;
     this.#patched.add(server);
+    // A signal listener often exits in this callback, which runs when the last connection has closed.
+    patch(server, 'close', (proceed, [callback]) => proceed(keepInListener(callback)), this);
     let newest: WeakRef<Socket>;
     replaceMethod(server, 'emit', (current) => (...args) => {
       const emit = current();

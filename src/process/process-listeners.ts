@@ -45,7 +45,7 @@ const MAX_ERRORS_PRINTED = 10;
 const OTHERS_MS = 3000;
 /** For how long a crash listener is followed, if the application serves on. */
 const REPORTER_MS = 10_000;
-/** A listener that has only flushed has failed by then. A failure code after that is a watchdog's. */
+/** A failure code that a signal listener gives this long after the signal is a watchdog's, and is obeyed. */
 const WATCHDOG_MS = 1000;
 
 /** The one set of process listeners that all applications share, and the one exit. */

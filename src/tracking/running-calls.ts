@@ -138,9 +138,9 @@ function declaresPromise(holder: object, key: PropertyKey, method: object): bool
 
 function counted(method: Method, name: string, fixedOwner?: Owner): Method {
   const isAsync = types.isAsyncFunction(method);
-  // Written as a method, so that like one it has no `prototype`.
+  // Written as a method, so that it has this name from the start, and no `prototype`.
   return {
-    counted(this: unknown, ...args: unknown[]): unknown {
+    [name](this: unknown, ...args: unknown[]): unknown {
       const owner = isExempt() ? undefined : (fixedOwner ?? ownerOf(this));
       const call = isAsync ? owner?.calls.enter(name, owner) : undefined;
       const limit = makeRoom(1);
@@ -152,5 +152,5 @@ function counted(method: Method, name: string, fixedOwner?: Owner): Method {
         giveRoomBack(1, limit);
       }
     },
-  }.counted;
+  }[name]!;
 }

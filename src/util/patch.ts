@@ -110,7 +110,11 @@ export function imitate<F extends object>(original: object, wrapper: F): F {
   Object.setPrototypeOf(wrapper, Object.getPrototypeOf(original));
   for (const key of Reflect.ownKeys(original)) {
     if (key === 'prototype' || key === 'arguments' || key === 'caller') continue;
-    Object.defineProperty(wrapper, key, Object.getOwnPropertyDescriptor(original, key)!);
+    const descriptor = Object.getOwnPropertyDescriptor(original, key)!;
+    // To redefine a function's name or length is slow, and thousands are wrapped at start-up.
+    if ((key === 'name' || key === 'length') && Reflect.get(wrapper, key) === descriptor.value)
+      continue;
+    Object.defineProperty(wrapper, key, descriptor);
   }
   copyMetadata(original, wrapper);
   return wrapper;

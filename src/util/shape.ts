@@ -1,7 +1,8 @@
 // These look at objects that others own. They call no getter and no `get` trap of a Proxy, which
 // may throw, have effects, or claim to have every method.
 
-export const isObject = (value: unknown): value is object => Object(value) === value;
+export const isObject = (value: unknown): value is object =>
+  (typeof value === 'object' && value !== null) || typeof value === 'function';
 
 /** A Proxy can make a prototype chain endless. */
 const MAX_DEPTH = 100;

@@ -80,8 +80,10 @@ export class Chains {
     chain.works.delete(work);
     const entry = new Entry(chain.name);
     chain.gap = { after: work, entry };
+    // Only a signal or a crash calls a listener again, so none follows by itself.
+    const quietMs = work.entry.kind === 'listener' ? 0 : QUIET_MS;
     // After a stall timers come before I/O, so the second wait lets the sockets be polled.
-    let cancel = clock.after(QUIET_MS, () => (cancel = clock.after(0, () => entry.end())));
+    let cancel = clock.after(quietMs, () => (cancel = clock.after(0, () => entry.end())));
     entry.onEnd = () => {
       cancel();
       chain.gap = undefined;

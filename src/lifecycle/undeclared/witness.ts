@@ -70,6 +70,8 @@ export class Witness {
   named(): NamedWork[] {
     for (const work of loopsFirst(this.#chains.all)) {
       if (work.entry.kind === 'read') this.#blame(work, 'open-request');
+      // Nothing tells one that had something to save from a watchdog or a delay.
+      else if (work.entry.kind === 'listener') this.#blame(work, 'ran-beside-hook');
       // A call that came on its own after a close was named for that. A chain was going on.
       else if (!work.isLate || work.isRepeat) this.#blame(work, 'work-cut');
     }
