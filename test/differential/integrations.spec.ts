@@ -1,6 +1,7 @@
 // What the integrations do to applications that only resemble what they know.
 import { describe, expect, jest, test } from '@jest/globals';
 import { ModulesContainer } from '@nestjs/core';
+import { ClientTCP } from '@nestjs/microservices';
 import { ScheduleModule, SchedulerRegistry } from '@nestjs/schedule';
 import { TerminusModule } from '@nestjs/terminus';
 import { ShutdownModule } from '../../src/index.js';
@@ -26,6 +27,12 @@ describe('a provider with the methods of a RabbitMQ connection', () => {
     ['throws', () => JSON.parse('{')],
   ])('starts if it %s', async (_, read) => {
     expect(await compare(starting(lookalike(read)))).toBe('started');
+  });
+
+  test('hides no client that is in the next field', async () => {
+    const useValue = { broker: lookalike(() => undefined), remote: new ClientTCP({}) };
+    const { shutdown } = await start({ providers: [{ provide: 'holder', useValue }] });
+    expect(String(shutdown.plan())).toContain('client holder.remote');
   });
 
   test('is not looked at with that integration off', async () => {
