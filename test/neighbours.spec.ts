@@ -31,15 +31,19 @@ describe('another SIGTERM listener', () => {
     },
   );
 
-  test('that exits in the callback of server.close() is postponed too', async () => {
-    const { app, get } = await started('closes the server');
+  test.each([
+    ['exits in', 'closes the server'],
+    ['awaits', 'awaits the server'],
+  ])('that %s the callback of server.close() goes on before the hooks', async (_, neighbour) => {
+    const { app, get } = await started(neighbour);
     const response = get('/work');
     await app.waitFor('began request');
     await app.terminateUntil('intake');
     app.open('request');
     expect(await response).toBe('request');
     await app.expectExit(0);
-    app.expectOrder('returned', 'database closed');
+    app.expectOrder('wrote request', 'returned', 'database closed');
+    expect(app.report.clean).toBe(true);
   });
 
   test('that calls process.exit(0) more than a second later is postponed too', async () => {

@@ -1,7 +1,8 @@
+import { AsyncResource } from 'node:async_hooks';
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Http2ServerResponse, ServerHttp2Session } from 'node:http2';
 import type { Server, Socket } from 'node:net';
-import { keepInListener } from '../process/listener-calls.js';
+import { ListenerCall } from '../process/listener-calls.js';
 import type { Activity } from '../tracking/activity.js';
 import { patch, replaceMethod, type Method } from '../util/patch.js';
 import { Waiters } from '../util/waiters.js';
@@ -27,6 +28,8 @@ export class ServerDrain implements Activity {
   #held?: Map<Server, number>;
   /** Servers whose `close` event was held back, and has not been emitted since. */
   readonly #owed = new Set<Server>();
+  /** Servers for whose `close` event a signal or crash listener is waiting. */
+  readonly #awaited = new WeakSet<Server>();
   readonly #patched = new WeakSet<Server>();
   readonly #onOrphan: (response: Response) => void;
 
@@ -48,8 +51,7 @@ export class ServerDrain implements Activity {
     this.#servers.add(server);
     if (this.#patched.has(server)) return;
     this.#patched.add(server);
-    // A signal listener often exits in this callback, which runs when the last connection has closed.
-    patch(server, 'close', (proceed, [callback]) => proceed(keepInListener(callback)), this);
+    this.#followClose(server);
     let newest: WeakRef<Socket>;
     replaceMethod(server, 'emit', (current) => (...args) => {
       const emit = current();
@@ -138,7 +140,8 @@ export class ServerDrain implements Activity {
     const held = this.#held;
     this.#held = undefined;
     for (const [server, count] of held ?? []) {
-      if (server.listenerCount('close') > count) server.close();
+      const isAwaited = this.#awaited.delete(server) && this.#owed.has(server);
+      if (isAwaited || server.listenerCount('close') > count) server.close();
     }
   }
 
@@ -154,6 +157,16 @@ export class ServerDrain implements Activity {
   /** The responses that would be cut now. */
   pending(): Response[] {
     return [...this.#connections.values()].flatMap((connection) => connection.pending());
+  }
+
+  /** What a signal listener does after `server.close()`, such as its exit, is still that listener's. */
+  #followClose(server: Server): void {
+    const close = (proceed: Server['close'], [callback]: Parameters<Server['close']>): Server => {
+      if (typeof callback !== 'function' || !ListenerCall.current) return proceed(callback);
+      this.#awaited.add(server);
+      return proceed(AsyncResource.bind(callback));
+    };
+    patch(server, 'close', close, this);
   }
 
   /** Whether the request of this event may run now. */

@@ -1,6 +1,6 @@
 // Other code's signal and crash listeners usually end in `process.exit()`, which would cut the shutdown
 // short. This follows each call of such a listener, through all that it awaits or schedules.
-import { AsyncLocalStorage, AsyncResource } from 'node:async_hooks';
+import { AsyncLocalStorage } from 'node:async_hooks';
 import type { EventEmitter } from 'node:events';
 import { types } from 'node:util';
 import { isPending } from '../tracking/promise-state.js';
@@ -71,13 +71,6 @@ export class ListenerCall {
   forget(): void {
     if (followed.delete(this) && followed.size === 0) storage.disable();
   }
-}
-
-/** A callback that a listener's code hands in stays its code, whoever calls it. */
-export function keepInListener(callback?: () => void): (() => void) | undefined {
-  return typeof callback === 'function' && ListenerCall.current
-    ? AsyncResource.bind(callback)
-    : callback;
 }
 
 export function forgetListenerCalls(): void {
