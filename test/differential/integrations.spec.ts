@@ -110,7 +110,7 @@ test.each([
     const app = await (await compile({ imports })).createNestApplication().init();
     const holder = [...app.get(ModulesContainer).values()]
       .flatMap(({ providers }) => [...providers.values()].map(({ instance }) => instance))
-      .find((instance) => instance?.beforeApplicationShutdown);
+      .find((instance) => instance?.beforeApplicationShutdown && instance.options);
     await act(app, holder);
     const seen = [...logged];
     await app.close();
