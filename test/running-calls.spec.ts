@@ -19,6 +19,7 @@ import {
 } from '../src/index.js';
 import { phaseBegins, start, stepNamed } from './support/app-rig.js';
 import { afterTest } from './support/cleanup.js';
+import { aroundAsync } from './support/decorators.js';
 import { deferred } from './support/deferred.js';
 
 let rows;
@@ -51,13 +52,6 @@ class Base {
     await write('done');
   }
 }
-
-const aroundAsync = (_target, _key, descriptor) => {
-  const method = descriptor.value;
-  descriptor.value = function (...args) {
-    return method.apply(this, args);
-  };
-};
 
 @Injectable()
 class Mail extends Base {

@@ -6,14 +6,7 @@ import { MetadataScanner, ModuleRef, NestFactory, Reflector } from '@nestjs/core
 import { ShutdownModule } from '../../src/index.js';
 import { afterTest } from '../support/cleanup.js';
 import { compare, compareProcesses, outcomeOf } from '../support/compare.js';
-
-/** Like `@Span()`, it puts a plain function around the method. */
-const passOn = (_target, _key, descriptor) => {
-  const method = descriptor.value;
-  descriptor.value = function (...args) {
-    return method.apply(this, args);
-  };
-};
+import { aroundAsync } from '../support/decorators.js';
 
 /** Each side declares its own class, since prototypes stay wrapped. */
 const withService = (declare, scenario) =>
@@ -227,7 +220,7 @@ describe('the result of a decorated method', () => {
         Object.create(new Proxy({}, { has: () => reads.push('has') })),
       ];
       class Service {
-        @passOn async find(index): Promise<object> {
+        @aroundAsync async find(index): Promise<object> {
           return values[index % 3];
         }
       }
