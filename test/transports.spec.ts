@@ -1,10 +1,11 @@
 import { resolve } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
-import { Transport } from '@nestjs/microservices';
+import { ClientProxyFactory, Transport } from '@nestjs/microservices';
 import { filter, firstValueFrom, lastValueFrom, share } from 'rxjs';
 import { freePort } from '../scripts/free-port.js';
+import { afterTest } from './support/cleanup.js';
 import { clientProxySuite } from './support/client-proxy-suite.js';
-import { untilRefused } from './support/http-clients.js';
+import { terminateWithQueue, untilRefused } from './support/http-clients.js';
 import { launch } from './support/launch.js';
 import { startMicroservice, transportSuite } from './support/transport-suite.js';
 
@@ -42,6 +43,23 @@ describe('TCP', () => {
     await app.expectExit(0);
     app.expectOrder('wrote b', 'database closed');
     expect(app.said).not.toContain('began late');
+  });
+
+  test('requests on connections that had not been accepted at the signal are answered', async () => {
+    const { app, prefix } = await startMicroservice(configure);
+    const names = Array.from({ length: 20 }, (_, index) => `queued ${index}`);
+    const replies = await terminateWithQueue(app, port, async () => {
+      const options = { transport: Transport.TCP, options: { host: '127.0.0.1', port } };
+      const clients = names.map(() => ClientProxyFactory.create(options));
+      afterTest(() => clients.forEach((client) => client.close()));
+      await Promise.all(clients.map((client) => client.connect()));
+      return names.map((name, index) =>
+        lastValueFrom(clients[index].send(`${prefix}.request`, { name })),
+      );
+    });
+    for (const name of names) app.open(name);
+    expect(await Promise.all(replies)).toEqual(names.map((name) => ({ name })));
+    await app.expectExit(0);
   });
 
   test('closing it alone in a hybrid application drains it, and HTTP serves on', async () => {

@@ -4,6 +4,7 @@ import { isPlainClose, type ShutdownReason } from '../engine/reason.js';
 import type { Step } from '../engine/step.js';
 import { isEventStream } from '../http/event-stream.js';
 import { Handlers } from '../http/handlers.js';
+import { acceptLimit } from '../http/listener.js';
 import { ServerDrain } from '../http/server-drain.js';
 import { cutStalled } from '../http/stalled.js';
 import { onServerAround } from '../http/user-servers.js';
@@ -119,11 +120,14 @@ export class HttpDrain implements Feature, Drainable {
     const { settings, sources } = this.#host;
     const handlers = this.#handlers;
     handlers.dropOrphansBefore(systemClock.now() - settings.limits.timeout);
-    await this.#servers.stop(this.#idleGrace(reason), isPlainClose(reason));
-    this.#endEventStreams();
-    if (reason.kind === 'crash') {
-      const stopCutting = cutStalled(this.#servers, handlers, (name) => this.#stalled.push(name));
-      void this.#servers.onIdle().then(stopCutting);
+    try {
+      await this.#servers.stop(this.#idleGrace(reason), acceptLimit(reason, settings.limits));
+    } finally {
+      this.#endEventStreams();
+      if (reason.kind === 'crash') {
+        const stopCutting = cutStalled(this.#servers, handlers, (name) => this.#stalled.push(name));
+        void this.#servers.onIdle().then(stopCutting);
+      }
     }
     if (!sources.isHurried) return;
     // Nest alone waits for open connections, but not for handlers whose clients have left.

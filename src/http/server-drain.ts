@@ -114,14 +114,17 @@ export class ServerDrain implements Activity {
   }
 
   /** Closes the listeners, and each connection once it is done. `onIdle()` tells when all are. */
-  async stop(idleGrace: number, atOnce: boolean): Promise<void> {
+  async stop(idleGrace: number, acceptMs: number): Promise<void> {
     this.#held = new Map(
       [...this.#servers].map((server) => [server, server.listenerCount('close')]),
     );
-    await Promise.all([...this.#servers].map((server) => closeListener(server, atOnce)));
-    this.announce(idleGrace);
-    this.#isStopped = true;
-    for (const connection of this.#connections.values()) connection.drain();
+    try {
+      await Promise.all([...this.#servers].map((server) => closeListener(server, acceptMs)));
+    } finally {
+      this.announce(idleGrace);
+      this.#isStopped = true;
+      for (const connection of this.#connections.values()) connection.drain();
+    }
   }
 
   /** After `stop()`: ends the event streams, which would keep their connections open for ever. */

@@ -1,8 +1,8 @@
 import type { Server } from 'node:net';
 import type { Observable } from 'rxjs';
 import { Phase } from '../engine/phase.js';
-import { isPlainClose, type ShutdownReason } from '../engine/reason.js';
-import { closeListener } from '../http/listener.js';
+import type { ShutdownReason } from '../engine/reason.js';
+import { acceptLimit, closeListener } from '../http/listener.js';
 import { gatewayControllerOf, rpcServerOf, socketConfigOf } from '../nest-compat/application.js';
 import type { GatewayController, ServingApplication } from '../nest-compat/application.js';
 import { httpServerOf } from '../nest-compat/http-adapter.js';
@@ -177,8 +177,7 @@ class Gateways {
 
   async #stop(reason: ShutdownReason): Promise<void> {
     this.#peers.dismissAll();
-    await Promise.all(
-      this.#ownListeners().map((server) => closeListener(server, isPlainClose(reason))),
-    );
+    const acceptMs = acceptLimit(reason, this.#kit.host.settings.limits);
+    await Promise.all(this.#ownListeners().map((server) => closeListener(server, acceptMs)));
   }
 }

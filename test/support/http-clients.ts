@@ -113,6 +113,17 @@ export async function rawSocket(module, options) {
 
 export const requestFor = (path: string) => `GET ${path} HTTP/1.1\r\nHost: localhost\r\n\r\n`;
 
+/** Sends SIGTERM while the connections that `connect` opens still wait in the kernel's queue. */
+export async function terminateWithQueue(app, port: number, connect) {
+  const unblock = await app.block();
+  const result = await connect();
+  // Connections are made in order, so the others are there when this one is.
+  (await rawSocket(net, { host, port })).end();
+  app.kill();
+  unblock();
+  return result;
+}
+
 /** Resolves once a connection to the port is refused. */
 export async function untilRefused(port: number, address = host) {
   for (let attempt = 0; attempt < 2000; attempt++) {

@@ -1,9 +1,9 @@
 import { spawn } from 'node:child_process';
 import { EventEmitter, once } from 'node:events';
-import { existsSync } from 'node:fs';
+import { existsSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { expect } from '@jest/globals';
-import { afterTest } from './cleanup.js';
+import { afterTest, scratchFolder } from './cleanup.js';
 
 export const NEST = process.env.NEST === '11' ? 11 : 12;
 
@@ -90,6 +90,13 @@ export function launch(name: string, config = {}, { env = {}, command = [process
     async settle() {
       child.send('settle', () => {});
       await Promise.race([once(child, 'message'), exit]);
+    },
+    /** Stops the fixture's event loop, until the result is called. */
+    async block() {
+      const blockUntil = join(scratchFolder(), 'go on');
+      child.send({ blockUntil });
+      await fixture.waitFor('blocked');
+      return () => writeFileSync(blockUntil, '');
     },
     kill: (signal: NodeJS.Signals = 'SIGTERM') => void child.kill(signal),
 

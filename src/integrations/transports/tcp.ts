@@ -1,8 +1,7 @@
 import type { Server, Socket } from 'node:net';
 import { Server as TlsServer } from 'node:tls';
 import { Phase } from '../../engine/phase.js';
-import { isPlainClose } from '../../engine/reason.js';
-import { closeListener } from '../../http/listener.js';
+import { acceptLimit, closeListener } from '../../http/listener.js';
 import { GOODBYE_MS } from '../../http/upgrades.js';
 import { idleTogether } from '../../tracking/activity.js';
 import { settlesWithin } from '../../util/clock.js';
@@ -45,12 +44,15 @@ export const tcp = defineIntegration({
         check: () => void (state = 'open'),
         async stop(reason) {
           state = 'closing';
-          await closeListener(server, isPlainClose(reason));
-          state = 'closed';
-          await idleTogether(() => [requests]);
-          // Half-closed, a socket still brings the events that its client has already written.
-          for (const socket of sockets.keys()) socket.end();
-          await settlesWithin(Promise.all(sockets.values()), GOODBYE_MS);
+          try {
+            await closeListener(server, acceptLimit(reason, kit.host.settings.limits));
+          } finally {
+            state = 'closed';
+            await idleTogether(() => [requests]);
+            // Half-closed, a socket still brings the events that its client has already written.
+            for (const socket of sockets.keys()) socket.end();
+            await settlesWithin(Promise.all(sockets.values()), GOODBYE_MS);
+          }
         },
       });
 
