@@ -37,7 +37,7 @@ export {
   type WorkerContext,
 } from './features/workers/background-worker.decorator.js';
 export type { IntegrationName } from './integrations/list.js';
-export type { ShutdownState } from './lifecycle/feature.js';
+export type { ShutdownState } from './lifecycle/run.js';
 export type { Work } from './tracking/in-flight.js';
 export type { FinishContext } from './tracking/source.js';
 export type { Duration } from './util/option-checks.js';

@@ -1,5 +1,5 @@
 import { Inject, Injectable } from '@nestjs/common';
-import type { ShutdownState } from '../lifecycle/feature.js';
+import type { ShutdownState } from '../lifecycle/run.js';
 import { ShutdownService } from './shutdown.service.js';
 
 /** What terminus calls a `HealthIndicatorResult`. */
@@ -18,16 +18,15 @@ export type ShutdownHealth<Key extends string> = Record<
 export class ShutdownHealthIndicator {
   constructor(@Inject(ShutdownService) private readonly shutdown: ShutdownService) {
     // A test may have replaced the service.
-    shutdown.coordinator?.indicators?.set?.(this, false);
+    shutdown.host?.readiness?.noteIndicator?.(this, false);
   }
 
   /** Up only while the application is ready: down from the moment that a shutdown begins. */
   isReady<const Key extends string = 'shutdown'>(
     key: Key = 'shutdown' as Key,
   ): ShutdownHealth<Key> {
-    const { state, coordinator } = this.shutdown;
-    coordinator?.indicators?.set?.(this, true);
-    coordinator?.noteReadinessAsked?.();
+    const { state, host } = this.shutdown;
+    host?.readiness?.noteIndicator?.(this, true);
     return {
       [key]: state === 'ready' ? { status: 'up' } : { status: 'down', state },
     } as ShutdownHealth<Key>;

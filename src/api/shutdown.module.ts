@@ -6,18 +6,7 @@ import {
   type DynamicModule,
 } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
-import { executors } from '../features/executor/executor-drain.js';
-import { probePort } from '../features/health/probe-port.js';
-import { HttpDrain } from '../features/http-drain.js';
-import { restartOnChange } from '../features/restart/restart-on.js';
-import { selfClosing } from '../features/self-closing.js';
-import { warnOfSurroundings } from '../features/surroundings.js';
-import { Workers } from '../features/workers/workers.js';
-import { runIntegrations } from '../integrations/run.js';
-import { INTEGRATIONS } from '../integrations/list.js';
-import type { Applications } from '../lifecycle/applications.js';
-import { Coordinator } from '../lifecycle/coordinator.js';
-import type { FeatureFactory } from '../lifecycle/feature.js';
+import { Coordinator } from '../application/coordinator.js';
 import { lifecycleOf, patchNest, type CreateLifecycle } from '../nest-compat/nest-patches.js';
 import { valuesIn } from '../nest-compat/providers.js';
 import { SELF_CHECK_PROVIDERS } from '../nest-compat/self-check.js';
@@ -32,17 +21,6 @@ export type ShutdownModuleAsyncOptions = ConfigurableModuleAsyncOptions<
   'createShutdownOptions'
 >;
 
-const FEATURES: readonly FeatureFactory[] = [
-  (host) => new HttpDrain(host),
-  executors,
-  selfClosing,
-  (host) => new Workers(host),
-  restartOnChange,
-  probePort,
-  warnOfSurroundings,
-  (host) => runIntegrations(host, INTEGRATIONS),
-];
-
 const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } =
   new ConfigurableModuleBuilder<ShutdownModuleOptions>({
     moduleName: 'Shutdown',
@@ -53,8 +31,7 @@ const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } =
 // Optional, so that a second copy of Nest gets our explanation and not a failed injection.
 const MODULES = { token: ModulesContainer, optional: true };
 
-const coordinatorOf = (modules: unknown): Coordinator =>
-  (lifecycleOf(modules) as Applications).coordinator;
+const coordinatorOf = (modules: unknown): Coordinator => lifecycleOf(modules) as Coordinator;
 
 const services = new WeakMap<Coordinator, ShutdownService>();
 
@@ -116,10 +93,10 @@ function withSettings(base: DynamicModule): DynamicModule {
 const createLifecycle: CreateLifecycle = (container, isTesting) => {
   const known = valuesIn(container, ShutdownModule, MODULE_OPTIONS_TOKEN);
   if (!known) return undefined;
-  const coordinator = new Coordinator(container, isTesting, FEATURES);
+  const coordinator = new Coordinator(container, isTesting);
   // Those of `forRoot()` apply from before the first provider is built.
   for (const options of known) coordinator.settings.add(checkModuleOptions(options));
-  return coordinator.applications;
+  return coordinator;
 };
 
 if (isFirstCopy) patchNest(createLifecycle);

@@ -2,8 +2,10 @@ import { defer, type Observable } from 'rxjs';
 import type { ShutdownEvent } from '../engine/events.js';
 import type { ShutdownPlan } from '../engine/plan.js';
 import type { ShutdownReport } from '../engine/report.js';
-import type { Coordinator } from '../lifecycle/coordinator.js';
-import type { ShutdownState } from '../lifecycle/feature.js';
+import type { Readiness } from '../features/health/readiness.js';
+import type { Log } from '../lifecycle/log.js';
+import type { Registry } from '../lifecycle/registry.js';
+import type { Run, ShutdownState } from '../lifecycle/run.js';
 import type { Work } from '../tracking/in-flight.js';
 import * as checks from '../util/option-checks.js';
 import { messageOf } from '../util/text.js';
@@ -14,39 +16,52 @@ import {
   type RegisterOptions,
   type ShutdownHook,
 } from './hook-options.js';
-import { addSource, track, type WorkSource, type WorkSourceOptions } from './work-source.js';
+import {
+  addSource,
+  tooLateFor,
+  track,
+  type WorkSource,
+  type WorkSourceOptions,
+} from './work-source.js';
 
 const REGISTER_CHECKS = { ...HOOK_CHECKS, owner: checks.object };
+
+/** @internal */
+export interface ServiceHost {
+  readonly log: Log;
+  readonly registry: Registry;
+  readonly readiness: Readiness;
+  readonly currentRun: () => Run;
+}
 
 /** The application's shutdown, to watch, add to or begin. Inject it anywhere. */
 export class ShutdownService {
   /** The begin and the end of the shutdown, of each phase and of each step. It then completes. */
   readonly events$: Observable<ShutdownEvent>;
-  readonly #coordinator: Coordinator;
+  readonly #host: ServiceHost;
 
   /** @internal */
-  constructor(coordinator: Coordinator) {
-    if (!coordinator) {
+  constructor(host: ServiceHost) {
+    if (!host) {
       throw new Error(
         'ShutdownService comes from ShutdownModule: import that, and remove it from providers.',
       );
     }
-    this.#coordinator = coordinator;
+    this.#host = host;
     this.events$ = new GuardedObservable(
-      defer(() => coordinator.round.events),
-      (error) =>
-        coordinator.log.error(`A subscriber of events$ failed: ${messageOf(error)}`, error),
+      defer(() => this.#run.events),
+      (error) => host.log.error(`A subscriber of events$ failed: ${messageOf(error)}`, error),
     );
   }
 
   /** @internal */
-  get coordinator(): Coordinator {
-    return this.#coordinator;
+  get host(): ServiceHost {
+    return this.#host;
   }
 
   /** `'draining'` from the moment that a shutdown begins. */
   get state(): ShutdownState {
-    return this.#coordinator.state;
+    return this.#run.state;
   }
 
   /**
@@ -57,12 +72,12 @@ export class ShutdownService {
    * while (!shutdown.stopping.aborted) await this.handleNext();
    */
   get stopping(): AbortSignal {
-    return this.#coordinator.stopping;
+    return this.#run.stopping;
   }
 
   /** What the shutdown did. Set once it has ended. */
   get report(): ShutdownReport | undefined {
-    return this.#coordinator.round.report;
+    return this.#run.shutdown?.report;
   }
 
   /**
@@ -76,9 +91,9 @@ export class ShutdownService {
     const place = 'ShutdownService.register()';
     checks.callback()(hook, `${place}: the hook`);
     const given = checks.checkOptions(place, options, REGISTER_CHECKS, ['name']);
-    this.#coordinator.assertOpenFor(given.name);
-    const step = { ...DEFAULT_HOOK, ...given, run: hook.bind(undefined) };
-    return this.#coordinator.addStep(this.#coordinator.asHook(step));
+    this.#assertOpenFor(given.name);
+    const step = { ...DEFAULT_HOOK, ...given, isHook: true, run: hook.bind(undefined) };
+    return this.#host.registry.addStep(step);
   }
 
   /**
@@ -89,7 +104,7 @@ export class ShutdownService {
    * shutdown.track('reindex', (signal) => search.reindex({ signal })).catch(report);
    */
   track<T>(name: string, work: Work<T>): Promise<T> {
-    return track(this.#coordinator.sources, name, work);
+    return track(this.#run, name, work);
   }
 
   /**
@@ -100,27 +115,37 @@ export class ShutdownService {
    * consumer.on('message', (message) => source.track('order', handle(message)));
    */
   addSource(options: WorkSourceOptions): WorkSource {
-    this.#coordinator.assertOpenFor(options?.name);
-    return addSource(this.#coordinator.sources, options);
+    this.#assertOpenFor(options?.name);
+    return addSource(this.#host.registry, this.#host.currentRun, options);
   }
 
   /** Shuts down and exits with 0. It returns at once, so a request or a hook may call it. */
   shutdown(detail?: unknown): void {
-    this.#coordinator.exit({ kind: 'manual', detail });
+    this.#run.exit({ kind: 'manual', detail });
   }
 
   /** Shuts down and exits with 75, for the supervisor to start the process again. */
   restart(detail?: unknown): void {
-    this.#coordinator.exit({ kind: 'restart', detail });
+    this.#run.exit({ kind: 'restart', detail });
   }
 
   /** Shuts down as after an uncaught exception: prints `error`, and exits with 1. */
   fail(error: unknown): void {
-    this.#coordinator.exit({ kind: 'crash', error });
+    this.#run.exit({ kind: 'crash', error });
   }
 
   /** What a shutdown would do from here: its steps, their order and their time limits. */
   plan(): ShutdownPlan {
-    return this.#coordinator.plan();
+    return this.#run.plan();
+  }
+
+  get #run(): Run {
+    return this.#host.currentRun();
+  }
+
+  /** Throws if a step that is added now would never run. */
+  #assertOpenFor(name: string): void {
+    const { shutdown } = this.#run;
+    if (shutdown && (shutdown.report || shutdown.leftMs <= 0)) throw tooLateFor(name);
   }
 }

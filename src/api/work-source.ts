@@ -1,7 +1,9 @@
+import { ShuttingDownError } from '../engine/errors.js';
 import { Phase } from '../engine/phase.js';
-import type { Sources } from '../lifecycle/sources.js';
+import type { Registry } from '../lifecycle/registry.js';
+import type { Run } from '../lifecycle/run.js';
 import { InFlight, type Work } from '../tracking/in-flight.js';
-import { Source, type FinishContext } from '../tracking/source.js';
+import type { FinishContext } from '../tracking/source.js';
 import * as checks from '../util/option-checks.js';
 import type { Duration } from '../util/option-checks.js';
 import { oneLine } from '../util/text.js';
@@ -58,38 +60,48 @@ const checkWork = checks.check(
   (work) => typeof work === 'function' || typeof (work as Promise<unknown>)?.then === 'function',
 );
 
+type Tracking = Pick<Run, 'state' | 'sources'>;
+
 /** @internal */
-export function track<T>(
-  sources: Sources,
-  name: string,
-  work: Work<T>,
-  into?: InFlight,
-): Promise<T> {
-  checks.text(name, 'track(): the name');
-  checkWork(work, `track(): the work named ${oneLine(name)}`);
-  return sources.track(name, work, into);
+export function tooLateFor(name: string): ShuttingDownError {
+  return new ShuttingDownError(`${oneLine(name)} was refused: the shutdown is over.`);
 }
 
 /** @internal */
-export function addSource(sources: Sources, options: WorkSourceOptions): WorkSource {
+export function track<T>(
+  run: Tracking,
+  name: string,
+  work: Work<T>,
+  into = run.sources.tracked,
+): Promise<T> {
+  checks.text(name, 'track(): the name');
+  checkWork(work, `track(): the work named ${oneLine(name)}`);
+  return run.state === 'stopped' ? Promise.reject(tooLateFor(name)) : into.track(name, work);
+}
+
+/** @internal */
+export function addSource(
+  registry: Registry,
+  currentRun: () => Tracking,
+  options: WorkSourceOptions,
+): WorkSource {
   const { stop, ...given } = checks.checkOptions(
     'ShutdownService.addSource()',
     options,
     SOURCE_CHECKS,
     ['name'],
   );
-  let work = new InFlight();
-  const source = new Source(
-    { phase: Phase.Announce, ...given, stop: stop && (() => stop()) },
-    work,
-  );
-  sources.add(source);
+  const work = new InFlight();
+  const source = { phase: Phase.Announce, ...given, work, stop: stop && (() => stop()) };
+  let isRemoved = false;
+  const counter = (): InFlight => (isRemoved ? currentRun().sources.tracked : work);
+  registry.addSource(source);
   return {
-    track: (name, task) => track(sources, name, task, work),
-    begin: (name) => work.begin(name),
+    track: (name, task) => track(currentRun(), name, task, counter()),
+    begin: (name) => counter().begin(name),
     remove() {
-      sources.remove(source);
-      work = sources.tracked;
+      registry.removeSource(source);
+      isRemoved = true;
     },
   };
 }

@@ -1,6 +1,6 @@
 import { stripVTControlCharacters, styleText } from 'node:util';
 import type { Finding } from '../engine/verdict.js';
-import { interruptedBy } from '../process/exit-code.js';
+import { interruptedBy } from '../process/exit.js';
 import { oneLine } from '../util/text.js';
 import { describeExit, type Exit } from './service-process.js';
 

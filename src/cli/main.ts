@@ -1,5 +1,5 @@
 #!/usr/bin/env node
-import { interruptedBy } from '../process/exit-code.js';
+import { interruptedBy } from '../process/exit.js';
 import { show } from '../util/text.js';
 import { CannotRun } from './cannot-run.js';
 import { CHECK_USAGE, parseCheckOptions } from './check/check-options.js';

@@ -1,7 +1,7 @@
 import { intoBands } from './bands.js';
 import { Components, type Component } from './components.js';
 import { isClosing, Phase } from './phase.js';
-import { END_OF_PHASE, type Graph, type Step } from './step.js';
+import { END_OF_PHASE, type Graph, type Place, type Step } from './step.js';
 
 /** A dependency's Close or Final hook that a phase or priority puts before its dependent's hook. */
 export interface Conflict {
@@ -15,13 +15,14 @@ interface Placed {
   readonly place: number;
 }
 
+/** Whether a hook's phase or priority can put it against the injection order. If none does, there is no conflict. */
+export function hasExplicitOrder({ phase, priority }: Place): boolean {
+  return phase === Phase.Final || (phase === Phase.Close && priority !== 0);
+}
+
 /** Gives, for each hook that runs too early, the last of the hooks that may still need it. */
 export function findConflicts(steps: readonly Step[], graph: Graph): Conflict[] {
-  const isExplicit = (step: Step): boolean =>
-    step.phase === Phase.Final || (step.priority !== 0 && step.priority !== END_OF_PHASE);
   const hooks = steps.filter((step) => step.owner && isClosing(step.phase));
-  if (!hooks.some(isExplicit)) return [];
-
   const components = new Components(graph);
   const own = new Map<Component, Placed[]>();
   intoBands(hooks, graph).forEach((band, place) => {

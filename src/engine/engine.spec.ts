@@ -92,8 +92,7 @@ test('it tells of each phase and step, and leaves no timer', async () => {
   const { add, run, events, clock } = engineRig();
   add('step', { phase: Phase.Announce });
   await run();
-  expect(events.slice(0, 5).map(({ type }) => type)).toEqual([
-    'begin',
+  expect(events.slice(0, 4).map(({ type }) => type)).toEqual([
     'phase-begin',
     'step-begin',
     'step-end',
@@ -197,7 +196,7 @@ test('with throws injected into every callback, each step runs once and the dead
         {
           emit: faulty(),
           enter: faulty(),
-          hold: faulty(),
+          before: faulty(),
           graph: Object.fromEntries(Object.entries(graph).map(([key, fn]) => [key, faulty(fn)])),
         },
       );

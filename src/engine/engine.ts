@@ -1,5 +1,6 @@
 import { settlesWithin, type Clock } from '../util/clock.js';
 import { messageOf } from '../util/text.js';
+import { ignore } from '../util/waiters.js';
 import { Bands, runsBeside, type Band } from './bands.js';
 import { Components } from './components.js';
 import type { ShutdownEvent } from './events.js';
@@ -17,20 +18,17 @@ export interface EngineHost {
   readonly graph: Graph;
   /** Options may still arrive during a shutdown that has interrupted the start-up. */
   readonly limits: Limits;
-  /** Called as a phase begins, before its steps are ordered. It may add steps. */
-  enter?(phase: Phase): void;
+  readonly reason: ShutdownReason;
   emit(event: ShutdownEvent): void;
   /** May hold a step back whose turn has come. Its time limit counts from when it begins. */
   before?(step: Step): Promise<void> | undefined;
-  /** May hold a phase back. The deadline stands still meanwhile. */
-  hold?(phase: Phase): Promise<void> | undefined;
 }
 
 /** The name under which a fault in the library's own bookkeeping is reported. */
 const OWN_NAME = 'ShutdownModule';
 const MAX_FAULT_EVENTS = 20;
 
-/** Runs steps once: phase by phase, band by band, inside one deadline. */
+/** Runs the steps of one shutdown, band by band, inside one deadline. Its caller runs the phases. */
 export class Engine {
   readonly #host: EngineHost;
   readonly #graph: Graph;
@@ -41,6 +39,7 @@ export class Engine {
   /** A step takes its place here when it begins, and fills it when it ends. */
   readonly #reports: (StepReport | undefined)[] = [];
   readonly #faults = new Set<string>();
+  /** For how long the calls of all steps have blocked the event loop. */
   readonly #blocked = { ms: 0 };
   #phase = Phase.Announce;
   #startedAt: number;
@@ -129,43 +128,38 @@ export class Engine {
     if (this.#faults.size < MAX_FAULT_EVENTS) this.#emit({ type: 'step-end', ...report });
   }
 
-  /** Call it once. It never rejects. `prologue` runs before Announce, and so has the long limit. */
-  async run(reason: ShutdownReason, prologue?: Step): Promise<void> {
-    const host = this.#host;
-    this.#emit({ type: 'begin', reason });
-    if (prologue) await this.#runStep(prologue, reason);
+  /** Resolves when `resumed` does. The deadline stands still meanwhile. */
+  async pauseUntil(resumed: Promise<void>): Promise<void> {
+    const { elapsed } = this;
+    await resumed;
+    this.#startedAt = this.#host.clock.now() - elapsed;
+  }
 
-    for (const phase of PHASES) {
-      const held = this.guard(() => host.hold?.(phase));
-      if (held) {
-        const { elapsed } = this;
-        await held.catch((error: unknown) => this.fail(error));
-        this.#startedAt = host.clock.now() - elapsed;
-      }
-      await this.#runPhase(phase, reason);
-    }
+  /**
+   * Runs the steps of a phase, and any that were added too late for an earlier one. It never rejects.
+   *
+   * @param enter Is called first, in the time of the phase. It may add steps.
+   */
+  async runPhase(phase: Phase, enter = ignore): Promise<void> {
+    const start = this.elapsed;
+    const stragglers = this.#stragglers.splice(0);
+    this.#phase = phase;
+    this.#phaseEndsAt =
+      phase === Phase.Announce ? start + announceLimit(this.#host.limits) : Infinity;
+    this.guard(enter);
+    this.#emit({ type: 'phase-begin', phase });
+    // No hook runs inside the call that triggered the shutdown.
+    await Promise.resolve();
+    await this.#runBands();
+    await Promise.all(stragglers);
+    this.#emit({ type: 'phase-end', phase, durationMs: this.elapsed - start });
   }
 
   #emit(event: ShutdownEvent): void {
     this.guard(() => this.#host.emit(event));
   }
 
-  async #runPhase(phase: Phase, reason: ShutdownReason): Promise<void> {
-    const host = this.#host;
-    const start = this.elapsed;
-    const stragglers = this.#stragglers.splice(0);
-    this.#phase = phase;
-    this.#phaseEndsAt = phase === Phase.Announce ? start + announceLimit(host.limits) : Infinity;
-    this.guard(() => host.enter?.(phase));
-    this.#emit({ type: 'phase-begin', phase });
-    // No hook runs inside the call that triggered the shutdown.
-    await Promise.resolve();
-    await this.#runBands(reason);
-    await Promise.all(stragglers);
-    this.#emit({ type: 'phase-end', phase, durationMs: this.elapsed - start });
-  }
-
-  async #runBands(reason: ShutdownReason): Promise<void> {
+  async #runBands(): Promise<void> {
     const beside = new Map<Band, Promise<void>>();
     for (let band = this.#dueBand(); band || beside.size > 0; band = this.#dueBand()) {
       if (!band || ![...beside.keys()].every((running) => runsBeside(running, band))) {
@@ -175,7 +169,7 @@ export class Engine {
       }
       const steps = this.#bands.take()!.steps.filter((step) => this.#waiting.has(step));
       if (steps.length === 0) continue;
-      const done = this.#runBand(orderBand(steps, this.#graph, this.#components), reason);
+      const done = this.#runBand(orderBand(steps, this.#graph, this.#components));
       if (band.stage === Stage.Beside) beside.set(band, done);
       else await done;
     }
@@ -186,7 +180,7 @@ export class Engine {
     return band && PHASES.indexOf(band.phase) <= PHASES.indexOf(this.#phase) ? band : undefined;
   }
 
-  #runBand(vertices: readonly Vertex[], reason: ShutdownReason): Promise<void> {
+  #runBand(vertices: readonly Vertex[]): Promise<void> {
     const countdown = new Countdown();
     let unfinished = vertices.length;
     return new Promise((resolve) => {
@@ -194,7 +188,7 @@ export class Engine {
         const { step } = vertex;
         const held = step && this.#waiting.has(step) && this.guard(() => this.#host.before?.(step));
         if (held) await held.catch((error: unknown) => this.fail(error));
-        await (step && this.#waiting.delete(step) && this.#runStep(step, reason));
+        await (step && this.#waiting.delete(step) && this.runStep(step));
         for (const next of countdown.end(vertex)) void start(next);
         if (--unfinished === 0) resolve();
       };
@@ -202,8 +196,9 @@ export class Engine {
     });
   }
 
-  async #runStep(step: Step, reason: ShutdownReason): Promise<void> {
-    const { clock, limits } = this.#host;
+  /** Runs one step now. Before the first phase it has the long limit of Intake. It never rejects. */
+  async runStep(step: Step): Promise<void> {
+    const { clock, limits, reason } = this.#host;
     const { name, phase, quiet } = step;
     const startMs = this.elapsed;
     const place = this.#reports.push(undefined) - 1;
@@ -211,22 +206,17 @@ export class Engine {
     if (!quiet) this.#emit({ type: 'step-begin', phase, name });
 
     const limit = Math.min(stepLimit(limits, this.left, this.#phase), this.#leftInPhase());
-    const ownLimit = Math.min(
-      step.timeout ?? limit,
-      Math.max((step.endsByMs ?? Infinity) - startMs, 0),
-    );
     const pending = (): readonly string[] | undefined => this.guard(() => step.pending?.(), name);
     const { unwinding, ...outcome } = await runStep(step, {
       reason,
       limit,
-      ownLimit,
       blocked: this.#blocked,
       pending,
       abort: (error) => this.guard(() => step.abort?.(error), name),
       clock,
     });
     if (unwinding) {
-      if (step.endsByMs === undefined) await this.#unwind(unwinding);
+      await this.#unwind(unwinding);
       this.guard(() => step.giveUp?.(), name);
     }
 

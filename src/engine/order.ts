@@ -110,7 +110,10 @@ class Order {
     }
   }
 
-  /** Sorts topologically with the rank breaking ties; each run of one rank waits for the last. */
+  /**
+   * Keeps Nest's order of modules where the other rules leave a choice. The steps are sorted
+   * topologically, lowest rank first. Each group of one rank then waits for the group before it.
+   */
   linkRanks(): void {
     const ready = new MinHeap<Vertex>();
     const offer = (vertex: Vertex): void => ready.push(vertex, vertex.step?.rank ?? -1);

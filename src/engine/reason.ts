@@ -18,10 +18,6 @@ export function isPlainClose(reason: ShutdownReason): boolean {
   return reason.kind === 'close' && reason.signal === undefined;
 }
 
-export function delaysForReadiness(reason: ShutdownReason): boolean {
-  return reason.kind !== 'crash' && reason.kind !== 'idle' && !isPlainClose(reason);
-}
-
 export function describeReason(reason: ShutdownReason): string {
   if (reason.kind === 'crash') return `crash: ${messageOf(reason.error)}`;
   const detail = 'detail' in reason ? reason.detail : signalOf(reason);

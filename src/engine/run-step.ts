@@ -4,9 +4,9 @@ import type { ShutdownReason } from './reason.js';
 import type { StepReport } from './report.js';
 import type { Step } from './step.js';
 
-/** Less than this is the lateness of any timer. */
+/** Any timer may fire this much too late, so a smaller delay shows no blocked event loop. */
 const LATE_MS = 25;
-/** What a step gets back of the time for which others have blocked the event loop. */
+/** The extra time of a step whose limit has passed while other steps blocked the event loop. */
 const MAX_REFUND_MS = 50;
 
 export interface Outcome extends Pick<StepReport, 'status' | 'error'> {
@@ -18,19 +18,18 @@ export interface StepRun {
   readonly reason: ShutdownReason;
   /** The time that the deadline allows. */
   readonly limit: number;
-  /** The time that the step has asked for. It does not count while nothing is pending. */
-  readonly ownLimit: number;
   readonly clock: Clock;
-  /** For how long the calls of all steps have kept the event loop. Each step adds its own. */
+  /** For how long the calls of all steps have blocked the event loop. Each step adds its own. */
   readonly blocked: { ms: number };
-  /** The step's own, made safe to call. */
+  /** The step's methods of these names, wrapped so that they cannot throw. */
   pending(): readonly string[] | undefined;
   abort(reason: unknown): void;
 }
 
 /** Runs a step until it ends, or until a limit fires its signal. Never rejects. */
 export async function runStep(step: Step, run: StepRun): Promise<Outcome> {
-  const { reason, limit, ownLimit, clock, blocked } = run;
+  const { reason, limit, clock, blocked } = run;
+  const ownLimit = Math.min(step.timeout ?? limit, limit);
   const controller = new AbortController();
   const context = {
     // Node builds the signal on first use, which most hooks spare it.
@@ -50,7 +49,7 @@ export async function runStep(step: Step, run: StepRun): Promise<Outcome> {
   const endsWithin = (ms: number): Promise<boolean> =>
     settlesWithin(work, startedAt + ms - clock.now(), clock);
 
-  let allowed = Math.min(ownLimit, limit);
+  let allowed = ownLimit;
   let hasEnded = await endsWithin(allowed);
   if (!hasEnded && blockedByOthers() > LATE_MS)
     hasEnded = await settlesWithin(work, MAX_REFUND_MS, clock);
@@ -64,6 +63,7 @@ export async function runStep(step: Step, run: StepRun): Promise<Outcome> {
     return { status: 'timed-out', error: new StepTimeoutError(allowed, []) };
   }
   if (hasEnded) return work;
+  // A step's own timeout does not count while it has nothing pending, and only waits for other steps.
   if (allowed < limit && run.pending()?.length === 0) {
     if (await endsWithin(limit)) return work;
     allowed = limit;

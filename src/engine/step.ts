@@ -31,36 +31,41 @@ export interface Place {
   readonly stage?: Stage;
 }
 
-/** One unit of a shutdown: a user's hook and a built-in feature alike. */
+/** One unit of a shutdown: a user's hook and a built-in wait alike. */
 export interface Step extends Place {
   readonly name: string;
+  run(context: ShutdownContext): unknown;
+  /** Its own time limit, which is read when it begins. The deadline may allow it less. */
   readonly timeout?: number;
-  /** Like `timeout`, but counted from the trigger, and with no time to unwind. */
-  readonly endsByMs?: number;
+
+  // Its order among the steps of its band.
   /** The instance whose place in the injection order the step takes. */
   readonly owner?: object;
   /** Steps of one owner run one after the other, except those that set this. */
   readonly concurrent?: boolean;
-  /** For the plan: the phase in which the source that it waits for is stopped. */
-  readonly stopsIn?: Phase;
   /** Steps with a rank run by rising rank, as far as the injection order allows. Read as its band begins. */
   rank?: number;
-  /** Whether it is the user's code, which fails if it ends late because it has blocked the event loop. */
-  readonly isHook?: boolean;
-  /** A failure is reported, but leaves the exit code alone. */
-  readonly ignoreFailure?: boolean;
-  run(context: ShutdownContext): unknown;
+
+  // The work that it waits for, if it does.
   /**
-   * Names the work that the step is waiting for. While there is none, its own `timeout` does not
-   * count, and reaching the phase's limit is no failure, because nothing is cut.
+   * Names that work. While there is none, its own `timeout` does not count, and reaching the
+   * phase's limit is no failure, because nothing is cut.
    */
   pending?(): readonly string[] | undefined;
   /** Called when its signal has fired. */
   abort?(reason: unknown): void;
   /** Called if its signal has fired, once its time to unwind is over. */
   giveUp?(): void;
-  /** Whether the report omits the step when it ends well. For bookkeeping. */
+
+  // How it is reported.
+  /** Whether it is the user's code, which fails if it ends late because it has blocked the event loop. */
+  readonly isHook?: boolean;
+  /** Whether the plan omits it, and the report too unless it fails. */
   readonly quiet?: boolean;
+  /** A failure is reported, but leaves the exit code alone. */
+  readonly ignoreFailure?: boolean;
+  /** For the plan: the phase in which the source that it waits for is stopped. */
+  readonly stopsIn?: Phase;
 }
 
 /** Whether it is a hook of the phases in which providers close. */

@@ -1,6 +1,14 @@
 // The one place that judges a shutdown, and puts that into words. The log, the exit code, the
 // termination log, `assertClean()`, `check` and the drill only pass on what they find here.
-import { formatMs, listCounts, listNames, messageOf, oneLine, show } from '../util/text.js';
+import {
+  countEach,
+  formatMs,
+  listCounts,
+  listNames,
+  messageOf,
+  oneLine,
+  show,
+} from '../util/text.js';
 import { describeReason } from './reason.js';
 import { WORK_CAUSES, type Leftovers, type NamedWork, type WorkCause } from './report.js';
 import type { ShutdownReport, StepReport } from './report.js';
@@ -60,6 +68,11 @@ export function createReport(
   const clean = !failed && work.length === 0 && failuresOf(facts).length === 0;
   const report = { reason, clean, failed, ...rest };
   return Object.defineProperty(report, 'toString', { value: () => timeline(report) });
+}
+
+/** Work of these names, counted by name. */
+export function countAs(cause: WorkCause, names: readonly string[]): NamedWork[] {
+  return [...countEach(names)].map(([name, count]) => ({ name, cause, count }));
 }
 
 export function failuresOf({ steps }: Pick<ShutdownReport, 'steps'>): StepReport[] {

@@ -1,24 +1,20 @@
-import type { ShutdownContext } from '../engine/step.js';
-import type { Feature, Host } from '../lifecycle/feature.js';
+import type { Step } from '../engine/step.js';
 import { preDestroyMarks } from '../lifecycle/hooks.js';
 import { SEQUENCE } from '../lifecycle/sequence.js';
+import type { Provider } from '../nest-compat/providers.js';
 import { CallGate } from './call-gate.js';
+import { TaskExecutor } from './executor/task-executor.js';
 import { Swappable } from './swappable.js';
 
 /** A `CallGate` or `Swappable` that is a provider closes after everything that injects it. */
-export function selfClosing(host: Host): Feature {
-  const gates: CallGate[] = [];
-  return {
-    onProvider({ instance }) {
-      if (instance instanceof CallGate) gates.push(instance);
-    },
-    stepsOf({ instance: owner, token }) {
-      const isClosable = owner instanceof CallGate || owner instanceof Swappable;
-      if (!isClosable || preDestroyMarks.on(owner).has('close')) return [];
-      const name = `${token}.close`;
-      const run = ({ signal }: ShutdownContext): Promise<void> => owner.close(signal);
-      return [host.asHook({ name, ...SEQUENCE.onModuleDestroy, owner, run })];
-    },
-    onReopen: () => gates.forEach((gate) => gate.reopen()),
-  };
+export function closeHookOf({ instance: owner, token }: Provider): Step[] {
+  const isClosable = owner instanceof CallGate || owner instanceof Swappable;
+  if (!isClosable || preDestroyMarks.on(owner).has('close')) return [];
+  const run: Step['run'] = ({ signal }) => owner.close(signal);
+  return [{ name: `${token}.close`, ...SEQUENCE.onModuleDestroy, owner, isHook: true, run }];
+}
+
+/** Nest builds no provider anew for an application that starts again, so those that we closed open again. */
+export function reopen({ instance }: Provider): void {
+  if (instance instanceof CallGate || instance instanceof TaskExecutor) instance.reopen();
 }

@@ -1,5 +1,6 @@
 import { isMainThread } from 'node:worker_threads';
-import type { Feature, Host } from '../lifecycle/feature.js';
+import type { Log } from '../lifecycle/log.js';
+import type { Settings } from '../lifecycle/settings.js';
 import { formatMs } from '../util/text.js';
 
 const IN_WORKER_THREAD = `This application runs in a worker thread, which gets no signals. Forward one:
@@ -7,20 +8,15 @@ const IN_WORKER_THREAD = `This application runs in a worker thread, which gets n
   in this thread:      parentPort.on('message', (m) => m === 'SIGTERM' && app.get(ShutdownService).shutdown());`;
 
 /** Says at start-up if the place where the application runs would cut its shutdown short. */
-export function warnOfSurroundings({ settings, log }: Host): Feature {
-  return {
-    onReady() {
-      const { platform, limits, given, signals } = settings;
-      if (signals.length === 0) return;
-      if (!isMainThread) log.warnOnce(IN_WORKER_THREAD);
-      const needs = `A shutdown may take ${formatMs(limits.timeout)}, but this runs on ${platform?.name}`;
-      if (platform?.advice && given.timeout === undefined) {
-        log.warnOnce(`${needs}, and by default ${platform.advice}`);
-      } else if (platform?.graceMs && limits.timeout >= platform.graceMs) {
-        log.warnOnce(
-          `${needs}, which kills after ${formatMs(platform.graceMs)}. Set timeout below that.`,
-        );
-      }
-    },
-  };
+export function warnOfSurroundings({ platform, limits, given, signals }: Settings, log: Log): void {
+  if (signals.length === 0) return;
+  if (!isMainThread) log.warnOnce(IN_WORKER_THREAD);
+  const needs = `A shutdown may take ${formatMs(limits.timeout)}, but this runs on ${platform?.name}`;
+  if (platform?.advice && given.timeout === undefined) {
+    log.warnOnce(`${needs}, and by default ${platform.advice}`);
+  } else if (platform?.graceMs && limits.timeout >= platform.graceMs) {
+    log.warnOnce(
+      `${needs}, which kills after ${formatMs(platform.graceMs)}. Set timeout below that.`,
+    );
+  }
 }

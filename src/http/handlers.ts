@@ -1,7 +1,7 @@
 import { types } from 'node:util';
 import { Entry } from '../tracking/entry.js';
 import { InFlight, type Call } from '../tracking/in-flight.js';
-import { replaceMethod } from '../util/patch.js';
+import { patch } from '../util/patch.js';
 import { isEventStream, type Request, type Response } from './event-stream.js';
 import { nameOf } from './route-name.js';
 
@@ -10,16 +10,16 @@ export type Handler = (request: never, response: never, next: never) => unknown;
 /** Fastify wraps Node's request and response. */
 type Wrapped<T> = T & { readonly raw?: T };
 
-/** The name of a call for a request whose route is not known. */
+/** The name of a call that is not a route's handler: of middleware, or for a client that has left. */
 const NO_ROUTE = '';
 
-function requestOf(call: Call | undefined): Request | undefined {
-  const request = call?.subject as Wrapped<Request> | undefined;
-  return request?.raw ?? request;
+function responseOf(call: Call | undefined): Response | undefined {
+  const response = call?.subject as Wrapped<Response> | undefined;
+  return response?.raw ?? response;
 }
 
 const callOf = (entry: Entry): Call | undefined =>
-  entry.isPolled ? undefined : (entry.lifeline?.deref() as Call | undefined);
+  entry.isPolled ? undefined : (entry.weakRef?.deref() as Call | undefined);
 
 /**
  * Counts the code that runs for requests, which goes on when their clients have left. It is on the
@@ -31,40 +31,21 @@ export class Handlers extends InFlight {
 
   /** Wraps a route's handler, with its guards, to count until its promise settles. */
   route(path: string, handler: Handler): Handler {
-    const count = this.count;
-    return function (this: unknown, request, response, next) {
-      return count(path, request, handler.call(this, request, response, next), response);
-    };
+    return counting(this, path || '/', handler, (result) => result instanceof Promise);
   }
 
   /** Wraps middleware, to count until its promise settles. Fastify does not await that promise. */
   middleware(middleware: Handler): Handler {
-    const [enter, leaveAfter, watch] = [
-      this.enter.bind(this),
-      this.leaveAfter.bind(this),
-      this.watch.bind(this),
-    ];
     const isAsync = types.isAsyncFunction(middleware);
-    return function (this: unknown, request, response, next) {
-      const call = isAsync && enter(NO_ROUTE, request);
-      const result = middleware.call(this, request, response, next);
-      if (call) return leaveAfter(call, result as Promise<unknown>);
-      return result instanceof Promise ? watch(nameOf(request), result) : result;
-    };
+    return counting(this, NO_ROUTE, middleware, () => isAsync);
   }
 
-  /** A faster `watch()`, for a promise whose rejection Express, Fastify or Nest is about to handle. */
-  readonly count = <T>(name: string, request: unknown, result: T, reply?: Wrapped<Response>): T => {
-    if (!(result instanceof Promise)) return result;
-    const call = this.enter(name, request);
-    const end = (): void => {
-      this.leave(call);
-      const response = reply?.raw ?? reply;
-      if (response?.writableEnded === false) this.dropOrphan(response);
-    };
-    result.then(end, end);
-    return result;
-  };
+  /** Once a route's handler has ended, nothing is taken to be working on its response any more. */
+  override leave(call: Call): void {
+    super.leave(call);
+    const response = call.name === NO_ROUTE ? undefined : responseOf(call);
+    if (response?.writableEnded === false) this.dropOrphan(response);
+  }
 
   /**
    * The client has left before its response had ended. Whatever is working on it, a raw route or
@@ -72,42 +53,47 @@ export class Handlers extends InFlight {
    */
   readonly addOrphan = (response: Response): void => {
     if (this.#orphans.has(response) || isEventStream(response)) return;
-    this.#orphans.set(response, this.enter(NO_ROUTE, response.req));
-    replaceMethod(response, 'end', (current) => (...args) => {
+    this.#orphans.set(response, this.enter(NO_ROUTE, response));
+    patch(response as { end(...args: unknown[]): unknown }, 'end', (proceed, args) => {
       this.dropOrphan(response);
-      return current().apply(response, args);
+      return proceed(...args);
     });
   };
 
-  /** Stops counting responses that lost their client before `time`. They are kept, not worked on. */
+  /**
+   * Stops counting the responses that lost their client before `time`. Something still references
+   * each of them, such as a list of subscribers, but after so long no handler is working on it.
+   */
   dropOrphansBefore(time: number): void {
     for (const entry of this.awaited()) {
       if (entry.since < time && callOf(entry)?.name === NO_ROUTE) entry.end();
     }
   }
 
-  /** One name for each request. Those of `others` are added, unless they are among them. */
+  /** One name for each request that is among `others`, or that one of `entries` is working on. */
   namesWith(others: readonly Request[], entries: readonly Entry[] = this.awaited()): string[] {
     const names = new Map<object, string>(others.map((other) => [other, nameOf(other)]));
     for (const entry of entries) {
       const call = callOf(entry);
-      const key = requestOf(call) ?? entry;
+      const key = responseOf(call)?.req ?? entry;
       if (call?.name || !names.has(key)) names.set(key, entry.name);
     }
     return [...names.values()];
   }
 
-  override unfinished(): string[] {
-    return this.namesWith([], this.running());
+  override takeUnfinished(): string[] {
+    const names = this.namesWith([], this.running());
+    super.takeUnfinished();
+    return names;
   }
 
   /** The requests for which code is running that can still end. */
   handled(): Set<Request | undefined> {
-    return new Set(this.awaited().map((entry) => requestOf(callOf(entry))));
+    return new Set(this.awaited().map((entry) => responseOf(callOf(entry))?.req));
   }
 
   protected override entryFor(call: Call): Entry {
-    const request = requestOf(call);
+    const request = responseOf(call)?.req;
     return new Entry(request ? nameOf(request, call.name || undefined) : call.name);
   }
 
@@ -117,4 +103,16 @@ export class Handlers extends InFlight {
     if (call) this.leave(call);
     this.#orphans.set(response, null);
   }
+}
+
+function counting(
+  handlers: Handlers,
+  name: string,
+  handler: Handler,
+  isFresh: (result: unknown) => boolean,
+): Handler {
+  return function (this: unknown, request, response, next) {
+    const result = handler.call(this, request, response, next);
+    return handlers.watch(name, result, response, isFresh(result));
+  };
 }

@@ -13,7 +13,7 @@ import { Http2Connection } from './http2-connection.js';
 import { closeListener } from './listener.js';
 import { Upgrades } from './upgrades.js';
 
-/** Drains HTTP, HTTPS and HTTP/2 servers without cutting a request that was sent. */
+/** Drains HTTP, HTTPS and HTTP/2 servers, once, without cutting a request that was sent. */
 export class ServerDrain implements Activity {
   readonly upgrades = new Upgrades();
   readonly #servers = new Set<Server>();
@@ -30,12 +30,19 @@ export class ServerDrain implements Activity {
   readonly #owed = new Set<Server>();
   /** Servers for whose `close` event a signal or crash listener is waiting. */
   readonly #awaited = new WeakSet<Server>();
-  readonly #patched = new WeakSet<Server>();
+  readonly #drains: WeakMap<Server, ServerDrain>;
+  /** The socket of the latest connection. */
+  #newest?: WeakRef<Socket>;
   readonly #onOrphan: (response: Response) => void;
 
-  /** @param onOrphan Is given each response whose client leaves before it has ended. */
-  constructor(onOrphan: (response: Response) => void) {
+  /**
+   * @param onOrphan Is given each response whose client leaves before it has ended.
+   * @param drains The drain that gets each server's events. A server may listen again after a
+   * shutdown, and the drain that then attaches it takes over from the last.
+   */
+  constructor(onOrphan: (response: Response) => void, drains: WeakMap<Server, ServerDrain>) {
     this.#onOrphan = onOrphan;
+    this.#drains = drains;
   }
 
   get listening(): Server[] {
@@ -48,47 +55,20 @@ export class ServerDrain implements Activity {
 
   /** Watches a server from before its first connection. It adds no listener to any request. */
   attach(server: Server): void {
+    const drains = this.#drains;
+    const isNew = !drains.has(server);
     this.#servers.add(server);
-    if (this.#patched.has(server)) return;
-    this.#patched.add(server);
+    drains.set(server, this);
     this.#followClose(server);
-    let newest: WeakRef<Socket>;
+    if (!isNew) return;
     replaceMethod(server, 'emit', (current) => (...args) => {
       const emit = current();
-      switch (args[0]) {
-        case 'request':
-        case 'checkContinue':
-        case 'checkExpectation':
-          return this.#admit(server, emit, args) ? emit.apply(server, args) : true;
-        case 'connection':
-        case 'secureConnection':
-          newest = new WeakRef(args[1] as Socket);
-          // A TLS socket takes over from the plain one beneath it.
-          this.#remove((args[1] as { _parent?: Socket })._parent);
-          this.#add(new Http1Connection(args[1] as Socket, this.#onOrphan));
-          break;
-        case 'session':
-          // Node makes the session while it announces the socket.
-          this.#addSession(newest.deref()!, args[1] as ServerHttp2Session);
-          break;
-        case 'upgrade':
-        case 'connect':
-          // An HTTP/2 `connect` comes with a response, and leaves the socket where it is.
-          if (args[3] === undefined) break;
-          this.upgrades.add(args[1] as IncomingMessage, args[2] as Socket);
-          this.#remove(args[2] as Socket);
-          break;
-        case 'close':
-          // Its listeners close things that are still needed, such as Fastify's second server.
-          if (this.#held && this.#owed.add(server)) return true;
-          this.#owed.delete(server);
-      }
-      return emit.apply(server, args);
+      return drains.get(server)!.#passes(server, emit, args) ? emit.apply(server, args) : true;
     });
   }
 
   /** Attaches a server that the user has made, and may close in a hook of their own. */
-  attachForeign(server: Server): void {
+  attachUserServer(server: Server): void {
     if (this.#servers.has(server)) return;
     this.attach(server);
     server.once('close', () => this.#servers.delete(server));
@@ -96,14 +76,6 @@ export class ServerDrain implements Activity {
       // Node would tell the callback that the server is not running.
       this.#isStopped && callback ? proceed(() => callback()) : proceed(callback),
     );
-  }
-
-  /** Forgets a shutdown that has ended, for an application that starts again. */
-  reset(): void {
-    this.#servers.clear();
-    this.#owed.clear();
-    this.#idleGrace = this.#held = undefined;
-    this.#isStopped = this.#endsEventStreams = false;
   }
 
   /** From now on each response tells its client to use another connection next time. */
@@ -169,7 +141,40 @@ export class ServerDrain implements Activity {
       this.#awaited.add(server);
       return proceed(AsyncResource.bind(callback));
     };
-    patch(server, 'close', close, this);
+    patch(server, 'close', close, this.#drains);
+  }
+
+  /** Takes note of a server's event, and tells whether its listeners are to get it now. */
+  #passes(server: Server, emit: Method, args: unknown[]): boolean {
+    switch (args[0]) {
+      case 'request':
+      case 'checkContinue':
+      case 'checkExpectation':
+        return this.#admit(server, emit, args);
+      case 'connection':
+      case 'secureConnection':
+        this.#newest = new WeakRef(args[1] as Socket);
+        // A TLS socket takes over from the plain one beneath it.
+        this.#remove((args[1] as { _parent?: Socket })._parent);
+        this.#add(new Http1Connection(args[1] as Socket, this.#onOrphan));
+        break;
+      case 'session':
+        // Node makes the session while it announces the socket.
+        this.#addSession(this.#newest!.deref()!, args[1] as ServerHttp2Session);
+        break;
+      case 'upgrade':
+      case 'connect':
+        // An HTTP/2 `connect` comes with a response, and leaves the socket where it is.
+        if (args[3] === undefined) break;
+        this.upgrades.add(args[1] as IncomingMessage, args[2] as Socket);
+        this.#remove(args[2] as Socket);
+        break;
+      case 'close':
+        // Its listeners close things that are still needed, such as Fastify's second server.
+        if (this.#held && this.#owed.add(server)) return false;
+        this.#owed.delete(server);
+    }
+    return true;
   }
 
   /** Whether the request of this event may run now. */

@@ -4,26 +4,25 @@ import type { Handlers } from './handlers.js';
 import { nameOf } from './route-name.js';
 import type { ServerDrain } from './server-drain.js';
 
-const STALL_MS = 3000;
-
 const bytesOf = ({ socket }: Request): number => socket.bytesRead + socket.bytesWritten;
 
 /**
  * After a crash, the request in which it happened may never be answered. This cuts each request
- * that has no handler left which could end, and on which no byte has moved for three seconds.
- * The result stops that.
+ * that has no handler left which could end, and on which no byte has moved for `stallMs`.
+ * It goes on until all connections have closed.
  */
 export function cutStalled(
   servers: ServerDrain,
   handlers: Handlers,
+  stallMs: number,
   onCut: (name: string) => void,
-): () => void {
+): void {
   const measure = (): Map<Response, number> =>
     new Map(servers.pending().map((response) => [response, bytesOf(response.req)]));
   let before = measure();
-  // This wait is what finds the handlers that can never end.
+  // Only a wait for the handlers forces the collection that finds those which can never end.
   void handlers.onIdle();
-  return repeat(STALL_MS, () => {
+  const stop = repeat(stallMs, () => {
     const [now, handled] = [measure(), handlers.handled()];
     for (const [response, bytes] of now) {
       const { req: request } = response;
@@ -35,4 +34,5 @@ export function cutStalled(
     }
     before = now;
   });
+  void servers.onIdle().then(stop);
 }

@@ -5,7 +5,7 @@ const listeners = new WeakMap<object, (server: Server) => void>();
 let isSubscribed = false;
 
 /** Calls back for each server that is about to listen with this function as its request handler. */
-export function onServerAround(handler: object, listener: (server: Server) => void): void {
+export function onUserServer(handler: object, listener: (server: Server) => void): void {
   listeners.set(handler, listener);
   if (isSubscribed) return;
   isSubscribed = true;

@@ -38,11 +38,10 @@ export const bull = defineIntegration({
       );
       // A paused queue would leave this job active, and never run it.
       kit.patch(queue, '_processJobOnNextTick', (proceed, [next, index, resolve, job]) => {
-        if (!job || !queue.paused || !kit.host.stopping.aborted)
-          return proceed(next, index, resolve, job);
+        if (!job || !queue.paused || !kit.isStopping) return proceed(next, index, resolve, job);
         queue
           .processJob(job, true)
-          .catch((error: unknown) => kit.host.log.error(`bull ${queue.name} failed`, error));
+          .catch((error: unknown) => kit.log.error(`bull ${queue.name} failed`, error));
         return proceed(next, index, resolve);
       });
     });

@@ -1,7 +1,6 @@
 import { defer, finalize, isObservable, tap, type Observable } from 'rxjs';
 import { Phase } from '../engine/phase.js';
 import { SEQUENCE } from '../lifecycle/sequence.js';
-import { BRIEF_CLOSE_MS } from '../lifecycle/sources.js';
 import { InFlight } from '../tracking/in-flight.js';
 import { countStream } from '../tracking/streams.js';
 import { hasMethods } from '../util/shape.js';
@@ -36,17 +35,14 @@ export const clientProxy = defineIntegration({
 });
 
 function watchCalls(kit: Kit, client: Client, name: string): void {
-  const { host } = kit;
   const unanswered = kit.addSource({ name, phase: Phase.Drain }).work;
   const open = new InFlight();
-  host.addStep({
+  kit.registry.addStep({
     name: `${name} replies`,
     ...SEQUENCE.onModuleDestroy,
     owner: client,
     quiet: true,
-    get endsByMs() {
-      return host.sources.isHurried ? BRIEF_CLOSE_MS : undefined;
-    },
+    isDiscovered: true,
     run: () => open.onIdle(),
     pending: () => open.names(),
     giveUp: () => open.giveUp(),

@@ -1,6 +1,6 @@
 import { Phase } from '../engine/phase.js';
 import type { InFlight } from '../tracking/in-flight.js';
-import { classNameOf, withOverrides } from '../util/shape.js';
+import { classNameOf, viewOf } from '../util/shape.js';
 import { defineIntegration } from './integration.js';
 
 interface EventHandler {
@@ -31,7 +31,7 @@ export const cqrs = defineIntegration({
       work.watch(classNameOf(subject) ?? 'handler', result);
     // The bus would itself start a lazy query that a handler returns.
     const watched = (handler: EventHandler): EventHandler =>
-      withOverrides(handler, {
+      viewOf(handler, {
         handle: (event) => watch(handler, Promise.resolve(handler.handle(event))),
       });
 
@@ -41,12 +41,12 @@ export const cqrs = defineIntegration({
       const resolve = (...args: unknown[]): Promise<EventHandler> =>
         watch(undefined, bus.moduleRef.resolve(...args).then(watched));
       kit.patch(bus, 'bind', (proceed, [wrapper, ...rest], self) => {
-        const watchedWrapper = withOverrides(wrapper, {
+        const watchedWrapper = viewOf(wrapper, {
           get instance() {
             return wrapper.instance && watched(wrapper.instance);
           },
         });
-        proceed.call(withOverrides(self, { moduleRef: { resolve } }), watchedWrapper, ...rest);
+        proceed.call(viewOf(self, { moduleRef: { resolve } }), watchedWrapper, ...rest);
       });
     });
 

@@ -47,7 +47,7 @@ function watchEmits(kit: Kit, emitter: Emitter, work: InFlight): void {
         (...args: unknown[]): unknown => {
           const result = listener.apply(emitter, args);
           // One with `async: true` starts a turn after its event, and must not be missed till then.
-          if (listener._async && kit.host.stopping.aborted) {
+          if (listener._async && kit.isStopping) {
             void nextTurn().then(work.begin(nameOf(event)));
           }
           return isObject(result) ? work.watch(nameOf(event), result) : result;

@@ -45,7 +45,7 @@ export const golevelupRabbitmq = defineIntegration({
       });
       kit.patch(connection, 'registerConsumerForQueue', (proceed, [subscription]) => {
         proceed(subscription);
-        if (kit.host.stopping.aborted) void cancel(subscription.consumerTag);
+        if (kit.isStopping) void cancel(subscription.consumerTag);
       });
     });
   },

@@ -37,7 +37,6 @@ export const graphileWorker = defineIntegration({
   package: 'graphile-worker',
   versions: '0.16 and 0.18',
   setUp(kit) {
-    const { host } = kit;
     kit.onHeld<Runner>(isRunner, (runner) => {
       const stop = runner.stop.bind(runner);
       const flushed = new Waiters();
@@ -56,7 +55,7 @@ export const graphileWorker = defineIntegration({
         },
       });
       runner.events.on('pool:gracefulShutdown', ({ pool }: { pool?: { _workers?: Worker[] } }) => {
-        if (!host.stopping.aborted || !kit.isOn || !Array.isArray(pool?._workers)) return;
+        if (!kit.isStopping || !kit.isOn || !Array.isArray(pool?._workers)) return;
         hasBegun = true;
         for (const { promise } of pool._workers) work.watch('job', promise);
         const released = flushed.wait();
@@ -67,11 +66,11 @@ export const graphileWorker = defineIntegration({
         flushed.wake();
         await Promise.all([stopping, ended]);
       };
-      host.addStep({
+      kit.registry.addStep({
         name: 'graphile-worker finish',
         ...SEQUENCE.workOfFlush,
         quiet: true,
-        run: () => (hasBegun && work.unfinished().length === 0 ? finish() : flushed.wake()),
+        run: () => (hasBegun && work.running().length === 0 ? finish() : flushed.wake()),
       });
       kit.patch(runner, 'stop', (proceed, args) => (hasBegun ? finish() : proceed(...args)));
     });

@@ -32,9 +32,9 @@ export const graphqlWs = defineIntegration({
         name: 'graphql-ws',
         phase: Phase.Intake,
         isListening: () => false,
-        stop: () => peers.dismissAll(),
+        stop: (trigger) => peers.dismissAll(trigger),
       });
-      const peers: Peers = new Peers(kit.host, work);
+      const peers: Peers = new Peers(kit.currentRun, work);
       wss.on('connection', (socket: Socket) =>
         kit.attempt(() => countOperations(kit, socket, peers.of(socket))),
       );

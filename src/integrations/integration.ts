@@ -1,9 +1,13 @@
 import { Phase } from '../engine/phase.js';
-import type { Host } from '../lifecycle/feature.js';
+import type { Readiness } from '../features/health/readiness.js';
+import type { Log } from '../lifecycle/log.js';
+import type { Registry } from '../lifecycle/registry.js';
+import type { Run } from '../lifecycle/run.js';
+import type { Settings } from '../lifecycle/settings.js';
 import type { ServingApplication } from '../nest-compat/application.js';
 import { describePackage } from '../nest-compat/self-check.js';
 import { InFlight } from '../tracking/in-flight.js';
-import { Source, type SourceOptions } from '../tracking/source.js';
+import type { Source, Trigger } from '../tracking/source.js';
 import { patch, type Layer, type Method, type Patch } from '../util/patch.js';
 import { hasMethods, missingMethod } from '../util/shape.js';
 import { messageOf } from '../util/text.js';
@@ -35,9 +39,26 @@ export interface Recogniser {
   attach(instance: object, name: string): void;
 }
 
+/** What an integration may know of the run. */
+export interface RunView extends Pick<Run, 'state' | 'stopping' | 'signals'> {
+  readonly shutdown?: Trigger & { readonly wasListening: boolean };
+}
+
+export interface KitHost {
+  readonly log: Log;
+  readonly settings: Settings;
+  readonly registry: Registry;
+  readonly readiness: Readiness;
+  readonly currentRun: () => RunView;
+}
+
 /** What an integration works with. An error in its own code becomes a warning. */
 export class Kit {
-  readonly host: Host;
+  readonly log: Log;
+  readonly settings: Settings;
+  readonly registry: Registry;
+  readonly readiness: Readiness;
+  readonly currentRun: () => RunView;
   /** Shows the integrations an object that a patch has come across. */
   readonly offer: (instance: object) => void;
   readonly recognisers: Recogniser[] = [];
@@ -47,14 +68,23 @@ export class Kit {
   /** Held back until the options are known, which may switch the integration off. */
   #deferred?: (() => void)[] = [];
 
-  constructor(host: Host, integration: Integration, offer: Kit['offer']) {
-    this.host = host;
+  constructor(host: KitHost, integration: Integration, offer: Kit['offer']) {
+    this.log = host.log;
+    this.settings = host.settings;
+    this.registry = host.registry;
+    this.readiness = host.readiness;
+    this.currentRun = host.currentRun;
     this.offer = offer;
     this.#integration = integration;
   }
 
+  /** Whether the shutdown has been triggered. */
+  get isStopping(): boolean {
+    return this.currentRun().stopping.aborted;
+  }
+
   get isOn(): boolean {
-    return this.host.settings.given.integrations?.[this.#integration.option] !== false;
+    return this.settings.given.integrations?.[this.#integration.option] !== false;
   }
 
   /**
@@ -98,12 +128,13 @@ export class Kit {
   }
 
   /** Adds a source, by default one that stops at the trigger. Count its work in `source.work`. */
-  addSource(options: Omit<SourceOptions, 'phase'> & { phase?: Phase }): Source<InFlight> {
-    // Its `name` may be a getter, for queues that are known only later.
-    const defaults = { phase: options.phase ?? Phase.Announce, isFound: true };
-    const source = new Source(Object.assign(options, defaults), new InFlight());
+  addSource(options: Omit<Source, 'phase' | 'work'> & { phase?: Phase }): Source<InFlight> {
+    const phase = options.phase ?? Phase.Announce;
+    // It is not copied, since its `name` may be a getter, for queues that are known only later.
+    const source = Object.assign(options, { phase, work: new InFlight(), isDiscovered: true });
     if (this.#deferred) this.#sources.add(source);
-    return this.host.sources.add(source);
+    this.registry.addSource(source);
+    return source;
   }
 
   /** `patch()` for this application. It throws if the method is missing. */
@@ -131,7 +162,7 @@ export class Kit {
   /** Asynchronous options arrive when some providers are already attached. */
   applyOptions(): void {
     if (this.isOn) this.#deferred?.forEach((action) => action());
-    else for (const source of this.#sources) this.host.sources.remove(source);
+    else for (const source of this.#sources) this.registry.removeSource(source);
     this.#deferred = undefined;
     this.#sources.clear();
   }
@@ -161,6 +192,6 @@ export class Kit {
       `nestjs-predestroy could not attach to ${describePackage(name)} (${messageOf(error)}), so ` +
       `its work may be cut off at shutdown. It is tested on ${versions}. Upgrade nestjs-predestroy, ` +
       `or drain it with ShutdownService.addSource() and set integrations: { ${option}: false }.`;
-    this.onBuilt(() => this.host.log.warnOnce(warning));
+    this.onBuilt(() => this.log.warnOnce(warning));
   }
 }

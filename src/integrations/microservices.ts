@@ -6,6 +6,7 @@ import { countStream } from '../tracking/streams.js';
 import type { Method } from '../util/patch.js';
 import { classNameOf, hasMethods } from '../util/shape.js';
 import { asText } from '../util/text.js';
+import { ignore } from '../util/waiters.js';
 import { EndlessStreams } from './endless-streams.js';
 import { defineIntegration, type Kit } from './integration.js';
 
@@ -54,26 +55,28 @@ interface Counters {
 /** The server stops receiving, finishes its handlers and gets its replies out. */
 export function drainServer(kit: Kit, server: RpcServer, transport: Transport): Counters {
   kit.require(server, 'listen', 'addHandler', 'send');
-  const streams = new EndlessStreams(kit.host);
+  const streams = new EndlessStreams(kit.log);
+  let stopEnding = ignore;
   let isListening = false;
   const source = kit.addSource({
     name: `microservice ${transport.name}`,
     phase: transport.phase,
     subject: server,
     isListening: () => isListening && transport.phase === Phase.Intake,
-    stop(reason) {
-      streams.endSoon();
+    stop({ reason, budget }) {
+      stopEnding = streams.keepEnding(budget);
       return isListening && transport.stop?.(reason);
     },
     finish: async () => {
-      streams.reset();
+      stopEnding();
       if (isListening) await transport.finish?.();
       isListening = false;
     },
-    finishStep: () => ({ quiet: true }),
+    finishStep: { quiet: true },
   });
   kit.patch(server, 'listen', (proceed, [callback]) => {
-    kit.host.sources.add(source);
+    // A microservice that listens again does so in a new run.
+    kit.registry.addSource(source);
     return proceed((error, ...rest) => {
       kit.attempt(() => {
         if (!error) transport.check?.();

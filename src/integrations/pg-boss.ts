@@ -64,7 +64,7 @@ function drainByStopping(kit: Kit, boss: Boss): void {
       // `stop()` would not wait for the jobs that a running fetch is about to bring.
       if (!fetches.isIdle) await idleTogether(() => [fetches]);
       // At its timeout it fails the jobs in hand, which lets another process retry them.
-      const { timeout, reserve } = kit.host.settings.limits;
+      const { timeout, reserve } = kit.settings.limits;
       await (stopping = boss.stop({
         close: false,
         graceful: true,
@@ -78,7 +78,7 @@ function drainByStopping(kit: Kit, boss: Boss): void {
     const query = proceed(...args);
     if (/SKIP LOCKED/i.test(args[0])) fetches.watch('fetch', query);
     // It does not await the query that completes a job.
-    return /SET completed_on|DELETE FROM/i.test(args[0]) && kit.host.stopping.aborted
+    return /SET completed_on|DELETE FROM/i.test(args[0]) && kit.isStopping
       ? work.watch('completion', query)
       : query;
   });

@@ -1,6 +1,5 @@
 import type { InFlight } from '../tracking/in-flight.js';
 import type { Source } from '../tracking/source.js';
-import { imitate } from '../util/patch.js';
 import { classNameOf } from '../util/shape.js';
 import { asText } from '../util/text.js';
 import { defineIntegration } from './integration.js';
@@ -31,39 +30,49 @@ export const schedule = defineIntegration({
   package: '@nestjs/schedule',
   versions: '6 and 12',
   setUp(kit) {
-    const { host } = kit;
     const guarded = new WeakSet<Tick>();
     let source: Source<InFlight> | undefined;
 
-    function guard(name: unknown, tick: Tick): Tick {
-      if (typeof tick !== 'function' || guarded.has(tick)) return tick;
+    /** Patches `holder[key]`, unless that tick has come by another way and is patched already. */
+    function guard<Key extends PropertyKey>(
+      name: unknown,
+      holder: { [K in Key]?: Tick | null },
+      key: Key,
+    ): void {
+      const tick = holder[key];
+      if (typeof tick !== 'function' || guarded.has(tick)) return;
       // Only an application that schedules something is a service, so the source comes this late.
-      const { work } = host.sources.add((source ??= kit.addSource({ name: 'schedule' })));
-      const guardedTick = imitate(tick, function (this: unknown, ...args: unknown[]): unknown {
-        if (host.stopping.aborted && kit.isOn) return undefined;
-        return work.watch(asText(name), tick.apply(this, args));
-      });
-      guarded.add(guardedTick);
-      return guardedTick;
+      source ??= kit.addSource({ name: 'schedule' });
+      // The run may be a later one than that of the first tick.
+      kit.registry.addSource(source);
+      const { work } = source;
+      kit.patch(holder as Record<string, Tick>, String(key), (proceed, args) =>
+        kit.isStopping ? undefined : work.watch(asText(name), proceed(...args)),
+      );
+      guarded.add(holder[key]!);
     }
 
     kit.onInstance<Explorer>(['lookupSchedulers'], (explorer) => {
-      kit.patch(explorer, 'wrapFunctionInTryCatchBlocks', (proceed, [method, instance]) =>
-        guard(`${classNameOf(instance)}.${method.name}`, proceed(method, instance)),
-      );
+      kit.patch(explorer, 'wrapFunctionInTryCatchBlocks', (proceed, [method, instance]) => {
+        const made = { tick: proceed(method, instance) };
+        guard(`${classNameOf(instance)}.${method.name}`, made, 'tick');
+        return made.tick;
+      });
     });
 
     kit.onInstance<Registry>(['addCronJob', 'getCronJobs', 'doesExist'], (registry) => {
       kit.patch(registry, 'addCronJob', (proceed, [name, job]) => {
         proceed(name, job);
         if (!Array.isArray(job._callbacks)) return;
-        job._callbacks = job._callbacks.map((tick) => guard(name, tick));
-        kit.attempt(() => kit.patch(job, 'addCallback', (add, [tick]) => add(guard(name, tick))));
+        const guardAll = (): void =>
+          job._callbacks?.forEach((_, index, ticks) => guard(name, ticks, index));
+        guardAll();
+        kit.attempt(() => kit.patch(job, 'addCallback', (add, args) => (add(...args), guardAll())));
       });
       for (const add of ['addInterval', 'addTimeout'] as const) {
         kit.patch(registry, add, (proceed, [name, timer]) => {
           proceed(name, timer);
-          if (timer?._onTimeout) timer._onTimeout = guard(name, timer._onTimeout);
+          if (timer) guard(name, timer, '_onTimeout');
         });
       }
     });

@@ -37,7 +37,7 @@ export const sqsConsumer = defineIntegration({
           return waitWhile(() => consumer.isPolling);
         },
       });
-      kit.patch(consumer, 'poll', (proceed) => (kit.host.stopping.aborted ? undefined : proceed()));
+      kit.patch(consumer, 'poll', (proceed) => (kit.isStopping ? undefined : proceed()));
       kit.patch(consumer, 'handleSqsResponse', (proceed, args) =>
         work.watch('message', proceed(...args)),
       );

@@ -23,25 +23,26 @@ export const terminus = defineIntegration({
   package: '@nestjs/terminus',
   versions: '11 and 12',
   setUp(kit) {
-    const { host } = kit;
-
     function takeDelay(holder: Delaying): void {
       const delay = Number(holder.options?.gracefulShutdownTimeoutMs);
       if (!(delay > 0)) return;
       // With no listener there is no readiness delay to take the place of its sleep.
-      kit.patch(holder, 'beforeApplicationShutdown', (proceed, args) =>
-        host.state === 'draining' && host.wasListening ? proceed(undefined) : proceed(...args),
-      );
-      kit.onBuilt(() => (host.settings.terminusDelay = delay));
+      kit.patch(holder, 'beforeApplicationShutdown', (proceed, args) => {
+        const { state, shutdown } = kit.currentRun();
+        return state === 'draining' && shutdown?.wasListening
+          ? proceed(undefined)
+          : proceed(...args);
+      });
+      kit.onBuilt(() => (kit.settings.terminusDelay = delay));
     }
 
     kit.onInstance<HealthCheckExecutor>(['executeHealthIndicators'], (executor) => {
       takeDelay(executor);
       kit.patch(executor, 'execute', (proceed, args) => {
         // With a readiness check of ours, the other routes may be for liveness, and must stay up.
-        if (!host.hasOwnReadiness) {
-          host.noteReadinessAsked();
-          executor.isShuttingDown ||= host.stopping.aborted;
+        if (!kit.readiness.hasOurCheck) {
+          kit.readiness.noteAsked();
+          executor.isShuttingDown ||= kit.isStopping;
         }
         return proceed(...args);
       });

@@ -1,12 +1,12 @@
 import { once, type EventEmitter } from 'node:events';
 import { Phase } from '../engine/phase.js';
-import type { Host } from '../lifecycle/feature.js';
-import { streamGraceMs } from './endless-streams.js';
 import { settlesWithin } from '../util/clock.js';
 import { GOODBYE_MS } from '../http/upgrades.js';
 import { idleTogether } from '../tracking/activity.js';
 import { allEnded } from '../tracking/entry.js';
 import { InFlight } from '../tracking/in-flight.js';
+import type { Trigger } from '../tracking/source.js';
+import type { RunView } from './integration.js';
 
 const GOING_AWAY = 1001;
 /** Otherwise engine.io waits for a poll, which cannot come once the listener has closed. */
@@ -53,13 +53,13 @@ export class Peer {
 
 /** The clients of a server. Those that connect after it has stopped are dismissed at once. */
 export class Peers {
-  readonly #host: Host;
+  readonly #currentRun: () => RunView;
   readonly #work: InFlight;
   readonly #peers = new Map<Wire, Peer>();
 
   /** @param work Counts each client from its dismissal until it has gone. */
-  constructor(host: Host, work: InFlight) {
-    this.#host = host;
+  constructor(currentRun: () => RunView, work: InFlight) {
+    this.#currentRun = currentRun;
     this.#work = work;
   }
 
@@ -73,15 +73,16 @@ export class Peers {
     const peer = new Peer(wire);
     this.#peers.set(wire, peer);
     void peer.closed.then(() => this.#peers.delete(wire));
-    if (this.#host.beginOf(Phase.Intake).aborted) this.#dismiss(peer);
+    const { shutdown, signals } = this.#currentRun();
+    if (shutdown && signals.hasFired(Phase.Intake)) this.#dismiss(peer, shutdown);
     return peer;
   }
 
-  dismissAll(): void {
-    for (const peer of this.#peers.values()) this.#dismiss(peer);
+  dismissAll(trigger: Trigger): void {
+    for (const peer of this.#peers.values()) this.#dismiss(peer, trigger);
   }
 
-  #dismiss(peer: Peer): void {
-    void peer.dismiss(streamGraceMs(this.#host)).finally(this.#work.begin('client'));
+  #dismiss(peer: Peer, { budget }: Trigger): void {
+    void peer.dismiss(budget.streamMs).finally(this.#work.begin('client'));
   }
 }

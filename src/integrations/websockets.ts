@@ -1,13 +1,13 @@
 import type { Server } from 'node:net';
 import type { Observable } from 'rxjs';
 import { Phase } from '../engine/phase.js';
-import type { ShutdownReason } from '../engine/reason.js';
 import { acceptLimit, closeListener } from '../http/listener.js';
 import { gatewayControllerOf, rpcServerOf, socketConfigOf } from '../nest-compat/application.js';
 import type { GatewayController, ServingApplication } from '../nest-compat/application.js';
 import { httpServerOf } from '../nest-compat/http-adapter.js';
 import { countBehindInterceptors } from '../nest-compat/interceptors.js';
 import type { InFlight } from '../tracking/in-flight.js';
+import type { Trigger } from '../tracking/source.js';
 import { countStream } from '../tracking/streams.js';
 import { hasMethods } from '../util/shape.js';
 import { defineIntegration, type Kit } from './integration.js';
@@ -87,9 +87,9 @@ class Gateways {
       name: 'websockets',
       phase: Phase.Intake,
       isListening: () => this.#ownListeners().some(({ listening }) => listening),
-      stop: (reason) => this.#stop(reason),
+      stop: (trigger) => this.#stop(trigger),
     }).work;
-    this.#peers = new Peers(kit.host, this.#work);
+    this.#peers = new Peers(kit.currentRun, this.#work);
     this.#watchMessages();
     kit.attempt(() => this.#watchController(gatewayControllerOf(app)!));
   }
@@ -175,9 +175,9 @@ class Gateways {
     return [...listeners].filter((server) => server && server !== this.#appServer);
   }
 
-  async #stop(reason: ShutdownReason): Promise<void> {
-    this.#peers.dismissAll();
-    const acceptMs = acceptLimit(reason, this.#kit.host.settings.limits);
+  async #stop(trigger: Trigger): Promise<void> {
+    this.#peers.dismissAll(trigger);
+    const acceptMs = acceptLimit(trigger.reason, this.#kit.settings.limits);
     await Promise.all(this.#ownListeners().map((server) => closeListener(server, acceptMs)));
   }
 }

@@ -44,7 +44,7 @@ class Pump {
   constructor(shutdown: ShutdownService, settings: PumpSettings) {
     this.#shutdown = shutdown;
     this.#settings = settings;
-    shutdown.coordinator.sources.claim(settings.consumer);
+    shutdown.host.registry.claim(settings.consumer);
     this.#assignment = new Assignment(settings.consumer);
     this.#source = shutdown.addSource({
       name: settings.name,

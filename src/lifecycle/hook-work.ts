@@ -2,30 +2,37 @@ import { closesSomething, type ShutdownContext, type Step } from '../engine/step
 import { allEnded, type Entry } from '../tracking/entry.js';
 import { Origin } from '../tracking/origin.js';
 import { UndeclaredEntry } from '../tracking/undeclared-entry.js';
-import { nextTurn } from '../util/clock.js';
-import type { Coordinator } from './coordinator.js';
+import { nextTurn, type Clock } from '../util/clock.js';
+
+export interface HookWorkHost {
+  readonly clock: Clock;
+  /** Resolves when the shutdown has ended. */
+  readonly ended: Promise<void>;
+  /** Takes a call or a request that a hook has left running. */
+  addUndeclared(entry: UndeclaredEntry): void;
+}
 
 /**
- * Follows the work that a hook starts. While the hook runs, that work is its own affair.
+ * Makes a hook's step follow the work that the hook starts. Until the hook returns, nothing else
+ * waits for that work.
  *
  * Declared work that it leaves running, such as an event or `track()`, is part of its step in Close,
  * and so ends before the hook's dependencies close. In earlier phases the built-in steps that follow
  * wait for it. Calls and requests that it leaves running come under the rule for undeclared work.
  */
-export function withItsWork(step: Step, host: Coordinator): Step {
-  const hook = { ...step, isHook: true };
-  let origin: Origin;
-  let entries: Entry[];
-  let hasReturned: boolean;
+export function withItsWork(hook: Step, host: HookWorkHost): Step {
+  const origin = new Origin(take);
+  let entries: Entry[] = [];
+  let hasReturned = false;
 
-  const declared = (): Entry[] => (entries = entries.filter((entry) => entry.isAwaited));
+  const awaited = (): Entry[] => (entries = entries.filter((entry) => entry.isAwaited));
 
   function take(entry: Entry): void {
-    if (hasReturned && entry instanceof UndeclaredEntry) host.undeclared.waits.add(entry, true);
+    if (hasReturned && entry instanceof UndeclaredEntry) host.addUndeclared(entry);
     else entries.push(entry);
   }
 
-  /** Tells whether the hook has left any undeclared work running. */
+  /** Passes on the undeclared work that the hook has left running, and tells whether there was any. */
   function handOver(): boolean {
     hasReturned = true;
     const running = entries.splice(0).filter((entry) => entry.isRunning);
@@ -34,29 +41,25 @@ export function withItsWork(step: Step, host: Coordinator): Step {
   }
 
   async function run(context: ShutdownContext): Promise<void> {
-    const { ended } = host.round;
     try {
       await hook.run(context);
     } finally {
-      const hasLeftWork = handOver();
-      if (closesSomething(hook)) {
-        for (await nextTurn(); declared().length > 0; await nextTurn()) await allEnded(entries);
+      const hasLeftCalls = handOver();
+      while (closesSomething(hook)) {
+        await nextTurn(host.clock);
+        if (awaited().length === 0) break;
+        await allEnded(entries);
       }
-      // What that work goes on to call is the hook's too, and so does not count as late for it.
-      if (hasLeftWork) void ended.then(origin.close.bind(origin));
+      // What those calls go on to call is the hook's work too, and so has not begun "after its close".
+      if (hasLeftCalls) void host.ended.then(() => origin.close());
       else origin.close();
     }
   }
 
   return {
     ...hook,
-    run(context) {
-      origin = new Origin(take);
-      entries = [];
-      hasReturned = false;
-      return origin.run(() => run(context));
-    },
-    pending: () => (hasReturned ? declared().map(({ name }) => name) : undefined),
+    run: (context) => origin.run(() => run(context)),
+    pending: () => (hasReturned ? awaited().map(({ name }) => name) : undefined),
     abort: (reason) => entries.forEach((entry) => entry.isAwaited && entry.abort?.(reason)),
     giveUp() {
       for (const entry of entries) entry.giveUp();

@@ -1,9 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Limits } from '../engine/limits.js';
-import { signalOf, type ShutdownReason } from '../engine/reason.js';
+import { isPlainClose, signalOf, type ShutdownReason } from '../engine/reason.js';
 import { AS_IN_POD } from '../process/inspection-file.js';
 import { hasTerminal, isUnderNestWatch, platformOf } from '../process/platform.js';
 import { signalsOfShutdownHooks } from '../process/signals.js';
+import type { Occasion } from '../tracking/budget.js';
+import { hasFakeTimers } from '../util/clock.js';
 import { MAX_TIMER_MS } from '../util/option-checks.js';
 import { formatMs, show } from '../util/text.js';
 import { ignore } from '../util/waiters.js';
@@ -67,9 +69,13 @@ export class Settings {
     if (!this.isTesting) isUnderNestWatch().then((found) => (this.#isWatched = found), ignore);
   }
 
-  /** Whether a developer has saved a file or pressed Ctrl+C. pm2 and Fly.io send SIGINT too. */
-  isFromDeveloper(reason: ShutdownReason): boolean {
-    return this.#isWatched || (signalOf(reason) === 'SIGINT' && !this.platform && hasTerminal());
+  /** What kind of shutdown this trigger calls for. */
+  occasionOf(reason: ShutdownReason): Occasion {
+    if (isPlainClose(reason)) return this.isTesting || hasFakeTimers() ? 'test' : 'developer';
+    // pm2 and Fly.io send SIGINT too.
+    const isCtrlC = signalOf(reason) === 'SIGINT' && !this.platform && hasTerminal();
+    if (this.#isWatched || isCtrlC) return 'developer';
+    return reason.kind === 'crash' ? 'crash' : 'deploy';
   }
 
   /** Adds the options of one more import of the module. Throws if they do not fit the others. */

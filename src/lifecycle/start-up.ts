@@ -1,37 +1,34 @@
-import { ShuttingDownError } from '../engine/errors.js';
 import type { ShutdownReason } from '../engine/reason.js';
 import type { Step } from '../engine/step.js';
 import type { ModuleRecord } from '../nest-compat/application.js';
 import type { ModuleInit } from '../nest-compat/nest-patches.js';
-import type { Provider } from '../nest-compat/providers.js';
+import type { Provider, Providers } from '../nest-compat/providers.js';
 import { InFlight } from '../tracking/in-flight.js';
 import { nextTurn } from '../util/clock.js';
 import { hasMethods } from '../util/shape.js';
-import { ignore } from '../util/waiters.js';
-import type { Coordinator } from './coordinator.js';
 import { SEQUENCE } from './sequence.js';
 
-/** The error of a failed start-up is held back no longer for factories that are still running. */
+/** After a factory has failed, the others that are still running get this long before the error is passed on. */
 const FAILED_BUILD_MS = 2000;
 
-/** Follows the start-up, stops it at a trigger, and knows what is still initialising. */
+/** Knows how far the start-up has come, and what a trigger that comes now has to wait for. */
 export class StartUp {
-  readonly #host: Coordinator;
+  readonly #providers: Pick<Providers, 'all' | 'underConstruction'>;
   readonly #running = new InFlight(false);
-  /** What is inside a start-up call. `listen()` calls `init()` on the same object. */
+  /** The applications that are inside `init()` or `listen()`, and this object during the build. */
   readonly #callers = new Set<object>();
   readonly #initialised = new Set<ModuleRecord>();
-  readonly #interruption = new ShuttingDownError(
-    'The application was shut down before it started.',
-  );
   #current?: { readonly hook: string; readonly module: ModuleRecord };
-  /** Whether the last trigger came while the start-up was running. */
-  wasInterrupted = false;
   #isBootstrapped = false;
   #hasFailedBuild = false;
 
-  constructor(host: Coordinator) {
-    this.#host = host;
+  constructor(providers: Pick<Providers, 'all' | 'underConstruction'>) {
+    this.#providers = providers;
+  }
+
+  /** Whether all init hooks have run, and no `init()` or `listen()` is running. */
+  get isComplete(): boolean {
+    return this.#isBootstrapped && this.#running.isIdle;
   }
 
   isInitialised({ module }: Provider): boolean {
@@ -43,8 +40,8 @@ export class StartUp {
   }
 
   /** Follows the building of the providers. */
-  build(build: () => Promise<void>): Promise<void> {
-    return this.run(this, 'the providers', () =>
+  followBuild(build: () => Promise<void>): Promise<void> {
+    return this.follow(this, 'the providers', () =>
       build().catch(async (error: unknown) => {
         this.#hasFailedBuild = true;
         // Providers that need only promise callbacks, our options among them, are built by then.
@@ -54,54 +51,37 @@ export class StartUp {
     );
   }
 
-  /**
-   * Runs one call of the start-up. If it fails or is overtaken by a trigger, the caller hears of
-   * it only after the clean-up. The failure of an optional call shuts nothing down.
-   */
-  async run<T>(
-    caller: object,
-    name: string,
-    call: () => Promise<T>,
-    isOptional = false,
-  ): Promise<T> {
-    const host = this.#host;
+  /** Follows one call of the start-up, such as `listen()`. */
+  async follow<T>(caller: object, name: string, call: () => Promise<T>): Promise<T> {
     this.#callers.add(caller);
     const end = this.#running.begin(name);
-    const leave = (): void => {
+    try {
+      return await call();
+    } finally {
       this.#callers.delete(caller);
       end();
-    };
-    try {
-      this.#stopIfTriggered();
-      const result = await call().finally(leave);
-      this.#stopIfTriggered();
-      if (this.#isBootstrapped && this.#running.isIdle) host.becomeReady();
-      return result;
-    } catch (error) {
-      leave();
-      if (isOptional && !host.stopping.aborted) throw error;
-      if (error !== this.#interruption) host.failStartUp(error);
-      await host.afterShutdown();
-      throw error;
     }
   }
 
-  async initialise({ hook, modules, call }: ModuleInit): Promise<void> {
+  /** Runs an init hook module by module. `throwIfStopping` may end that between any two. */
+  async initialise(
+    { hook, modules, call }: ModuleInit,
+    throwIfStopping: () => void,
+  ): Promise<void> {
     for (const module of modules) {
-      this.#stopIfTriggered();
+      throwIfStopping();
       this.#current = { hook, module };
       await call(module);
       this.#initialised.add(module);
     }
     this.#current = undefined;
-    this.#stopIfTriggered();
+    throwIfStopping();
     this.#isBootstrapped ||= hook === 'onApplicationBootstrap';
   }
 
   /** The step that waits for what is initialising, if anything is. */
   step(reason: ShutdownReason): Step | undefined {
     const common = { name: 'start-up', ...SEQUENCE.startUp };
-    this.wasInterrupted = !this.#running.isIdle || this.#hasFailedBuild;
     if (this.#hasFailedBuild) return { ...common, ...this.#waitForFactories() };
     if (this.#running.isIdle) return undefined;
     return {
@@ -113,39 +93,34 @@ export class StartUp {
     };
   }
 
+  /** Nest has given up, but what its other factories still open must be closed too. */
   #waitForFactories(): Pick<Step, 'run' | 'timeout' | 'quiet' | 'pending'> {
-    const factories = new InFlight(false);
-    const awaited = new Set<Promise<unknown>>();
-    const follow = (): void => {
-      for (const { token, done } of this.#host.providers.underConstruction()) {
-        if (awaited.has(done)) continue;
-        awaited.add(done);
-        void factories.track(token, done.catch(ignore));
+    const settled = new Set<Promise<unknown>>();
+    const running = (): { token: string; done: Promise<unknown> }[] =>
+      this.#providers.underConstruction().filter(({ done }) => !settled.has(done));
+    const run = async (): Promise<void> => {
+      // One that ends may let another begin.
+      for (let some = running(); some.length > 0; some = running()) {
+        await Promise.allSettled(some.map(({ done }) => done.finally(() => settled.add(done))));
       }
     };
-    const run = async (): Promise<void> => {
-      for (follow(); !factories.isIdle; follow()) await factories.onIdle();
-    };
-    return { run, timeout: FAILED_BUILD_MS, quiet: true, pending: () => factories.names() };
+    const pending = (): string[] => running().map(({ token }) => token);
+    return { run, timeout: FAILED_BUILD_MS, quiet: true, pending };
   }
 
+  /** The hooks or factories that are running, or else the calls of the start-up. */
   #pending(): string[] {
-    const { providers } = this.#host;
-    const current = this.#current;
-    const names = current
-      ? providers.all
-          .filter(
-            ({ module, instance }) =>
-              module === current.module && hasMethods(instance, [current.hook]),
-          )
-          .map(({ token }) => `${token}.${current.hook}`)
-      : this.#callers.has(this)
-        ? providers.underConstruction().map(({ token }) => token)
-        : [];
+    const names = this.#callers.has(this)
+      ? this.#providers.underConstruction().map(({ token }) => token)
+      : this.#runningHooks();
     return names.length > 0 ? names : this.#running.names();
   }
 
-  #stopIfTriggered(): void {
-    if (this.#host.stopping.aborted) throw this.#interruption;
+  #runningHooks(): string[] {
+    if (!this.#current) return [];
+    const { hook, module } = this.#current;
+    return this.#providers.all
+      .filter((provider) => provider.module === module && hasMethods(provider.instance, [hook]))
+      .map(({ token }) => `${token}.${hook}`);
   }
 }

@@ -61,8 +61,8 @@ export const rpcServerOf = (app: Application): object | undefined =>
   (app as ServingApplication).serverInstance;
 
 /** The proxies of `@Client()` properties. They exist from just before `onModuleInit`. */
-export const decoratedClientsOf = (app: ServingApplication): object[] =>
-  app.microservicesModule?.clientsContainer?.getAllClients() ?? [];
+export const decoratedClientsOf = (app: Application): object[] =>
+  (app as ServingApplication).microservicesModule?.clientsContainer?.getAllClients() ?? [];
 
 /** What is given the WebSocket adapter, whether by the user or by Nest. */
 export const socketConfigOf = (app: ServingApplication): { setIoAdapter(adapter: never): void } =>

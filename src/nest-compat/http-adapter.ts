@@ -50,7 +50,9 @@ export function countInterceptedMethods(app: ServingApplication, handlers: Handl
   };
   const creator = routesResolver?.routerExplorer?.executionContextCreator;
   requireMethods('InterceptorsConsumer', creator?.interceptorsConsumer, ['intercept']);
-  countBehindInterceptors(creator!, (name, result) => handlers.count(name, undefined, result));
+  countBehindInterceptors(creator!, (name, result) =>
+    handlers.watch(name, result, undefined, result instanceof Promise),
+  );
 }
 
 /** What a user passes to `http.createServer()` for one more server: Express itself, or Fastify's router. */

@@ -6,7 +6,7 @@ import { InstanceLoader } from '@nestjs/core/injector/instance-loader.js';
 import type { InstanceWrapper } from '@nestjs/core/injector/instance-wrapper.js';
 import { ownerOf } from '../tracking/running-calls.js';
 import { patch } from '../util/patch.js';
-import { hasMethods, withOverrides } from '../util/shape.js';
+import { hasMethods, viewOf } from '../util/shape.js';
 import { ignore } from '../util/waiters.js';
 import { isServing, type Application, type Container } from './application.js';
 import type { ModuleRecord, ServingApplication } from './application.js';
@@ -15,6 +15,7 @@ import { checkScan, describePackage, requireMethods } from './self-check.js';
 
 /** One of Nest's two rounds of init hooks. */
 export interface ModuleInit {
+  readonly app: Application;
   readonly hook: 'onModuleInit' | 'onApplicationBootstrap';
   readonly modules: readonly ModuleRecord[];
   /** Runs the hook on all that the module has. */
@@ -147,13 +148,13 @@ function patchModuleRef(moduleRef: Creator): void {
     if (!lifecycle) return proceed(...args);
     // Only the injector is shown the wrapper, which tells what the class injects, and that at once.
     let provider: InstanceWrapper | undefined;
-    const injector = withOverrides(self.injector, {
+    const injector = viewOf(self.injector, {
       resolveConstructorParams(...params) {
         provider = params[0];
         return self.injector.resolveConstructorParams(...params);
       },
     });
-    const creation = proceed.apply(withOverrides(self, { injector }), args);
+    const creation = proceed.apply(viewOf(self, { injector }), args);
     if (provider) lifecycle.create({ provider, prototype: args[0].prototype }, creation);
     return creation;
   });
@@ -188,13 +189,13 @@ function patchContext(context: Application): void {
       if (!lifecycle) return proceed();
       // One module at a time, so that a trigger stops the start-up between two of them.
       let current: ModuleRecord;
-      const narrowed = withOverrides(app, { getModulesToTriggerHooksOn: () => [current] });
+      const narrowed = viewOf(app, { getModulesToTriggerHooksOn: () => [current] });
       const call = (module: ModuleRecord): Promise<void> => {
         current = module;
         return original.call(narrowed);
       };
       const modules = app.getModulesToTriggerHooksOn();
-      return lifecycle.initialise({ hook: hooks[caller], modules, call });
+      return lifecycle.initialise({ app, hook: hooks[caller], modules, call });
     });
   }
 }

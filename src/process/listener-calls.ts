@@ -6,7 +6,7 @@ import { types } from 'node:util';
 import { isPending } from '../tracking/promise-state.js';
 import { patch } from '../util/patch.js';
 
-/** The same for each copy of this library, or two would wrap each other's wrappers for ever. */
+/** Marks our wrappers. All copies of this library share it, or two would wrap each other's wrappers for ever. */
 const ORIGINAL = Symbol.for('nestjs-predestroy.listener');
 
 /** Node lists and removes a function by its `listener` if it has one, which is how `once()` works. */
@@ -20,7 +20,7 @@ export interface ExitRule {
   onRaised(): void;
 }
 
-// It slows every promise down on Node 20 and 22, so it is on only while a call is followed.
+// An AsyncLocalStorage slows every promise down on Node 20 and 22, so it is on only while a call is followed.
 const storage = new AsyncLocalStorage<ListenerCall | undefined>();
 const followed = new Set<ListenerCall>();
 
@@ -40,7 +40,7 @@ export class ListenerCall {
     return call && followed.has(call) ? call : undefined;
   }
 
-  /** Whether it has returned a promise that is pending, and has not asked for the end itself. */
+  /** Whether the listener's promise is pending, and it has called neither `app.close()` nor `process.exit()`. */
   get isWorking(): boolean {
     const promise = this.#hasHandedOver ? undefined : this.#promise;
     return promise !== undefined && followed.has(this) && isPending(promise);
@@ -54,7 +54,10 @@ export class ListenerCall {
     return result;
   }
 
-  /** It has called `app.close()`, or the like. The shutdown that `begin` starts is not its code. */
+  /**
+   * The listener has called `app.close()` or raised its signal again, and is awaited no more. `begin`
+   * runs outside its context, so that an exit in a hook is not taken for the listener's.
+   */
   handOver(begin: () => void): void {
     this.#hasHandedOver = true;
     storage.run(undefined, begin);
@@ -67,14 +70,14 @@ export class ListenerCall {
     return storage.run(undefined, () => this.rule.postpones(code));
   }
 
-  /** From now on its code is like any other. */
-  forget(): void {
+  /** From now on an exit in the listener's code is not postponed. */
+  unfollow(): void {
     if (followed.delete(this) && followed.size === 0) storage.disable();
   }
 }
 
-export function forgetListenerCalls(): void {
-  for (const call of followed) call.forget();
+export function unfollowListenerCalls(): void {
+  for (const call of followed) call.unfollow();
 }
 
 /**

@@ -1,15 +1,15 @@
 import type { ShutdownReason } from '../engine/reason.js';
-import { backgroundClock, settlesWithin, systemClock } from '../util/clock.js';
+import { backgroundClock } from '../util/clock.js';
 import { listNames } from '../util/text.js';
-import { ignore, Waiters } from '../util/waiters.js';
-import { exitCodeOf, interruptedBy, type Ending } from './exit-code.js';
+import { ignore } from '../util/waiters.js';
+import { Exit, interruptedBy } from './exit.js';
 import { ifStillIdle } from './idle.js';
-import { forgetListenerCalls, ListenerCall, type ExitRule } from './listener-calls.js';
+import { unfollowListenerCalls, ListenerCall, type ExitRule } from './listener-calls.js';
 import { unwrapListeners, wrapListeners } from './listener-calls.js';
 import { isKnownSignal } from './signals.js';
-import { flushOutput, printError } from './stdio.js';
+import { printError } from './stdio.js';
 
-/** An application, as the process sees it. */
+/** An application that has started and not yet ended, as the process sees it. */
 export interface Member {
   readonly settings: {
     readonly signals: readonly string[];
@@ -23,7 +23,7 @@ export interface Member {
   /** Counts a listener of other code as work, for as long as `isWorking()`. */
   followListener(name: string, isWorking: () => boolean): void;
   /** The steps that have not finished, if its shutdown has begun. */
-  unfinished(): string[];
+  readonly unfinished: readonly string[];
 }
 
 /** How a member's shutdown has ended. */
@@ -31,18 +31,15 @@ export interface Outcome {
   readonly failed: boolean;
   readonly isService: boolean;
   /** Whether other code has called `app.close()`, and may have more to do after it. */
-  readonly isAwaited: boolean;
+  readonly calledAppClose: boolean;
   /** The time until its deadline. */
   readonly leftMs: number;
 }
 
 type Listener = (...args: unknown[]) => void;
 
-/** A wrapper such as `npm` passes on the SIGINT that the terminal has already sent to us. */
+/** A second SIGINT this soon is no second Ctrl+C: a wrapper such as `npm` passes on the terminal's. */
 const SAME_INTERRUPT_MS = 1000;
-const MAX_ERRORS_PRINTED = 10;
-/** How long other code that knows of the shutdown gets after it, to end the process by itself. */
-const OTHERS_MS = 3000;
 /** For how long a crash listener is followed, if the application serves on. */
 const REPORTER_MS = 10_000;
 /** A failure code that a signal listener gives this long after the signal is a watchdog's, and is obeyed. */
@@ -53,12 +50,7 @@ class ProcessListeners {
   readonly #members = new Set<Member>();
   readonly #listeners = new Map<string, Listener>();
   /** Set by the first trigger that asks for an exit. */
-  #exit?: Ending;
-  /** Whether other code has heard of the signal or the crash, or awaits the shutdown. */
-  #hasCompany = false;
-  readonly #othersDone = new Waiters();
-  /** When each signal first came. */
-  readonly #signalledAt = new Map<string, number>();
+  #exit?: Exit;
 
   get isExiting(): boolean {
     return this.#exit !== undefined;
@@ -87,24 +79,16 @@ class ProcessListeners {
   }
 
   /** Shuts every application down, and exits when the last has finished. */
-  exitAfterShutdown(reason: ShutdownReason, caller?: Member): void {
+  exitAfterShutdown(reason: ShutdownReason, caller?: Member): Exit {
     if (caller) this.#members.add(caller);
     this.#listen();
-    const exit = (this.#exit ??= { reason, crashes: new Set(), failed: false, isService: false });
-    const { crashes } = exit;
-    if (
-      reason.kind === 'crash' &&
-      !crashes.has(reason.error) &&
-      crashes.size < MAX_ERRORS_PRINTED
-    ) {
-      const heading =
-        crashes.add(reason.error).size === 1 ? 'Shutting down after an error:' : 'A further error:';
-      printError(heading, reason.error);
-    }
+    const exit = (this.#exit ??= new Exit(reason));
+    exit.note(reason);
     for (const member of this.#members) member.begin(reason);
+    return exit;
   }
 
-  /** Runs `begin` for a call of `app.close()`. If a listener has made it, that is not waited for. */
+  /** Runs `begin` for `app.close()`. A signal listener that has called it awaits the shutdown, and so is not awaited. */
   closeApplication(begin: () => void): void {
     const call = ListenerCall.current;
     if (call) call.handOver(begin);
@@ -118,22 +102,14 @@ class ProcessListeners {
     if (!exit) return this.#listen();
     exit.failed ||= outcome.failed;
     exit.isService ||= outcome.isService;
-    this.#hasCompany ||= outcome.isAwaited;
+    exit.othersMayStillRun ||= outcome.calledAppClose;
     if (this.#members.size > 0) return;
 
-    const deadline = systemClock.now() + outcome.leftMs;
-    if (this.#hasCompany && exit.requestedCode === undefined) {
-      // This timer lets the event loop run empty, which also tells that the others are done.
-      const ms = Math.min(OTHERS_MS, Math.max(outcome.leftMs, 0));
-      await settlesWithin(this.#othersDone.wait(), ms, backgroundClock);
-    }
-    await flushOutput(deadline - systemClock.now());
+    await exit.prepare(outcome.leftMs);
     if (this.#members.size > 0 || !this.#exit) return;
-    exitNow(exitCodeOf(exit));
+    exitNow(exit.code);
     // Only a test that has replaced `process.exit` gets here.
     this.#exit = undefined;
-    this.#signalledAt.clear();
-    this.#hasCompany = false;
     this.#listen();
   }
 
@@ -169,7 +145,7 @@ class ProcessListeners {
     const ours = this.#listeners.get(event);
     if (!ours || !isKnownSignal(event)) return;
     const postpones = (code: number): boolean =>
-      (code === 0 || this.#msSince(event) <= WATCHDOG_MS) && this.#postponeExit(code);
+      (code === 0 || (this.#exit?.msSince(event) ?? 0) <= WATCHDOG_MS) && this.#postponeExit(code);
     wrapListeners(
       event,
       (listener) => this.#follow(this.#callOf(event, postpones), listener),
@@ -177,12 +153,12 @@ class ProcessListeners {
     );
   }
 
-  /** Node tells of a listener before it adds it. */
+  /** Node emits `newListener` before it adds the listener, which can therefore be wrapped only later. */
   readonly #onNewListener = (event: unknown): void =>
     void Promise.resolve().then(() => this.#followSignalListeners(event as string));
 
   #callOf(event: string, postpones: ExitRule['postpones']): ListenerCall {
-    return new ListenerCall(event, { postpones, onRaised: () => this.#othersDone.wake() });
+    return new ListenerCall(event, { postpones, onRaised: () => this.#exit?.othersDone.wake() });
   }
 
   #follow(call: ListenerCall, listener: () => unknown): unknown {
@@ -193,32 +169,26 @@ class ProcessListeners {
     return result;
   }
 
-  #msSince(signal: string): number {
-    const now = systemClock.now();
-    return now - (this.#signalledAt.get(signal) ?? now);
-  }
-
   #onSignal(signal: string): void {
-    if (!this.#signalledAt.has(signal)) this.#signalledAt.set(signal, systemClock.now());
-    if (signal === 'SIGINT' && this.#msSince(signal) > SAME_INTERRUPT_MS) {
-      exitNow(interruptedBy(signal));
-    }
-    this.#hasCompany ||= this.othersFor(signal).length > 0;
-    this.exitAfterShutdown({ kind: 'signal', signal });
+    const isRepeated =
+      signal === 'SIGINT' && this.#exit && this.#exit.msSince(signal) > SAME_INTERRUPT_MS;
+    if (isRepeated) exitNow(interruptedBy(signal));
+    const isShared = this.othersFor(signal).length > 0;
+    const exit = this.exitAfterShutdown({ kind: 'signal', signal });
+    exit.othersMayStillRun ||= isShared;
   }
 
   readonly #onCrash = (error: unknown): void => {
     const isShared =
       process.listenerCount('uncaughtException') > 0 ||
       process.hasUncaughtExceptionCaptureCallback();
-    this.#hasCompany ||= isShared && this.isExiting;
     wrapListeners('uncaughtException', this.#callCrashListener);
     // Node still calls a listener that is added now, and then does not end the process.
     if (!isShared) process.once('uncaughtException', ignore);
     if (!isShared || [...this.#members].some(({ settings }) => settings.handleCrashes)) {
-      this.#hasCompany ||= isShared;
       this.exitAfterShutdown({ kind: 'crash', error });
     }
+    if (this.#exit) this.#exit.othersMayStillRun ||= isShared;
   };
 
   /** Unless a shutdown has begun, the listener decides: the application serves on until it exits. */
@@ -227,7 +197,7 @@ class ProcessListeners {
       if (this.#members.size > 0 || this.#exit) this.exitAfterShutdown({ kind: 'crash', error });
       return this.#postponeExit(code);
     });
-    backgroundClock.after(REPORTER_MS, () => this.#exit ?? call.forget());
+    backgroundClock.after(REPORTER_MS, () => this.#exit ?? call.unfollow());
     return this.#follow(call, listener);
   };
 
@@ -241,20 +211,20 @@ class ProcessListeners {
       );
     }
     exit.requestedCode ||= code;
-    this.#othersDone.wake();
+    exit.othersDone.wake();
     return true;
   }
 
   readonly #onIdle = (): void =>
     ifStillIdle(() => {
-      this.#othersDone.wake();
+      this.#exit?.othersDone.wake();
       for (const member of this.#members) {
         if (!member.settings.isTesting) member.begin({ kind: 'idle' });
       }
     });
 
   readonly #onExit = (): void => {
-    const unfinished = [...this.#members].flatMap((member) => member.unfinished());
+    const unfinished = [...this.#members].flatMap((member) => member.unfinished);
     if (unfinished.length === 0) return;
     printError(
       `The process exited during its shutdown. Not finished: ${listNames(unfinished, 30)}`,
@@ -263,7 +233,7 @@ class ProcessListeners {
 }
 
 function exitNow(code: number): void {
-  forgetListenerCalls();
+  unfollowListenerCalls();
   process.exit(code);
 }
 

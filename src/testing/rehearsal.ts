@@ -30,13 +30,13 @@ export function rehearseShutdown(
   reason: ShutdownReason = { kind: 'signal', signal: 'SIGTERM' },
 ): ShutdownRehearsal {
   checkKind(reason?.kind, 'rehearseShutdown(): reason.kind');
-  const { coordinator } = app.get(ShutdownService);
+  const { currentRun } = app.get(ShutdownService).host;
   const arrival = new Waiters();
   const resumption = new Waiters();
   let target: Phase | undefined;
   let pausedAt: Phase | undefined;
 
-  coordinator.round.rehearsal = {
+  currentRun().rehearsal = {
     hold(phase) {
       if (phase !== target) return undefined;
       pausedAt = phase;
@@ -56,17 +56,18 @@ export function rehearseShutdown(
     async pauseAt(phase) {
       oneOf(PHASES)(phase, 'pauseAt(): the phase');
       if (phase === pausedAt) return;
-      if (coordinator.beginOf(phase).aborted)
+      if (currentRun().signals.hasFired(phase))
         throw new Error(`pauseAt(): ${phase} has already begun.`);
       const arrived = arrival.wait();
       runTo(phase);
-      coordinator.begin(reason);
+      currentRun().begin(reason);
       await arrived;
     },
     async finish() {
-      coordinator.begin(reason);
-      await coordinator.close();
-      return coordinator.round.report!;
+      const run = currentRun();
+      run.begin(reason);
+      await run.close();
+      return run.shutdown!.report!;
     },
   };
 }

@@ -7,9 +7,9 @@ const POLL_MS = 2;
 
 /** One piece of work, as a shutdown sees it. */
 export class Entry {
-  /** For work that nobody declared: what is reachable for as long as the work can still end. */
-  lifeline?: WeakRef<object>;
-  /** Whether only looking tells that it has ended. A lifeline is then a promise, whose state is read. */
+  /** For work of other code: an object that stays reachable for as long as the work can still end. */
+  weakRef?: WeakRef<object>;
+  /** Whether no callback reports its end. `weakRef` then holds a promise, whose state is read. */
   isPolled = false;
   /** When it began; for work that nobody declared, up to a tenth of a second later. */
   readonly since = systemClock.now();
@@ -25,12 +25,13 @@ export class Entry {
     readonly abort?: (reason: unknown) => void,
   ) {}
 
+  /** Reading this is also how work that is polled, or was collected, is found to have ended. */
   get isRunning(): boolean {
-    if (this.lifeline && !this.#hasEnded) {
-      const lifeline = this.lifeline.deref();
+    if (this.weakRef && !this.#hasEnded) {
+      const target = this.weakRef.deref();
       // A promise that is polled may have settled before an ordinary collection took it.
-      this.canNeverEnd = !lifeline && (noteCollected(this) || !this.isPolled);
-      if (!lifeline || (this.isPolled && !isPending(lifeline))) this.end();
+      this.canNeverEnd = !target && (noteCollected(this) || !this.isPolled);
+      if (!target || (this.isPolled && !isPending(target))) this.end();
     }
     return !this.#hasEnded;
   }
@@ -80,8 +81,8 @@ export async function allEnded(entries: readonly Entry[], signal?: AbortSignal):
   let current: Entry | undefined;
   let stopPolling: (() => void) | undefined;
   const poll = (): unknown => {
-    if (current?.lifeline) wait.poll();
-    // To look is enough: an entry that finds itself ended releases those who wait.
+    if (current?.weakRef) wait.poll();
+    // If it has ended, this getter resolves `released()`.
     return current?.isRunning;
   };
   const progress = new Waiters();
@@ -89,7 +90,7 @@ export async function allEnded(entries: readonly Entry[], signal?: AbortSignal):
   signal?.addEventListener('abort', wake);
   for (current of entries) {
     if (signal?.aborted || !current.isAwaited) continue;
-    if (current.lifeline || current.isPolled) stopPolling ??= repeat(POLL_MS, poll);
+    if (current.weakRef || current.isPolled) stopPolling ??= repeat(POLL_MS, poll);
     void current.released().then(wake);
     await progress.wait();
   }

@@ -7,18 +7,19 @@ import { systemClock } from '../util/clock.js';
 /** About how much heap a full collection gets through in a millisecond. */
 const BYTES_PER_MS = 300_000;
 
-/** One shutdown's terms for a collection. */
+/** One shutdown's part in a forced collection. */
 export interface Collector {
+  /** Whether it wants one, now that a wait has lasted this long. */
   isDue(waitedMs: number): boolean;
-  /** Looks at all of its work, each piece of which finds out that way whether it has ended. */
+  /** Reads `isRunning` of all its work, which is how an entry finds out that it was collected. */
   look(): void;
   onDropped(work: { readonly name: string }): void;
 }
 
 const collectors = new Set<Collector>();
-/** What each running wait is for. Some of that, such as a client's `ack`, no shutdown knows of. */
+/** The same for the work of each running wait. No shutdown knows some of it, such as a client's `ack`. */
 const waits = new Set<() => void>();
-/** Set while it looks at its work just after the collection. */
+/** The collector whose `look()` is running, just after the collection. */
 let looking: Collector | undefined;
 
 /** Lets a long wait force one collection. The result withdraws that. */
@@ -27,7 +28,7 @@ export function allowCollection(collector: Collector): () => void {
   return () => void collectors.delete(collector);
 }
 
-/** Begins a wait. Its `poll()` is for when it is at work that is held weakly. */
+/** Begins a wait. While that is for weakly held work it calls `poll()`, which may force the collection. */
 export function beginWait(look: () => void): { poll(): void; end(): void } {
   const since = systemClock.now();
   waits.add(look);
@@ -42,12 +43,13 @@ function collectIfDue(waitedMs: number): void {
   if (all.length === 0 || !all.every((collector) => collector.isDue(waitedMs))) return;
   if (waitedMs < (2 * getHeapStatistics().used_heap_size) / BYTES_PER_MS) return;
   collectors.clear();
-  // What a `WeakRef` has given out is kept until that callback ends. No I/O comes between these two,
-  // so what was running in the first and is gone in the second has not ended by itself.
   const look = (collector: Collector): void => {
     collector.look();
     for (const lookAtWait of waits) lookAtWait();
   };
+  // The first look ends all entries whose work has settled, so those that the second finds gone were
+  // dropped: no I/O comes between the two. They need a callback each, since `deref()` keeps its
+  // target alive until the running callback ends.
   systemClock.after(0, () => all.forEach(look));
   systemClock.after(0, () => {
     collect();

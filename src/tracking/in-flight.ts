@@ -11,27 +11,32 @@ export type Work<T> = PromiseLike<T> | ((signal: AbortSignal) => T | PromiseLike
 
 /** How long a call stays in the list of recent calls, which holds it strongly. */
 const RECENT_MS = 100;
-/** A settled promise holds its value, so that list takes only this many before it looks for those. */
-const MIN_WATCHED = 4;
+/**
+ * A settled promise holds its value in memory. So once this many polled promises are in that list,
+ * the settled ones are taken out.
+ */
+const MIN_POLLED = 4;
 
 /** Work that nobody declared. Most of it is brief, and never costs more than this record. */
 export interface Call<Subject = unknown> {
   readonly name: string;
-  /** What the call is about, such as a request. */
+  /** What the call is about, such as a response. */
   readonly subject: Subject;
-  /** Set if it is watched. */
-  readonly promise: object | undefined;
+  /** Set if only the state of this promise tells that the call has ended. */
+  readonly polled: object | undefined;
   previous: Call | undefined;
   next: Call | undefined;
   entry: Entry | undefined;
 }
 
 /**
- * Named pieces of work that have begun and not ended.
+ * Named pieces of work that have begun and not ended. There are two kinds.
  *
- * Declared work (`begin()`, `track()`) counts until it ends. Other work (`enter()`, `watch()`) also
- * stops counting when it can never end: it starts in a linked list, which is cheap, and if it lasts
- * it becomes an entry that holds it weakly, so that the garbage collector can take it.
+ * - Work that is sure to report its end, because the user or we have declared it: `begin()`, or
+ *   `track()` for a function that wants a signal. It counts until it ends.
+ * - Work of other code: `watch()` for a promise, and `enter()` for what has none. It also stops
+ *   counting when it can never end. It starts in a linked list, which is cheap. If it lasts, it
+ *   becomes an entry that holds it weakly, so that the garbage collector can take it.
  */
 export class InFlight implements Drainable {
   /** While it is set, it is given each piece of work as it begins, unless a hook has started that. */
@@ -41,9 +46,9 @@ export class InFlight implements Drainable {
   #collected?: FinalizationRegistry<Entry>;
   /** The end of the list of recent calls. */
   #newest: Call | undefined;
-  /** The recent calls that are watched. */
-  #watched: Call[] = [];
-  #maxWatched = MIN_WATCHED;
+  /** The recent calls that are polled. */
+  #polled: Call[] = [];
+  #maxPolled = MIN_POLLED;
   #isEmptyingDue = false;
 
   /** @param isAttributed Whether a hook that starts some of this work waits for it. */
@@ -59,7 +64,11 @@ export class InFlight implements Drainable {
 
   /** Counts a piece of work until the result is called. Calling it again does nothing. */
   begin(name: string, abort?: (reason: unknown) => void): () => void {
-    const entry = new Entry(name, abort);
+    return this.add(new Entry(name, abort));
+  }
+
+  /** `begin()` for an entry that the caller has made. */
+  add(entry: Entry): () => void {
     this.#entries.add(entry);
     this.#attribute(entry);
     return () => this.#end(entry);
@@ -78,10 +87,10 @@ export class InFlight implements Drainable {
     return result;
   }
 
-  /** Counts a call until `leave()`, or until nothing holds the result any more. */
-  enter<Subject>(name: string, subject: Subject, promise?: object): Call<Subject> {
+  /** Counts a call until it is passed to `leave()`, or until nothing references it any more. */
+  enter<Subject>(name: string, subject: Subject, polled?: object): Call<Subject> {
     const previous = this.#newest;
-    const call = { name, subject, promise, previous, next: undefined, entry: undefined };
+    const call = { name, subject, polled, previous, next: undefined, entry: undefined };
     if (previous) previous.next = call;
     this.#newest = call;
     if (this.onBegin || currentOrigin()) this.#attribute(this.#makeEntry(call));
@@ -95,28 +104,29 @@ export class InFlight implements Drainable {
   }
 
   /**
-   * Leaves a call when the promise of its `async` function settles, and gives one to return in its
-   * place. That promise is new, so nobody can tell ours from it, and a rejection that nobody handles
-   * stays unhandled. An `async` wrapper would add a frame of its own to every stack trace.
+   * Counts what other code has returned until it settles, if that is a promise. The caller must pass
+   * the result of this method on in its place.
+   *
+   * Nothing may be attached to a promise that other code has too: `then()` would start a lazy query,
+   * and would mark a rejection as handled. So such a promise is polled, and is given back as it is.
+   *
+   * @param isFresh Whether it is a promise that nobody else has, as that of an `async` function is.
+   * Nobody can then tell it from the one that its `then()` gives, which is many times faster.
    */
-  leaveAfter<T>(call: Call, promise: Promise<T>): Promise<T> {
-    return promise.then(
-      (value) => (this.leave(call), value),
-      (error: unknown) => {
-        this.fail(call, error);
-        throw error;
-      },
-    );
-  }
-
-  /**
-   * Counts what other code has returned, if that is a promise, and gives it back. It attaches
-   * nothing to it: a lazy query is not started, and a rejection stays handled or unhandled as it was.
-   */
-  watch<T>(name: string, result: T, subject?: unknown): T {
+  watch<T>(name: string, result: T, subject?: unknown, isFresh = false): T {
+    if (isFresh) {
+      const call = this.enter(name, subject);
+      return (result as Promise<unknown>).then(
+        (value) => (this.leave(call), value),
+        (error: unknown) => {
+          this.fail(call, error);
+          throw error;
+        },
+      ) as T;
+    }
     if (!types.isPromise(result)) return result;
     const call = this.enter(name, subject, result);
-    if (call === this.#newest && this.#watched.push(call) >= this.#maxWatched) this.#dropSettled();
+    if (call === this.#newest && this.#polled.push(call) >= this.#maxPolled) this.#dropSettled();
     return result;
   }
 
@@ -135,10 +145,6 @@ export class InFlight implements Drainable {
     return this.awaited().map(({ name }) => name);
   }
 
-  unfinished(): string[] {
-    return this.running().map(({ name }) => name);
-  }
-
   async onIdle(): Promise<void> {
     while (!this.isIdle) await allEnded(this.awaited());
   }
@@ -151,9 +157,10 @@ export class InFlight implements Drainable {
     for (const entry of this.awaited()) entry.giveUp();
   }
 
-  /** For an application that starts again. */
-  forget(): void {
-    for (const entry of this.running()) this.#end(entry);
+  takeUnfinished(): string[] {
+    const entries = this.running();
+    for (const entry of entries) this.#end(entry);
+    return entries.map(({ name }) => name);
   }
 
   /** Leaves a call that has rejected. */
@@ -187,30 +194,30 @@ export class InFlight implements Drainable {
     });
   }
 
-  /** The next look comes when there are twice as many, so each promise gets two on average. */
+  /** It runs again when there are twice as many, so that each promise is polled twice on average. */
   #dropSettled(): void {
-    this.#watched = this.#watched.filter((call) => isPending(call.promise!) || this.#unlink(call));
-    this.#maxWatched = Math.max(MIN_WATCHED, 2 * this.#watched.length);
+    this.#polled = this.#polled.filter((call) => isPending(call.polled!) || this.#unlink(call));
+    this.#maxPolled = Math.max(MIN_POLLED, 2 * this.#polled.length);
   }
 
   #emptyList(): void {
-    this.#watched = [];
-    this.#maxWatched = MIN_WATCHED;
+    this.#polled = [];
+    this.#maxPolled = MIN_POLLED;
     const calls: Call[] = [];
     for (let call = this.#newest; call; call = call.previous) calls.push(call);
     for (const call of calls.reverse()) this.#makeEntry(call);
   }
 
   #makeEntry(call: Call): Entry | undefined {
-    const { promise } = call;
+    const { polled } = call;
     this.#unlink(call);
-    const entry = promise && !isPending(promise) ? undefined : this.entryFor(call);
+    const entry = polled && !isPending(polled) ? undefined : this.entryFor(call);
     if (!entry) return undefined;
-    entry.lifeline = new WeakRef(promise ?? call);
-    entry.isPolled = promise !== undefined;
+    entry.weakRef = new WeakRef(polled ?? call);
+    entry.isPolled = polled !== undefined;
     this.#entries.add((call.entry = entry));
     this.#collected ??= new FinalizationRegistry((dead) => dead.isRunning || this.#end(dead));
-    this.#collected.register(promise ?? call, entry);
+    this.#collected.register(polled ?? call, entry);
     return entry;
   }
 

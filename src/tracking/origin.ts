@@ -1,8 +1,8 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import type { Entry } from './entry.js';
 
-// It slows every promise down on Node 20 and 22, so it is on only while an origin is open. It is
-// never replaced: Node 24 copies the stores of all earlier instances into each new context.
+// An AsyncLocalStorage slows every promise down on Node 20 and 22, so it is on only while an origin
+// is open. It is never replaced: Node 24 copies the stores of all earlier instances into each new context.
 const storage = new AsyncLocalStorage<Origin>();
 let openOrigins = 0;
 
@@ -22,7 +22,7 @@ export class Origin {
     return storage.run(this, action);
   }
 
-  /** From now on its work is like any other. */
+  /** Work that begins from now on is no longer attributed to it. */
   close(): void {
     if (this.isOpen && --openOrigins === 0) storage.disable();
     this.isOpen = false;

@@ -6,7 +6,7 @@ import { InFlight, type Call } from './in-flight.js';
 import { isExempt } from './origin.js';
 import { UndeclaredEntry, type UndeclaredKind } from './undeclared-entry.js';
 
-/** Any other method may write something. */
+/** Methods that only read. Any other may write something, so its answer is awaited. */
 const READS = ['GET', 'HEAD', 'OPTIONS', 'CONNECT'];
 
 interface Progress {

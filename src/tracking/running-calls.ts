@@ -50,7 +50,9 @@ export class RunningCalls extends InFlight {
     if (!this.#created.has(prototype)) this.#created.set(prototype, provider);
     const first = this.#created.get(prototype)!;
     const done = beginConstruction(this.#ownerFor(first, prototype));
-    creation.then((instance) => this.add(first, prototype, instance, true)).then(done, done);
+    creation
+      .then((instance) => this.addInstance(first, prototype, instance, true))
+      .then(done, done);
   }
 
   /**
@@ -58,7 +60,7 @@ export class RunningCalls extends InFlight {
    *
    * @param isNew Whether only its constructor has seen it, so that its `async` arrow fields can be replaced.
    */
-  add(provider: object, prototype: object, instance: object, isNew: boolean): void {
+  addInstance(provider: object, prototype: object, instance: object, isNew: boolean): void {
     const known = owners.get(instance);
     const owner = known?.calls === this ? known : this.#ownerFor(provider, prototype);
     owners.set(instance, owner);
@@ -142,12 +144,10 @@ function counted(method: Method, name: string, fixedOwner?: Owner): Method {
   return {
     [name](this: unknown, ...args: unknown[]): unknown {
       const owner = isExempt() ? undefined : (fixedOwner ?? ownerOf(this));
-      const call = isAsync ? owner?.calls.enter(name, owner) : undefined;
       const limit = makeRoom(1);
       try {
         const result = method.apply(this, args);
-        if (call) return owner!.calls.leaveAfter(call, result as Promise<unknown>);
-        return owner ? owner.calls.watch(name, result, owner) : result;
+        return owner ? owner.calls.watch(name, result, owner, isAsync) : result;
       } finally {
         giveRoomBack(1, limit);
       }

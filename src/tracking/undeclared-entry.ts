@@ -19,11 +19,12 @@ export class UndeclaredEntry extends Entry {
   constructor(
     name: string,
     readonly provider?: object,
+    private readonly fixedKind: UndeclaredKind = 'call',
   ) {
     super(name);
   }
 
   get kind(): UndeclaredKind {
-    return 'call';
+    return this.fixedKind;
   }
 }

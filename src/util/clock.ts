@@ -86,6 +86,6 @@ export function pause(ms: number, signal: AbortSignal, clock: Clock = systemCloc
 }
 
 /** Resolves once all promise callbacks that are due have run. */
-export function nextTurn(): Promise<void> {
-  return new Promise((resolve) => setImmediate(resolve));
+export function nextTurn(clock: Clock = systemClock): Promise<void> {
+  return new Promise((resolve) => clock.after(0, resolve));
 }

@@ -1,4 +1,5 @@
-// The one place that replaces methods of other code. docs/patches.md lists every use.
+// The one place that replaces methods of other code. docs/patches.md lists every use. Use `patch()`,
+// unless the method is called for every request.
 import { giveRoomBack, makeRoom } from './stack-room.js';
 
 export type Method = (this: unknown, ...args: unknown[]) => unknown;
@@ -85,8 +86,8 @@ function install(target: object, key: PropertyKey): Stack {
 }
 
 /**
- * A cheaper `patch()` for a method that is called for every request. The caller writes the wrapper,
- * and must not do so twice. `current` gives the method to call.
+ * Puts the caller's own wrapper in a method's place, which the caller must not do twice. `current`
+ * gives the method to call. It spares each call the layers of `patch()`, and their stack frames.
  */
 export function replaceMethod(
   target: object,

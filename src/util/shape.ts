@@ -43,7 +43,10 @@ export function classNameOf(instance: unknown): string | undefined {
   return typeof name === 'string' && !['', 'Object', 'Function'].includes(name) ? name : undefined;
 }
 
-/** `target` with a few properties replaced, to hand to a package in its place. */
-export function withOverrides<T extends object>(target: T, overrides: Partial<T>): T {
+/**
+ * A stand-in for `target` in which a few properties differ, to hand to a package. Unlike `patch()`,
+ * it leaves `target` as it is.
+ */
+export function viewOf<T extends object>(target: T, overrides: Partial<T>): T {
   return Object.create(target, Object.getOwnPropertyDescriptors(overrides));
 }

@@ -1,5 +1,5 @@
 import { Engine } from '../../src/engine/engine.js';
-import { Phase } from '../../src/engine/phase.js';
+import { Phase, PHASES } from '../../src/engine/phase.js';
 import { createReport } from '../../src/engine/verdict.js';
 import { VirtualClock } from './virtual-clock.js';
 
@@ -21,19 +21,23 @@ export const stepOf = (name, more = {}) => ({
 });
 
 /** An engine on a virtual clock. A step takes 10 ms unless it has a `run` of its own. */
-export function engineRig(limits = {}, host = {}) {
+export function engineRig(limits = {}, { enter = undefined, ...host } = {}) {
   const clock = new VirtualClock();
   const events = [];
+  const reason = { kind: 'manual' };
   const engine = new Engine({
     clock,
     graph,
     limits: { ...LIMITS, ...limits },
+    reason,
     emit: (event) => events.push(event),
     ...host,
   });
+  const runPhases = async () => {
+    for (const phase of PHASES) await engine.runPhase(phase, enter);
+  };
   const run = async () => {
-    const reason = { kind: 'manual' };
-    await clock.run(engine.run(reason));
+    await clock.run(runPhases());
     const facts = { reason, durationMs: engine.elapsed, steps: engine.reports };
     return createReport({ ...facts, work: [], stillRunning: [], crashes: [] }, engine.failed);
   };

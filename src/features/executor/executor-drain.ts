@@ -1,49 +1,38 @@
 import { Phase } from '../../engine/phase.js';
-import type { ShutdownContext } from '../../engine/step.js';
-import type { Feature, Host } from '../../lifecycle/feature.js';
+import type { Log } from '../../lifecycle/log.js';
+import type { Run } from '../../lifecycle/run.js';
+import type { Provider } from '../../nest-compat/providers.js';
 import type { Drainable } from '../../tracking/activity.js';
-import { Source } from '../../tracking/source.js';
+import type { Source } from '../../tracking/source.js';
 import { listNames, oneLine } from '../../util/text.js';
 import { onAbort, Waiters } from '../../util/waiters.js';
-import { explainUnknownExecutor } from './executor-token.js';
 import { Rescue } from './rescue.js';
 import { TaskExecutor } from './task-executor.js';
 
-/** Makes a source of each `TaskExecutor` that is a provider. */
-export function executors(host: Host): Feature {
-  const drains: ExecutorDrain[] = [];
-  return {
-    onProvider({ instance, token }) {
-      if (instance instanceof TaskExecutor) drains.push(new ExecutorDrain(instance, token, host));
-    },
-    explain: (error) => explainUnknownExecutor(error, host.providers.tokens),
-    onReopen: () => drains.forEach((drain) => drain.reopen()),
-  };
+/** Makes a source of the provider, if it is a `TaskExecutor`. */
+export function drainExecutor(
+  { instance, token }: Provider,
+  run: Pick<Run, 'addSource' | 'log'>,
+): void {
+  if (!(instance instanceof TaskExecutor)) return;
+  const { log } = run;
+  instance.logError = (message, error) => log.error(message, error);
+  run.addSource(new ExecutorDrain(instance, token, log).asSource());
 }
 
 /** One executor's part in a shutdown: finish its tasks, or else account for each of them. */
 class ExecutorDrain implements Drainable {
   readonly #executor: TaskExecutor;
   readonly #name: string;
-  readonly #host: Host;
+  readonly #log: Log;
   readonly #givenUp = new Waiters();
   /** Set once it has given up. */
   #rescue?: Rescue;
 
-  constructor(executor: TaskExecutor, token: string, host: Host) {
+  constructor(executor: TaskExecutor, token: string, log: Log) {
     this.#executor = executor;
     this.#name = `executor ${executor.settings.name ?? token}`;
-    this.#host = host;
-    const { log } = host;
-    executor.logError = (message, error) => log.error(message, error);
-    const options = {
-      name: this.#name,
-      phase: Phase.Drain,
-      timeout: executor.settings.drainTimeout,
-      finish: ({ signal }: ShutdownContext) => this.#finish(signal),
-      finishStep: () => this.#finishStep(),
-    };
-    host.sources.add(new Source(options, this));
+    this.#log = log;
   }
 
   get isIdle(): boolean {
@@ -58,7 +47,8 @@ class ExecutorDrain implements Drainable {
     return this.#rescue ? [] : this.#executor.names();
   }
 
-  unfinished(): string[] {
+  /** Its tasks cannot be dropped, so a later run waits for those that still run then. */
+  takeUnfinished(): string[] {
     return this.#executor.names();
   }
 
@@ -73,24 +63,24 @@ class ExecutorDrain implements Drainable {
     this.#givenUp.wake();
     if (jobs.length === 0) return;
     const names = listNames(jobs.map(({ name }) => name));
-    this.#host.log.failure(
-      `${oneLine(this.#name)} abandoned ${jobs.length} of its tasks: ${names}`,
-    );
+    this.#log.failure(`${oneLine(this.#name)} abandoned ${jobs.length} of its tasks: ${names}`);
   }
 
-  reopen(): void {
-    this.#rescue = undefined;
-    this.#executor.reopen();
-  }
-
-  #finishStep(): object {
+  asSource(): Source {
     const hasTasksToSave = (): boolean => Boolean(this.#rescue?.total);
     return {
-      name: `${this.#name} onAbandoned`,
-      timeout: undefined,
-      pending: () => this.#rescue?.names() ?? [],
-      get quiet() {
-        return !hasTasksToSave();
+      name: this.#name,
+      phase: Phase.Drain,
+      work: this,
+      timeout: this.#executor.settings.drainTimeout,
+      finish: ({ signal }) => this.#finish(signal),
+      finishStep: {
+        name: `${this.#name} onAbandoned`,
+        timeout: undefined,
+        pending: () => this.#rescue?.names() ?? [],
+        get quiet() {
+          return !hasTasksToSave();
+        },
       },
     };
   }
@@ -101,7 +91,7 @@ class ExecutorDrain implements Drainable {
     if (!rescue) return;
     onAbort(signal, () => {
       const count = `${rescue.unsaved} of ${rescue.total} abandoned tasks`;
-      this.#host.log.failure(`${oneLine(this.#name)} had not saved ${count} when its time was up`);
+      this.#log.failure(`${oneLine(this.#name)} had not saved ${count} when its time was up`);
     });
     await rescue.run(signal);
   }

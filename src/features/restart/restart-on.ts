@@ -1,17 +1,12 @@
-import type { Feature, Host } from '../../lifecycle/feature.js';
-import { watchFiles } from './file-watch.js';
+import type { Run } from '../../lifecycle/run.js';
+import { watchFiles, type FileWatch } from './file-watch.js';
 
 /** The `restartOn` option. */
-export function restartOnChange(host: Host): Feature {
-  let watching: Promise<void> | undefined;
-  return {
-    onOptions() {
-      const { restartOn } = host.settings.given;
-      if (!restartOn) return;
-      return (watching ??= watchFiles(restartOn, host.stopping, (file) =>
-        host.exit({ kind: 'restart', detail: `${file} has changed` }),
-      ));
-    },
-    onReopen: () => void (watching = undefined),
-  };
+export function restartOnChange(
+  watch: FileWatch,
+  run: Pick<Run, 'once' | 'stopping' | 'exit'>,
+): Promise<void> {
+  const restart = (file: string): void =>
+    run.exit({ kind: 'restart', detail: `${file} has changed` });
+  return run.once(watchFiles, () => watchFiles(watch, run.stopping, restart));
 }

@@ -1,6 +1,6 @@
 import type { InFlight } from '../../tracking/in-flight.js';
 import type { Method } from '../../util/patch.js';
-import { withOverrides } from '../../util/shape.js';
+import { viewOf } from '../../util/shape.js';
 import { ignore } from '../../util/waiters.js';
 import { defineIntegration } from '../integration.js';
 import { drainQueueEvents, type QueueEvents } from './queue-events.js';
@@ -56,7 +56,7 @@ export const bullmq = defineIntegration({
       const overrides = {
         [method]: (...args: unknown[]) => work.watch(method, listener.apply(instance, args)),
       };
-      return withOverrides(wrapper, { instance: withOverrides(instance, overrides) });
+      return viewOf(wrapper, { instance: viewOf(instance, overrides) });
     }
 
     kit.onInstance<Explorer>(['registerWorkers', 'registerQueueEventListeners'], (explorer) => {
@@ -77,7 +77,7 @@ export const bullmq = defineIntegration({
       survivesEarlyClose(kit, queue);
       if (!queue.opts?.processors?.length) return;
       kit.require(queue, 'onApplicationShutdown');
-      const keptOpen = withOverrides(queue, { close: ignore, disconnect: undefined });
+      const keptOpen = viewOf(queue, { close: ignore, disconnect: undefined });
       kit.addSource({
         name: `bullmq ${queue.name} processors`,
         stop: () => keptOpen.onApplicationShutdown(),

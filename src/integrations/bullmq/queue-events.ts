@@ -38,7 +38,7 @@ export function drainQueueEvents(
   kit.patch(events, 'emit', (proceed, args) => {
     const [event, details] = args;
     if (isMuted && event !== 'error' && !String(event).includes(':')) return false;
-    if (kit.host.stopping.aborted && (event === 'completed' || event === 'failed')) {
+    if (kit.isStopping && (event === 'completed' || event === 'failed')) {
       heard.add(`${events.name}:${(details as { jobId?: string }).jobId}`);
     }
     return proceed(...args);

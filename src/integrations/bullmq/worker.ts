@@ -32,7 +32,7 @@ export function drainWorker(kit: Kit, worker: Worker, drained: Set<string>): InF
     name: `bullmq ${worker.name}`,
     stop: () => worker.close(),
     finish: () => Promise.all([...inHand].map((handBack) => handBack())),
-    finishStep: () => ({ quiet: true }),
+    finishStep: { quiet: true },
   });
 
   kit.patch(worker, 'callProcessJob', (proceed, [job, token, ...rest]) => {
@@ -45,7 +45,7 @@ export function drainWorker(kit: Kit, worker: Worker, drained: Set<string>): InF
           reject(Object.assign(new Error('bullmq:movedToWait'), { name: 'WaitingError' }));
         };
         const settle = (outcome: () => void): void => {
-          if (kit.host.stopping.aborted) drained.add(`${worker.name}:${job.id}`);
+          if (kit.isStopping) drained.add(`${worker.name}:${job.id}`);
           if (inHand.delete(handBack)) outcome();
         };
         inHand.add(handBack);
@@ -73,6 +73,6 @@ export function survivesEarlyClose(kit: Kit, owner: object): void {
   if (!hasMethods(connection, ['removeAllListeners', 'reconnect'])) return;
   const prototype: EventEmitter = Object.getPrototypeOf(connection);
   kit.patch(prototype, 'removeAllListeners', (proceed, args) =>
-    kit.host.stopping.aborted ? proceed(...args).on('error', ignore) : proceed(...args),
+    kit.isStopping ? proceed(...args).on('error', ignore) : proceed(...args),
   );
 }

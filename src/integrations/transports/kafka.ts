@@ -26,7 +26,7 @@ export const kafka = defineIntegration({
         },
       });
       kit.patch(server, 'bindEvents', (proceed, [consumer]) => {
-        kit.host.sources.claim(consumer);
+        kit.registry.claim(consumer);
         kit.attempt(() => (batches = new Batches(kit, consumer)));
         return proceed(consumer);
       });

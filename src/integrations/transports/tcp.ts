@@ -45,7 +45,7 @@ export const tcp = defineIntegration({
         async stop(reason) {
           state = 'closing';
           try {
-            await closeListener(server, acceptLimit(reason, kit.host.settings.limits));
+            await closeListener(server, acceptLimit(reason, kit.settings.limits));
           } finally {
             state = 'closed';
             await idleTogether(() => [requests]);

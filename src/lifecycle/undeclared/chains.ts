@@ -13,7 +13,7 @@ export const QUIET_MS = 10;
 export interface Work {
   readonly entry: UndeclaredEntry;
   readonly chain: Chain;
-  /** Whether its chain was there before it. */
+  /** Whether it overlaps or closely follows an earlier call of the same method. */
   readonly isRepeat: boolean;
   /** Whether it began after a hook had closed something that it needs. */
   readonly isLate: boolean;
@@ -21,10 +21,10 @@ export interface Work {
 
 /** The calls of one method, for as long as they overlap or follow each other with no quiet between. */
 export class Chain {
-  /** What the hooks that have run are to it. */
+  /** How the hooks that have run are related to its provider. */
   readonly closedBy = new Set<Relation>();
   readonly works = new Set<Work>();
-  /** Set from the end of a call until the next begins, or until it is quiet. `entry` ends then. */
+  /** The pause after a call, for at most `QUIET_MS`. Its `entry` ends with it, so that it can be awaited. */
   gap?: { readonly after: Work; readonly entry: Entry };
 
   constructor(
@@ -32,12 +32,12 @@ export class Chain {
     readonly provider: object | undefined,
   ) {}
 
-  /** Oldest first. Some work is found to have ended only by this look at it. */
+  /** Oldest first. Work that is polled is found here to have ended. */
   *running(): Generator<Work, undefined> {
     for (const work of this.works) if (work.entry.isRunning) yield work;
   }
 
-  /** If the chain has a loop, this is one. */
+  /** Loops are older than all other calls, so if the chain has a loop, this is one. */
   get oldest(): Work | undefined {
     return this.running().next().value;
   }
@@ -60,7 +60,7 @@ export class Chains {
     return [...this.#byName.values()].flat();
   }
 
-  /** What a hook has started is not late for that hook, but only for what its provider injects. */
+  /** @param isOfHook Whether a hook has started it. It is then late only if an injected provider has closed. */
   add(entry: UndeclaredEntry, isOfHook: boolean): Work {
     const known = this.#byName.get(entry.name)?.find(({ provider }) => provider === entry.provider);
     const chain = known ?? this.#start(entry);
@@ -72,7 +72,10 @@ export class Chains {
     return work;
   }
 
-  /** Timers tell when it is quiet, and not the time: a stall of the process holds the next call up too. */
+  /**
+   * Opens the gap after a call. Timers measure it, and not the clock: if the event loop is blocked,
+   * the next call is held up too, and the chain has not gone quiet.
+   */
   end(work: Work): void {
     const { chain } = work;
     const clock = this.#clock;
@@ -87,11 +90,11 @@ export class Chains {
     entry.onEnd = () => {
       cancel();
       chain.gap = undefined;
-      if (chain.works.size === 0) this.#forget(chain);
+      if (chain.works.size === 0) this.#remove(chain);
     };
   }
 
-  /** The chains that a hook of `owner` is something to. */
+  /** The chains that may need what a hook of `owner` closes. With no owner, that is all of them. */
   relatedTo(owner: object | undefined): Map<Chain, Relation> {
     const related = new Map<Chain, Relation>();
     for (const chain of this.all) {
@@ -117,7 +120,7 @@ export class Chains {
     return chain;
   }
 
-  #forget(chain: Chain): void {
+  #remove(chain: Chain): void {
     const others = this.#byName.get(chain.name)!.filter((other) => other !== chain);
     if (others.length > 0) this.#byName.set(chain.name, others);
     else this.#byName.delete(chain.name);

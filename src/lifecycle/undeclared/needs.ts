@@ -7,7 +7,7 @@ export interface ProviderGraph extends Graph {
 }
 
 /**
- * What a hook is to a piece of work.
+ * How a hook is related to a piece of work.
  *
  * - `own`: a hook of its provider, which may be what stops it, or what closes its connection.
  * - `injected`: a hook of something that its provider injects, directly or through others.
@@ -27,7 +27,7 @@ export class Needs {
     this.#components = new Components(graph);
   }
 
-  /** Nothing if the work of `provider` can go on when a hook of `owner` has run. */
+  /** Undefined if the work of `provider` needs nothing that a hook of `owner` closes. */
   relation(provider: object | undefined, owner: object | undefined): Relation | undefined {
     const node = owner && this.#graph.nodeOf(owner);
     if (!provider || !node) return 'unknown';
@@ -38,7 +38,7 @@ export class Needs {
     return undefined;
   }
 
-  /** Whether a call in `caller` may be what has called `callee`. Any can have sent a request. */
+  /** Whether a call of `caller` may have called `callee`. An outbound request has none, and any call may have sent it. */
   mayCall(caller: object, callee: object | undefined): boolean {
     if (!callee || caller === callee) return true;
     const { own, injected } = this.#needsOf(caller);

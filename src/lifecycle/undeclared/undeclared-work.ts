@@ -1,205 +1,115 @@
-import { Phase } from '../../engine/phase.js';
-import { isPlainClose, type ShutdownReason } from '../../engine/reason.js';
-import { closesSomething, type Step } from '../../engine/step.js';
-import type { Built, Construction } from '../../nest-compat/providers.js';
-import { letFileOperationsEnd } from '../../process/leftovers.js';
-import { processListeners } from '../../process/process-listeners.js';
-import { allowCollection } from '../../tracking/garbage.js';
+import type { Built, Construction, Providers } from '../../nest-compat/providers.js';
+import { waitWhile } from '../../tracking/entry.js';
+import { InFlight } from '../../tracking/in-flight.js';
 import { Outbound } from '../../tracking/outbound.js';
 import { RunningCalls, type Owner } from '../../tracking/running-calls.js';
 import { UndeclaredEntry } from '../../tracking/undeclared-entry.js';
-import { systemClock } from '../../util/clock.js';
 import { hasMethods, isObject, peek } from '../../util/shape.js';
 import { show } from '../../util/text.js';
-import type { Coordinator } from '../coordinator.js';
-import type { Feature } from '../feature.js';
-import { SEQUENCE } from '../sequence.js';
-import { budgetFor, type Occasion } from './budget.js';
-import { Listeners } from './listeners.js';
-import { Waits } from './waits.js';
-
-/** A call is a loop once it has run for this many times `timeout`. */
-const LOOP_TIMEOUTS = 10;
-/** A wait forces a garbage collection once it has lasted this share of `timeout`. */
-const COLLECTION_SHARE = 1 / 5;
+import type { Log } from '../log.js';
+import type { Settings } from '../settings.js';
 
 /**
- * Finds the work that nobody has declared, which is calls of providers' `async` methods, outbound
- * HTTP requests and other code's listeners, and hands it to the `Waits` of each shutdown.
+ * Counts the work that nobody has declared, for as long as the application lives: calls of providers'
+ * `async` methods, outbound HTTP requests, and other code's signal and crash listeners.
  */
-export class UndeclaredWork implements Feature {
-  /** The work of sources that the forced collection has dropped. `waits` names the rest. */
-  dropped: string[] = [];
+export class UndeclaredWork {
   readonly #calls = new RunningCalls((name) => this.#isIgnored(name));
   readonly #outbound = new Outbound((name) => this.#isIgnored(name));
-  readonly #listeners = new Listeners();
+  readonly #listeners = new InFlight();
   readonly #counters = [this.#calls, this.#outbound, this.#listeners];
-  readonly #host: Coordinator;
-  #waits?: Waits;
-  #forbidCollection?: () => void;
+  readonly #settings: Pick<Settings, 'given' | 'isTesting'>;
 
-  constructor(host: Coordinator) {
-    this.#host = host;
+  constructor(settings: Pick<Settings, 'given' | 'isTesting'>) {
+    this.#settings = settings;
   }
 
-  /** The waiting of this shutdown. It begins with Announce, when the options are sure to be known. */
-  get waits(): Waits {
-    return (this.#waits ??= this.#follow(this.#host.reason!));
+  /** Whether an outbound request has no answer yet. */
+  get awaitsAnswer(): boolean {
+    return this.#outbound.awaitsAnswer;
   }
 
-  /** The names of the work that the shutdown is waiting for now. */
-  get awaited(): string[] {
-    return this.#waits?.awaitedNames() ?? [];
+  /** While it is set, it is given each piece of work as it begins, unless a hook has started that. */
+  set onBegin(listener: ((entry: UndeclaredEntry) => void) | undefined) {
+    for (const counter of this.#counters) counter.onBegin = listener as InFlight['onBegin'];
   }
 
-  get #isOn(): boolean {
-    return this.#host.settings.given.runningCalls !== false;
-  }
-
+  /** Counts the calls of the instance that `construct` builds, from its constructor on. */
   construct<T>({ provider, prototype }: Construction, construct: () => T): T {
     return prototype && this.#isOn
       ? this.#calls.whileConstructing(provider, prototype, construct)
       : construct();
   }
 
+  /** The same for an instance from `moduleRef.create()`. */
   create({ provider, prototype }: Construction, creation: Promise<object>): void {
     if (prototype && this.#isOn) this.#calls.whileCreating(provider, prototype, creation);
   }
 
-  /** Of what a factory or `useValue` gives, only `@Injectable()` classes count, and no driver's. */
+  /** Of what a factory or `useValue` gives, only `@Injectable()` classes count, and so no driver does. */
   add({ wrapper, instance, prototype }: Built): void {
     if (!this.#isOn || !isObject(instance)) return;
     const type = peek(instance, 'constructor');
     if (!prototype && !(isObject(type) && Reflect.getOwnMetadata('__injectable__', type))) return;
     const isNew = prototype !== undefined;
-    this.#calls.add(wrapper, prototype ?? Object.getPrototypeOf(instance), instance, isNew);
+    this.#calls.addInstance(wrapper, prototype ?? Object.getPrototypeOf(instance), instance, isNew);
   }
 
   followListener(name: string, isWorking: () => boolean): void {
-    if (!this.#isIgnored(name)) this.#listeners.add(name, isWorking);
+    if (this.#isIgnored(name)) return;
+    const end = this.#listeners.add(new UndeclaredEntry(name, undefined, 'listener'));
+    void waitWhile(isWorking).then(end);
   }
 
-  onOptions(): void {
+  /** Counts outbound requests until `takeUnfinished()`, if the settings now say so. */
+  followRequests(): void {
     // A request does not tell which application has sent it, and in a test it may be the test's.
-    this.#outbound.listen(
-      this.#isOn && !this.#host.settings.isTesting && this.#host.state !== 'stopped',
-    );
+    this.#outbound.listen(this.#isOn && !this.#settings.isTesting);
   }
 
-  onBuilt(): void {
-    if (this.#host.state === 'starting') this.#markLoops(Infinity);
+  running(): UndeclaredEntry[] {
+    return this.#counters.flatMap((counter) => counter.running()) as UndeclaredEntry[];
   }
 
-  onReady(): void {
-    this.#markLoops(Infinity);
-    const owners = [...this.#calls.owners.values()];
-    for (const name of this.#ignored) {
-      const [, className, method] = /^([^\s.]+)\.(\S+)$/.exec(name) ?? [];
-      if (
-        name.includes(' ') ||
-        owners.some((owner) => owner.className === className && this.#has(owner, method!))
-      )
-        continue;
-      this.#host.log.warnOnce(
-        `runningCalls.ignore names ${show(name)}, but no provider has such a method.`,
-      );
+  /** Takes the running work that began before this time for loops. By default that is all of it. */
+  markLoops(begunBefore = Infinity): void {
+    for (const entry of this.running()) {
+      entry.isLoop ||= entry.kind !== 'listener' && entry.since < begunBefore;
     }
   }
 
-  onPhase(phase: Phase): void {
-    if (phase === Phase.Announce) this.#waits ??= this.#follow(this.#host.reason!);
-    if (phase === Phase.Close) this.waits.orderHooks(this.#host.round.engine!.waiting);
-  }
-
-  beforeStep(step: Step): Promise<void> | undefined {
-    return closesSomething(step) ? this.waits.beforeHook(step.owner) : undefined;
-  }
-
-  steps(): Step[] {
-    return [
-      {
-        name: 'undeclared work',
-        ...SEQUENCE.undeclaredWork,
-        quiet: true,
-        run: async ({ signal }) => {
-          await this.waits.afterHooks();
-          if (processListeners.isExiting) await letFileOperationsEnd(signal);
-          await this.waits.end();
-        },
-        pending: () => [],
-      },
-    ];
-  }
-
-  /** Stops following the work, and gives the names of what has not ended. */
-  stop(): string[] {
+  /** For the report: names the work that has not ended, which then no longer counts. */
+  takeUnfinished(): string[] {
     this.#outbound.listen(false);
-    this.#forbidCollection?.();
-    for (const counter of this.#counters) counter.onBegin = undefined;
-    return this.#running().map(({ name }) => name);
+    return this.#counters.flatMap((counter) => counter.takeUnfinished());
   }
 
-  onReopen(): void {
-    this.#waits = undefined;
-    this.dropped = [];
-    for (const counter of this.#counters) counter.forget();
-  }
-
-  #follow(reason: ShutdownReason): Waits {
-    const { settings, startUp, providers, sources, round } = this.#host;
-    const { limits } = settings;
-    const engine = round.engine!;
-    // With an empty event loop, nothing but a hook can end what is running.
-    const areAllLoops = startUp.wasInterrupted || reason.kind === 'idle';
-    this.#markLoops(areAllLoops ? Infinity : systemClock.now() - LOOP_TIMEOUTS * limits.timeout);
-    const waits = new Waits({
-      clock: systemClock,
-      graph: providers,
-      budget: budgetFor(this.#occasionOf(reason), limits),
-      elapsed: () => engine.elapsed,
-    });
-    for (const entry of this.#running()) waits.add(entry);
-    // This runs inside the user's call, which a fault of ours must not reach.
-    for (const counter of this.#counters) {
-      counter.onBegin = (entry) => engine.guard(() => waits.add(entry as UndeclaredEntry));
+  /** Warns of each `Class.method` in `runningCalls.ignore` that no provider has. */
+  warnOfUnknownNames(providers: Pick<Providers, 'nodesOf'>, log: Log): void {
+    const owners = [...this.#calls.owners.values()];
+    // A name with a space is that of a request or a listener.
+    for (const name of this.#ignored.filter((one) => !one.includes(' '))) {
+      const [, className, method = ''] = /^([^\s.]+)\.(\S+)$/.exec(name) ?? [];
+      const hasIt = (owner: Owner): boolean =>
+        owner.className === className &&
+        [owner.prototype, ...providers.nodesOf(owner.provider)].some((holder) =>
+          hasMethods(holder, [method]),
+        );
+      if (owners.some(hasIt)) continue;
+      log.warnOnce(`runningCalls.ignore names ${show(name)}, but no provider has such a method.`);
     }
-    this.#forbidCollection = allowCollection({
-      // On Node 20 it would take a request's `AbortSignal.timeout()` out of an `AbortSignal.any()`.
-      isDue: (ms) => ms >= limits.timeout * COLLECTION_SHARE && !this.#outbound.awaitsAnswer,
-      look: () => engine.guard(() => [sources.stillRunning(), this.#running()]),
-      onDropped: (work) => work instanceof UndeclaredEntry || this.dropped.push(work.name),
-    });
-    return waits;
   }
 
-  #occasionOf(reason: ShutdownReason): Occasion {
-    const { settings } = this.#host;
-    if (isPlainClose(reason)) return settings.isTesting ? 'test' : 'developer';
-    if (settings.isFromDeveloper(reason)) return 'developer';
-    return reason.kind === 'crash' ? 'crash' : 'deploy';
+  get #isOn(): boolean {
+    return this.#settings.given.runningCalls !== false;
   }
 
   get #ignored(): readonly string[] {
-    const { runningCalls } = this.#host.settings.given;
+    const { runningCalls } = this.#settings.given;
     return (isObject(runningCalls) && runningCalls.ignore) || [];
   }
 
   #isIgnored(name: string): boolean {
     return !this.#isOn || this.#ignored.includes(name);
-  }
-
-  #has({ prototype, provider }: Owner, method: string): boolean {
-    const holders = [prototype, ...this.#host.providers.nodesOf(provider)];
-    return holders.some((holder) => hasMethods(holder, [method]));
-  }
-
-  #running(): UndeclaredEntry[] {
-    return this.#counters.flatMap((counter) => counter.running()) as UndeclaredEntry[];
-  }
-
-  #markLoops(begunBefore: number): void {
-    for (const entry of this.#running()) {
-      entry.isLoop ||= entry.kind !== 'listener' && entry.since < begunBefore;
-    }
   }
 }

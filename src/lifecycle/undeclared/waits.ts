@@ -2,28 +2,28 @@
 // three things in a row: running calls in full, loops for a moment, and the rest until all is quiet.
 import type { NamedWork } from '../../engine/report.js';
 import { END_OF_PHASE, type Step } from '../../engine/step.js';
-import { Allowance } from '../../tracking/allowance.js';
+import type { Budget } from '../../tracking/budget.js';
 import { allEnded, type Entry } from '../../tracking/entry.js';
 import type { UndeclaredEntry } from '../../tracking/undeclared-entry.js';
 import type { Clock } from '../../util/clock.js';
-import type { Budget } from './budget.js';
 import { Chains, QUIET_MS, type Chain, type Work } from './chains.js';
 import { Needs, type ProviderGraph } from './needs.js';
+import { Stopwatch } from './stopwatch.js';
 import { Witness } from './witness.js';
 
 export interface WaitsHost {
   readonly clock: Clock;
   readonly graph: ProviderGraph;
-  readonly budget: Budget;
-  /** The time since the trigger. */
-  elapsed(): number;
+  readonly trigger: { readonly budget: Budget };
+  /** Tells the time since the trigger. */
+  readonly engine: { readonly elapsed: number };
 }
 
 /** What one wait is for. */
 interface Scope {
   /** The hook that follows it, if one does. */
   readonly hook?: { readonly owner: object | undefined };
-  /** Whether no hook is left that could stop anything. */
+  /** Whether it is the last wait, after all hooks. */
   readonly isLast?: boolean;
   /** Ends it early. */
   readonly signal?: AbortSignal;
@@ -40,9 +40,10 @@ export class Waits {
   readonly #needs: Needs;
   readonly #chains: Chains;
   readonly #witness: Witness;
-  readonly #allowance: Allowance;
-  /** The loops that have had their moment. */
-  readonly #waitedOut = new WeakSet<Work>();
+  /** How much of the allowance has been used. */
+  readonly #spent: Stopwatch;
+  /** The loops that have been awaited once, in vain. */
+  readonly #awaitedInVain = new WeakSet<Work>();
   /** What each running wait is waiting for. */
   readonly #awaited = new Set<() => Work[]>();
 
@@ -51,7 +52,7 @@ export class Waits {
     this.#needs = new Needs(host.graph);
     this.#chains = new Chains(host.clock, this.#needs);
     this.#witness = new Witness(this.#chains, this.#needs, (work) => this.#isOverdue(work));
-    this.#allowance = new Allowance(host.budget.allowanceMs, host.clock);
+    this.#spent = new Stopwatch(host.clock);
   }
 
   /** Follows work that is running at the trigger, or begins after it. */
@@ -87,9 +88,9 @@ export class Waits {
     const related = this.#chains.relatedTo(owner);
     this.#witness.closing(related);
     for (const [chain, relation] of related) {
-      // An earlier wait was in vain if this is the hook that stops the loop.
+      // This is the first hook of the loop's own provider, and may stop it. So it is awaited once more.
       if (relation !== 'own' || chain.closedBy.has('own')) continue;
-      for (const work of chain.works) this.#waitedOut.delete(work);
+      for (const work of chain.works) this.#awaitedInVain.delete(work);
     }
     this.#chains.noteHookOf(owner, related);
   }
@@ -116,7 +117,7 @@ export class Waits {
     return this.#wait({ isLast: true });
   }
 
-  /** Ends the waiting. A chain that is between two calls shows only by the next that it was cut. */
+  /** Ends the waiting. A chain that is between two calls was cut only if a next one comes, so its gap is awaited. */
   async end(): Promise<void> {
     const chains = this.#chains.all;
     const known = new Set(chains.flatMap(({ works, gap }) => [...works, gap?.after]));
@@ -141,31 +142,37 @@ export class Waits {
   async #wait(scope: Scope): Promise<void> {
     if (this.#chains.relatedTo(scope.hook?.owner).size === 0) return;
     const hasAllowance = this.#msBeforeHooks > 0;
-    // A chain that has outlasted the allowance would only answer each wait with another call.
+    // Rule 1: running calls, in full. Once the allowance is used up, the next call of a chain is awaited
+    // only before a hook, or a chain with no end would hold each of the other waits for one more call.
     await this.#inFull(scope, (work) => hasAllowance || Boolean(scope.hook) || !work.isRepeat);
+    // Rule 3: the loops that a hook has stopped.
     await this.#forLoops(scope);
-
+    // Rule 2: all else until it is quiet, within the part of the allowance that comes before the hooks.
     const isFinite: Filter = (work) => !this.#isLikeLoop(work);
     const isQuiet = await this.#untilQuiet(scope, this.#msBeforeHooks, isFinite);
     if (isQuiet) return;
+
+    // Rule 4: that part is used up. The rest is for the last calls of providers whose hooks have run.
     const isLastCall: Filter = (work) => isFinite(work) && this.#hasHadHooks(work, scope);
     await this.#untilQuiet(scope, this.#msAfterHooks, isLastCall);
     if (hasAllowance) {
-      // A call that has only begun meanwhile is a running call like any other, callbacks included.
+      // A call that began while the allowance ran out has not been awaited in full yet. The quiet
+      // after it lets its `then()` callbacks run.
       await this.#inFull(scope, (work) => !work.isRepeat);
       await this.#untilQuiet(scope, Math.min(QUIET_MS, this.#msAfterHooks), isFinite);
     }
+    // Calls that have become overdue meanwhile count as loops now.
     await this.#forLoops(scope);
   }
 
   /** Awaits the calls that are running now, each until it ends or is overdue. */
   async #inFull(scope: Scope, filter: Filter): Promise<void> {
-    const { awaitsCallsInFull, endsAt } = this.#host.budget;
+    const { awaitsCallsInFull, endsAt } = this.#budget;
     if (!awaitsCallsInFull) return;
-    const due = this.#select(scope, (work) => filter(work) && this.#isDue(work, scope));
-    const select = (): Work[] => due;
+    const owed = this.#select(scope, (work) => filter(work) && this.#isOwedInFull(work, scope));
+    const select = (): Work[] => owed;
     this.#awaited.add(select);
-    for (const work of due) {
+    for (const work of owed) {
       const wait = (timeIsUp: AbortSignal): Promise<void> => allEnded([work.entry], timeIsUp);
       const leftMs = (): number => Math.min(this.#msUntilOverdue(work), this.#until(endsAt));
       // A timer may fire a little early.
@@ -176,18 +183,18 @@ export class Waits {
     this.#awaited.delete(select);
   }
 
-  /** Gives the loops that have had their hooks one moment to end, and waits for them no more. */
+  /** Waits once, for `loopMs` at most, for the loops whose hooks have run. Reads have their turn in the last wait. */
   async #forLoops(scope: Scope): Promise<void> {
     const isWanted: Filter = (work) =>
       this.#isLikeLoop(work) &&
-      !this.#waitedOut.has(work) &&
+      !this.#awaitedInVain.has(work) &&
       (work.entry.kind === 'read' ? Boolean(scope.isLast) : this.#hasHadHooks(work, scope));
-    const ms = Math.min(this.#host.budget.loopMs, this.#msAfterHooks);
+    const ms = Math.min(this.#budget.loopMs, this.#msAfterHooks);
     await this.#untilQuiet(scope, ms, isWanted);
-    for (const work of this.#select(scope, isWanted)) this.#waitedOut.add(work);
+    for (const work of this.#select(scope, isWanted)) this.#awaitedInVain.add(work);
   }
 
-  /** Spends up to `ms` of the allowance, and tells whether none of that work ran or came any more. */
+  /** Waits until this work is quiet, using up to `ms` of the allowance. Tells whether it is quiet. */
   async #untilQuiet(scope: Scope, ms: number, filter: Filter): Promise<boolean> {
     const select = (): Work[] => this.#select(scope, filter);
     const gaps = (): Entry[] =>
@@ -202,7 +209,7 @@ export class Waits {
     };
     if (ms > 0 && busy().length > 0) {
       this.#awaited.add(select);
-      await this.#allowance.spendOn(this.#within(ms, wait, scope.signal));
+      await this.#spent.time(this.#within(ms, wait, scope.signal));
       this.#awaited.delete(select);
     }
     return busy().length === 0;
@@ -230,14 +237,16 @@ export class Waits {
       .filter((work) => !work.entry.isGivenUp && filter(work));
   }
 
-  /** Whether it is sure to end by itself, as far as can be told. */
-  #isDue(work: Work, scope: Scope): boolean {
+  /** Whether it is a call that should end by itself, and so is awaited in full. */
+  #isOwedInFull(work: Work, scope: Scope): boolean {
     if (work.entry.kind !== 'call' || this.#isLikeLoop(work)) return false;
-    // It may hang on what has been closed. Only for something else that it needs is it worth the time.
+    // A call that began after a close may hang on what was closed. Only the hook of another provider
+    // that it injects waits for it in full.
     if (work.isLate && !this.#injectsHook(work, scope)) return false;
-    // In the reserve, only the hooks that it needs wait for it. Another may be about to stop its caller.
-    const isInReserve = this.#until(this.#host.budget.reserveAt) <= 0;
+    // Once the reserve has begun, no built-in step waits for it before its provider's hooks, which may stop it.
+    const isInReserve = this.#until(this.#budget.reserveAt) <= 0;
     if (isInReserve && !scope.hook && !this.#hasHadHooks(work, scope)) return false;
+    // The calls of a provider that has a loop may be the loop's, and have only the allowance.
     const { provider } = work.chain;
     const isItsLoop = ({ oldest }: Chain): boolean =>
       oldest !== undefined && (oldest.entry.isLoop || (work.isRepeat && this.#isOverdue(oldest)));
@@ -245,12 +254,14 @@ export class Waits {
     return !provider || !chains.some(isItsLoop);
   }
 
+  /** Whether the hooks of its own provider, which may stop it, are behind it at this wait. */
   #hasHadHooks(work: Work, scope: Scope): boolean {
     if (scope.isLast || this.#injectsHook(work, scope)) return true;
     const isBeforeOwnHook = this.#needs.relation(work.chain.provider, scope.hook?.owner) === 'own';
     return !isBeforeOwnHook && work.chain.closedBy.has('own');
   }
 
+  /** Whether this wait is before the hook of something that its provider injects. */
   #injectsHook({ chain }: Work, { hook }: Scope): boolean {
     return this.#needs.relation(chain.provider, hook?.owner) === 'injected';
   }
@@ -264,22 +275,27 @@ export class Waits {
     return !work.entry.isLoop && this.#msUntilOverdue(work) <= 0;
   }
 
-  /** A call that has begun just before the end of Drain, or after it, is still owed a moment. */
+  /** A call that has begun just before the end of Drain, or after it, still gets `minCallMs`. */
   #msUntilOverdue({ entry }: Work): number {
-    const { clock, budget } = this.#host;
-    return Math.max(this.#until(budget.callsEndAt), entry.since + budget.minCallMs - clock.now());
+    const { callsEndAt, minCallMs } = this.#budget;
+    return Math.max(this.#until(callsEndAt), entry.since + minCallMs - this.#host.clock.now());
+  }
+
+  get #budget(): Budget {
+    return this.#host.trigger.budget;
   }
 
   get #msBeforeHooks(): number {
-    const { keptMs, reserveAt } = this.#host.budget;
-    return Math.min(this.#allowance.leftMs - keptMs, this.#until(reserveAt));
+    const { allowanceMs, keptMs, reserveAt } = this.#budget;
+    return Math.min(allowanceMs - keptMs - this.#spent.ms, this.#until(reserveAt));
   }
 
   get #msAfterHooks(): number {
-    return Math.min(this.#allowance.leftMs, this.#until(this.#host.budget.endsAt));
+    const { allowanceMs, endsAt } = this.#budget;
+    return Math.min(allowanceMs - this.#spent.ms, this.#until(endsAt));
   }
 
   #until(moment: number): number {
-    return moment - this.#host.elapsed();
+    return moment - this.#host.engine.elapsed;
   }
 }

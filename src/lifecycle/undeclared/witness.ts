@@ -27,7 +27,7 @@ export class Witness {
     else if (work.isLate) this.#blame(work, 'began-after-close');
   }
 
-  /** A hook is about to run, and is this to these chains. */
+  /** A hook is about to run. `related` has the chains that may need what it closes. */
   closing(related: ReadonlyMap<Chain, Relation>): void {
     // A call that has been stuck in the hook's provider may be waiting for that hook, as for the
     // flush of a batch. So may its callers.
@@ -51,10 +51,10 @@ export class Witness {
     if (entry.hasFailed && entry.isLoop && chain.closedBy.size > 0) {
       this.#blame(work, 'ran-beside-hook');
     } else if (entry.hasFailed && this.#causes.get(work) === 'ran-beside-hook') {
-      // The hook was not harmless to it, unless that is how it has stopped a loop.
+      // It has rejected after the hook, so the hook has cut it, unless that is how a loop was stopped.
       if (!this.#mayBeOfLoop(work)) this.#blame(work, 'work-cut');
     }
-    // If a close has met it, that may be what has dropped its promise.
+    // If it ran beside a close, that close may have dropped its promise, and its cause stays.
     if (entry.canNeverEnd && entry.provider && !this.#causes.has(work)) {
       this.#causes.set(work, 'never-settles');
     }
@@ -66,20 +66,23 @@ export class Witness {
     for (const chain of chains) this.#interrupted.add(chain);
   }
 
-  /** At the exit, which closes everything: all work that did not end before what it needs was closed. */
+  /** All work that did not end before what it needs was closed. What still runs is cut by the exit. */
   named(): NamedWork[] {
     for (const work of loopsFirst(this.#chains.all)) {
       if (work.entry.kind === 'read') this.#blame(work, 'open-request');
-      // Nothing tells one that had something to save from a watchdog or a delay.
+      // A listener that still runs may have had something to save, but may as well be a watchdog.
       else if (work.entry.kind === 'listener') this.#blame(work, 'ran-beside-hook');
-      // A call that came on its own after a close was named for that. A chain was going on.
+      // A single call that began after a close already has its cause. One of a chain is cut.
       else if (!work.isLate || work.isRepeat) this.#blame(work, 'work-cut');
     }
     for (const work of this.#causes.keys()) this.#record(work);
     return [...this.#named.values()];
   }
 
-  /** A loop has no end that could be cut off, and nothing tells its calls from others that it can reach. */
+  /**
+   * Notes a cause, unless a worse one is known. A loop is never "cut", as it has no end to reach. Nor
+   * is a call that a loop may have made, since nothing tells those from other calls.
+   */
   #blame(work: Work, cause: WorkCause): void {
     const isToBlame = (loop: Work): boolean =>
       loop.entry.isLoop && (cause === 'work-cut' || this.#causes.get(loop) === 'unstopped-loop');
@@ -91,7 +94,7 @@ export class Witness {
     }
   }
 
-  /** A loop that began after the start-up is known only as an overdue call. */
+  /** Whether a loop may have made this call. One that began after the start-up shows as an overdue call. */
   #mayBeOfLoop(work: Work): boolean {
     return this.#callersOf(work).some(
       (caller) =>
@@ -118,7 +121,7 @@ export class Witness {
   }
 }
 
-/** What is found of a loop bears on the calls that may be its own. */
+/** The cause of a call depends on that of the loop which may have made it, so loops are judged first. */
 function loopsFirst(chains: Iterable<Chain>): Work[] {
   return [...chains]
     .flatMap((chain) => [...chain.running()])

@@ -1,0 +1,283 @@
+import { isPlainClose } from '../engine/reason.js';
+import type { Step } from '../engine/step.js';
+import { drainExecutor } from '../features/executor/executor-drain.js';
+import { explainUnknownExecutor } from '../features/executor/executor-token.js';
+import { openProbePort } from '../features/health/probe-port.js';
+import { Readiness } from '../features/health/readiness.js';
+import { Http } from '../features/http/http.js';
+import { restartOnChange } from '../features/restart/restart-on.js';
+import { closeHookOf, reopen } from '../features/self-closing.js';
+import { warnOfSurroundings } from '../features/surroundings.js';
+import { workerMarks } from '../features/workers/background-worker.decorator.js';
+import { startWorkers } from '../features/workers/workers.js';
+import { Integrations } from '../integrations/integrations.js';
+import { INTEGRATIONS } from '../integrations/list.js';
+import { drainAlone } from '../lifecycle/drain-alone.js';
+import { warnOfOrder, warnOfRequestScope } from '../lifecycle/hook-warnings.js';
+import { hooksOf } from '../lifecycle/hooks.js';
+import { Log } from '../lifecycle/log.js';
+import { Registry } from '../lifecycle/registry.js';
+import { Run, type RunHost } from '../lifecycle/run.js';
+import { Settings, type GivenOptions } from '../lifecycle/settings.js';
+import { StartUp } from '../lifecycle/start-up.js';
+import { UndeclaredWork } from '../lifecycle/undeclared/undeclared-work.js';
+import * as nest from '../nest-compat/application.js';
+import type { Application, Container, ServingApplication } from '../nest-compat/application.js';
+import type { Lifecycle, ModuleInit } from '../nest-compat/nest-patches.js';
+import { Providers } from '../nest-compat/providers.js';
+import type { Built, Construction, Provider } from '../nest-compat/providers.js';
+import { requestPorts } from '../process/ports.js';
+import { processListeners } from '../process/process-listeners.js';
+import { printError } from '../process/stdio.js';
+import { systemClock } from '../util/clock.js';
+import { Inspector } from './inspection.js';
+
+/**
+ * Builds the parts that live as long as one application, and calls them as Nest starts it. Nest makes
+ * two calls of a start-up, `build()` and then `start()`, and the methods stand in that order.
+ */
+export class Coordinator implements Lifecycle {
+  readonly log = new Log();
+  readonly settings: Settings;
+  readonly registry: Registry;
+  readonly readiness: Readiness;
+  readonly currentRun = (): Run => this.#run;
+
+  readonly #container: Container;
+  readonly #providers: Providers;
+  readonly #undeclared: UndeclaredWork;
+  readonly #startUp: StartUp;
+  readonly #http: Http;
+  readonly #integrations: Integrations;
+  readonly #inspector?: Inspector;
+  readonly #runHost: RunHost;
+  /** Applications that were initialised, and then shut down because they could not listen. */
+  readonly #failed = new WeakSet<Application>();
+  #run: Run;
+  #hasStartedAgain = false;
+
+  constructor(container: Container, isTesting: boolean) {
+    const { log, currentRun } = this;
+    const settings = (this.settings = new Settings(isTesting));
+    const providers = (this.#providers = new Providers(container.getModules()));
+    const undeclared = (this.#undeclared = new UndeclaredWork(settings));
+    const registry = (this.registry = new Registry(currentRun));
+    this.#container = container;
+    this.#startUp = new StartUp(providers);
+    this.#runHost = {
+      clock: systemClock,
+      log,
+      settings,
+      providers,
+      undeclared,
+      discover: () => this.#discoverAll(),
+      hooksOf: (provider) => this.#hooksOf(provider),
+      startUpStep: (reason) => this.#startUp.step(reason),
+    };
+    this.#run = new Run(this.#runHost);
+    this.#http = new Http(settings, currentRun);
+    this.#inspector = Inspector.ifAsked(settings, log);
+    this.#inspector?.follow(this.#run);
+    const onAsked = (): void => this.#inspector?.readinessAsked();
+    const readiness = (this.readiness = new Readiness(settings, providers, onAsked));
+    const kitHost = { log, settings, registry, readiness, currentRun };
+    this.#integrations = new Integrations(INTEGRATIONS, providers, kitHost);
+  }
+
+  /** `NestFactory.create()`, or `compile()` in a test. */
+  async build(proceed: () => Promise<void>, check: () => void): Promise<void> {
+    const run = this.#run;
+    const explain = (error: unknown): never => {
+      throw explainUnknownExecutor(error, this.#providers.tokens) ?? error;
+    };
+    requestPorts();
+    try {
+      await this.#startUp.followBuild(async () => {
+        // From now on a signal is caught, even while asynchronous options are still on their way.
+        this.#listen();
+        await this.load(() => proceed().then(check)).catch(explain);
+      });
+      run.throwIfStopping();
+    } catch (error) {
+      await run.failStartUp(error);
+      // Nest is about to log the error to nowhere, and exit.
+      if (nest.abortsSilently(this.#container)) printError('The start-up failed:', error);
+      throw error;
+    }
+  }
+
+  /** Builds the providers, or those of a lazily loaded module. */
+  async load(proceed: () => Promise<void>): Promise<void> {
+    const providers = this.#providers;
+    for (const value of providers.values()) this.built(value);
+    const endBuild = this.registry.beginBuild();
+    await proceed().finally(endBuild);
+    this.#discover(providers.scan());
+
+    const run = this.#run;
+    warnOfRequestScope(providers.requestScoped, workerMarks, this.log);
+    if (run.state === 'starting') this.#undeclared.markLoops();
+    if (run.state === 'ready') startWorkers(providers.all, run);
+    this.#inspector?.built();
+    this.#integrations.applyOptions();
+  }
+
+  construct<T>(construction: Construction, proceed: () => T): T {
+    return this.#undeclared.construct(construction, proceed);
+  }
+
+  create(construction: Construction, creation: Promise<object>): void {
+    this.#undeclared.create(construction, creation);
+  }
+
+  built(built: Built): void {
+    this.#undeclared.add(built);
+    this.#discover(this.#providers.add(built));
+  }
+
+  /** Takes the options of one import of the module, as its provider is built. */
+  async configure(options: GivenOptions): Promise<void> {
+    this.settings.add(options);
+    await this.#applyOptions();
+  }
+
+  adopt(app: ServingApplication): void {
+    this.#startAgainIfStopped();
+    this.#run.apps.add(app);
+    this.#http.adopt(app);
+    this.#integrations.adopt(app);
+  }
+
+  enableShutdownHooks(signals: readonly string[] | undefined): void {
+    this.settings.addSignals(signals);
+    this.#listen();
+  }
+
+  /** `init()` or `listen()`. If that fails, or a trigger overtakes it, the caller hears of it after the clean-up. */
+  async start<T>(
+    app: Application,
+    method: 'init' | 'listen',
+    proceed: () => Promise<T>,
+  ): Promise<T> {
+    // `listen()` calls `init()`.
+    if (this.#startUp.isStarting(app)) return proceed();
+    if (this.#failed.has(app)) {
+      throw new Error('The application was shut down when its start failed. Create another one.');
+    }
+    // A test may start again without having awaited its `close()`.
+    const { state, shutdown, ended } = this.#run;
+    if (state === 'draining' && shutdown && isPlainClose(shutdown.reason)) await ended;
+    this.#startAgainIfStopped();
+
+    const run = this.#run;
+    if (method === 'listen') requestPorts();
+    run.wasAskedToListen ||= method === 'listen';
+    try {
+      run.throwIfStopping();
+      const result = await this.#startUp.follow(app, `${method}()`, async () => {
+        if (this.#hasStartedAgain) await this.#applyOptions();
+        if (nest.isServing(app)) {
+          run.apps.add(app);
+          this.#http.start(app);
+        }
+        return proceed();
+      });
+      run.hasListened ||= method === 'listen';
+      run.throwIfStopping();
+      if (this.#startUp.isComplete && !run.isReady) this.#becomeReady(run);
+      return result;
+    } catch (error) {
+      // A hybrid application may choose to run without one of its microservices.
+      if (nest.isConnected(app, run.apps) && !run.shutdown) throw error;
+      await run.failStartUp(error);
+      if (run.hasFailedToStart && nest.isInitialised(app)) this.#failed.add(app);
+      throw error;
+    }
+  }
+
+  initialise(init: ModuleInit): Promise<void> {
+    if (init.hook === 'onModuleInit') this.#integrations.offerClientsOf(init.app);
+    return this.#startUp.initialise(init, () => this.#run.throwIfStopping());
+  }
+
+  #becomeReady(run: Run): void {
+    const { settings, log } = this;
+    const providers = this.#providers;
+    this.#discover(providers.scan());
+    run.isReady = true;
+    settings.lookForWatcher();
+    warnOfOrder([...run.steps], providers, (provider) => this.#hooksOf(provider), log);
+    this.#undeclared.markLoops();
+    this.#undeclared.warnOfUnknownNames(providers, log);
+    this.#inspector?.ready(run, () => this.#http.servers);
+    startWorkers(providers.all, run);
+    warnOfSurroundings(settings, log);
+    this.#integrations.searchAll();
+  }
+
+  async close(
+    app: Application,
+    signal: string | undefined,
+    alone: () => Promise<void>,
+  ): Promise<void> {
+    const run = this.#run;
+    if (!nest.isConnected(app, run.apps)) return run.close(signal);
+    await drainAlone(nest.rpcServerOf(app), run.sources, this.#runHost);
+    await alone();
+  }
+
+  /** Several tests may share one testing module, and each start it and close it. */
+  #startAgainIfStopped(): void {
+    if (this.#run.state !== 'stopped' || processListeners.isExiting) return;
+    this.#run = new Run(this.#runHost);
+    this.#hasStartedAgain = true;
+    this.#inspector?.follow(this.#run);
+    this.registry.addKeptTo(this.#run);
+    for (const provider of this.#providers.all) {
+      reopen(provider);
+      drainExecutor(provider, this.#run);
+    }
+  }
+
+  /** Listens to the signals, crashes and outbound requests that the settings now name. */
+  #listen(): void {
+    if (this.#run.state === 'stopped') return;
+    processListeners.join(this.#run);
+    this.#undeclared.followRequests();
+  }
+
+  /** It may be called again: each run opens its port and watches its files once. */
+  async #applyOptions(): Promise<void> {
+    const { restartOn, probes } = this.settings.given;
+    this.#listen();
+    if (restartOn) await restartOnChange(restartOn, this.#run);
+    if (probes) await openProbePort(probes.port, this.#run);
+  }
+
+  /** Takes instances that Nest has built. Each comes once, and before anything that injects it. */
+  #discover(found: readonly Provider[]): void {
+    const run = this.#run;
+    if (run.state === 'stopped') return;
+    const endBuild = this.registry.beginBuild();
+    try {
+      for (const provider of found) {
+        drainExecutor(provider, run);
+        this.#integrations.offerProvider(provider);
+        run.shutdown?.addProvider(provider);
+      }
+    } finally {
+      endBuild();
+    }
+  }
+
+  #discoverAll(): void {
+    this.#discover(this.#providers.scan());
+    this.#integrations.searchAll();
+  }
+
+  #hooksOf(provider: Provider): Step[] {
+    const rank = this.#providers.rankOf(provider);
+    const isInitialised = this.#startUp.isInitialised(provider);
+    return [...hooksOf(provider, rank, isInitialised), ...closeHookOf(provider)];
+  }
+}

@@ -1,0 +1,129 @@
+import { Phase } from '../../engine/phase.js';
+import { isPlainClose, type ShutdownReason } from '../../engine/reason.js';
+import { isEventStream } from '../../http/event-stream.js';
+import type { Handlers } from '../../http/handlers.js';
+import { acceptLimit } from '../../http/listener.js';
+import type { ServerDrain } from '../../http/server-drain.js';
+import { cutStalled } from '../../http/stalled.js';
+import type { Run } from '../../lifecycle/run.js';
+import { SEQUENCE } from '../../lifecycle/sequence.js';
+import type { Settings } from '../../lifecycle/settings.js';
+import type { Drainable } from '../../tracking/activity.js';
+import type { Trigger } from '../../tracking/source.js';
+import { settlesWithin, systemClock } from '../../util/clock.js';
+
+const IDLE_GRACE_MS = 500;
+
+export interface HttpRun extends Pick<Run, 'addSource' | 'addStep'> {
+  readonly shutdown?: { whileCallsFinish(signal: AbortSignal): Promise<void> };
+}
+
+/** Drains the HTTP servers of one run, and the code that runs for their requests. */
+export class HttpDrain implements Drainable {
+  readonly servers: ServerDrain;
+  readonly #handlers: Handlers;
+  readonly #settings: Pick<Settings, 'given' | 'limits'>;
+  readonly #run: HttpRun;
+  /** The requests that were cut after a crash. */
+  readonly #stalled: string[] = [];
+  #isAdded = false;
+
+  constructor(servers: ServerDrain, handlers: Handlers, settings: Settings, run: HttpRun) {
+    this.servers = servers;
+    this.#handlers = handlers;
+    this.#settings = settings;
+    this.#run = run;
+  }
+
+  get isIdle(): boolean {
+    return this.servers.isIdle && this.#handlers.isIdle;
+  }
+
+  /** Makes it a part of the run's shutdown, unless it is. */
+  addToRun(): void {
+    if (this.#isAdded) return;
+    this.#isAdded = true;
+    const { servers } = this;
+    this.#run.addSource({
+      name: 'http',
+      phase: Phase.Intake,
+      work: this,
+      isService: false,
+      isListening: () => servers.listening.length > 0,
+      announce: ({ reason }) => servers.announce(this.#idleGrace(reason)),
+      stop: (trigger) => this.#stop(trigger),
+      finish: () => servers.release(),
+      finishStep: { quiet: true },
+    });
+    this.#run.addStep({
+      name: 'upgraded connections',
+      ...SEQUENCE.upgradedConnections,
+      quiet: true,
+      run: () => servers.upgrades.close(),
+    });
+    this.#run.addStep({
+      name: 'http servers',
+      ...SEQUENCE.otherServers,
+      quiet: true,
+      run: () => servers.dispose(),
+    });
+  }
+
+  async onIdle(): Promise<void> {
+    await this.servers.onIdle();
+    await this.#handlers.onIdle();
+  }
+
+  names(): string[] {
+    return this.#handlers.namesWith(this.servers.pending().map(({ req }) => req));
+  }
+
+  abort(): void {
+    this.servers.cut();
+  }
+
+  giveUp(): void {
+    this.#handlers.giveUp();
+  }
+
+  takeUnfinished(): string[] {
+    return [...this.#handlers.takeUnfinished(), ...this.#stalled];
+  }
+
+  async #stop({ reason, budget }: Trigger): Promise<void> {
+    const { servers } = this;
+    const handlers = this.#handlers;
+    handlers.dropOrphansBefore(systemClock.now() - budget.silenceMs);
+    try {
+      await servers.stop(this.#idleGrace(reason), acceptLimit(reason, this.#settings.limits));
+    } finally {
+      this.#endEventStreams();
+      if (reason.kind === 'crash') {
+        cutStalled(servers, handlers, budget.stallMs, (name) => this.#stalled.push(name));
+      }
+    }
+    if (budget.testCloseMs === undefined) return;
+    // Nest alone waits for open connections, but not for handlers whose clients have left.
+    const endsAt = systemClock.now() + budget.testCloseMs;
+    await servers.onIdle();
+    await settlesWithin(handlers.onIdle(), endsAt - systemClock.now());
+    this.giveUp();
+  }
+
+  /**
+   * An event stream ends once the running calls have, since the reply to a request that was accepted
+   * may yet go out on it, as in MCP's HTTP+SSE transport.
+   */
+  #endEventStreams(): void {
+    const { servers } = this;
+    const { shutdown } = this.#run;
+    if (!shutdown || !servers.pending().some(isEventStream)) return servers.endEventStreams();
+    const allClosed = new AbortController();
+    void servers.onIdle().then(() => allClosed.abort());
+    void shutdown.whileCallsFinish(allClosed.signal).then(() => servers.endEventStreams());
+  }
+
+  #idleGrace(reason: ShutdownReason): number {
+    return this.#settings.given.http?.idleGrace ?? (isPlainClose(reason) ? 0 : IDLE_GRACE_MS);
+  }
+}

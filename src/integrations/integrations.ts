@@ -1,0 +1,85 @@
+import type { Registry } from '../lifecycle/registry.js';
+import { decoratedClientsOf, rpcServerOf } from '../nest-compat/application.js';
+import type { Application, ServingApplication } from '../nest-compat/application.js';
+import { isNestInternal, type Provider, type Providers } from '../nest-compat/providers.js';
+import { classNameOf } from '../util/shape.js';
+import { searchFields, type Searched } from './field-search.js';
+import { Kit, type Integration, type KitHost, type Recogniser } from './integration.js';
+
+/** Shows one application's objects to the integrations. */
+export class Integrations {
+  readonly #providers: Pick<Providers, 'all' | 'nodeOf'>;
+  readonly #registry: Pick<Registry, 'isClaimed'>;
+  readonly #kits: readonly Kit[];
+  readonly #recognisers: readonly Recogniser[];
+  readonly #forFields: readonly Recogniser[];
+  readonly #attached = new WeakSet<object>();
+  readonly #searchedWhileBuilding: Searched = new Map();
+
+  constructor(integrations: readonly Integration[], providers: Providers, host: KitHost) {
+    this.#providers = providers;
+    this.#registry = host.registry;
+    this.#kits = integrations.map((integration) => {
+      const kit = new Kit(host, integration, (instance) => this.#offer(instance));
+      kit.attempt(() => integration.setUp(kit));
+      return kit;
+    });
+    this.#recognisers = this.#kits.flatMap((kit) => kit.recognisers);
+    this.#forFields = this.#recognisers.filter(({ inFields }) => inFields);
+  }
+
+  /** Takes an instance that Nest has just built. */
+  offerProvider(provider: Provider): void {
+    this.#search(provider, this.#recognisers, this.#searchedWhileBuilding);
+  }
+
+  /** Once all providers are built, when all options are known. */
+  applyOptions(): void {
+    this.#searchedWhileBuilding.clear();
+    for (const kit of this.#kits) kit.applyOptions();
+  }
+
+  /** Takes an HTTP application or a microservice while it is being constructed. */
+  adopt(app: ServingApplication): void {
+    const server = rpcServerOf(app);
+    if (server) this.#offer(server);
+    for (const kit of this.#kits) {
+      for (const listener of kit.applicationListeners) kit.attempt(() => listener(app));
+    }
+  }
+
+  /** Takes the proxies of `@Client()` properties, which are no providers. */
+  offerClientsOf(app: Application): void {
+    for (const client of decoratedClientsOf(app)) this.#offer(client);
+  }
+
+  /** Searches the fields of all providers again: consumers are often created in `onModuleInit`, or later. */
+  searchAll(): void {
+    const searched: Searched = new Map();
+    for (const provider of this.#providers.all) this.#search(provider, this.#forFields, searched);
+  }
+
+  /** Gives whether something drains the object now. */
+  #offer(instance: object, among = this.#recognisers, name?: string): boolean {
+    if (this.#attached.has(instance) || this.#registry.isClaimed(instance)) return true;
+    const match = among.find(({ matches }) => matches(instance));
+    if (!match) return false;
+    this.#attached.add(instance);
+    match.attach(instance, name ?? classNameOf(instance) ?? 'Object');
+    return true;
+  }
+
+  #search({ instance, token }: Provider, among: readonly Recogniser[], searched: Searched): void {
+    // Another provider has a search of its own.
+    const visit = (found: object, path: string): boolean =>
+      !this.#providers.nodeOf(found) &&
+      !isNestInternal(found) &&
+      !this.#offer(found, this.#forFields, token + path);
+    try {
+      if (isNestInternal(instance) || this.#offer(instance, among, token)) return;
+      searchFields(instance, searched, visit);
+    } catch {
+      // It is a revoked Proxy, or the like, and holds no consumer.
+    }
+  }
+}

@@ -1,0 +1,198 @@
+import { Subject } from 'rxjs';
+import { ShuttingDownError } from '../engine/errors.js';
+import type { ShutdownEvent } from '../engine/events.js';
+import type { Phase } from '../engine/phase.js';
+import type { ShutdownPlan } from '../engine/plan.js';
+import type { ShutdownReason } from '../engine/reason.js';
+import type { ServingApplication } from '../nest-compat/application.js';
+import { processListeners, type Member } from '../process/process-listeners.js';
+import { ignoreBrokenPipes } from '../process/stdio.js';
+import type { Source } from '../tracking/source.js';
+import { ignore, Waiters } from '../util/waiters.js';
+import type { DeclaredStep } from './declared-step.js';
+import type { Log } from './log.js';
+import { PhaseSignals } from './phase-signals.js';
+import type { Settings } from './settings.js';
+import { Shutdown, type ApplicationParts, type RunParts } from './shutdown.js';
+import { Sources } from './sources.js';
+import type { UndeclaredWork } from './undeclared/undeclared-work.js';
+
+/** Where an application is in its life. Only `'ready'` should get traffic. */
+export type ShutdownState = 'starting' | 'ready' | 'draining' | 'stopped';
+
+/** A test's hold on a shutdown. While it has one, the process does not exit. */
+export interface Rehearsal {
+  /** Gives a promise if this phase is to wait for one. */
+  hold(phase: Phase): Promise<void> | undefined;
+  /** Holds nothing back any more. */
+  release(): void;
+}
+
+/** What a run, and its shutdown, use of the things that live as long as the application. */
+export type RunHost = ApplicationParts & {
+  readonly settings: Settings;
+  readonly undeclared: Pick<UndeclaredWork, 'followListener'>;
+};
+
+/**
+ * An application from one start to its end: its state, what its shutdown is to run, and the triggers
+ * that build that shutdown. A testing module that is started again gets a new one.
+ */
+export class Run implements RunParts, Member {
+  readonly signals = new PhaseSignals();
+  readonly events = new Subject<ShutdownEvent>();
+  readonly sources = new Sources();
+  readonly steps = new Set<DeclaredStep>();
+  /** Its HTTP applications and microservices. */
+  readonly apps = new Set<ServingApplication>();
+  readonly settings: Settings;
+  readonly log: Log;
+  /** Whether the start-up was completed. It stays so after the trigger. */
+  isReady = false;
+  /** Whether `listen()` was called, even if a trigger came first. */
+  wasAskedToListen = false;
+  hasListened = false;
+  rehearsal?: Rehearsal;
+
+  readonly #host: RunHost;
+  readonly #once = new Map<object, unknown>();
+  readonly #end = new Waiters();
+  /** Resolves when its shutdown has ended. */
+  readonly ended = this.#end.wait();
+  readonly #interruption = new ShuttingDownError(
+    'The application was shut down before it started.',
+  );
+  #shutdown?: Shutdown;
+  #startUpFailure?: ShutdownReason;
+  #calledAppClose = false;
+
+  constructor(host: RunHost) {
+    this.#host = host;
+    this.settings = host.settings;
+    this.log = host.log;
+  }
+
+  /** Set from the trigger on. */
+  get shutdown(): Shutdown | undefined {
+    return this.#shutdown;
+  }
+
+  get state(): ShutdownState {
+    if (this.#shutdown) return this.#shutdown.report ? 'stopped' : 'draining';
+    return this.isReady ? 'ready' : 'starting';
+  }
+
+  /** Fires at the trigger. */
+  get stopping(): AbortSignal {
+    return this.signals.of('trigger');
+  }
+
+  /** Whether the application has a server, and none listens yet. */
+  get isAboutToListen(): boolean {
+    return this.apps.size > 0 && !this.hasListened && !this.sources.isListening;
+  }
+
+  get hasFailedToStart(): boolean {
+    return this.#startUpFailure !== undefined;
+  }
+
+  get isLastBeforeExit(): boolean {
+    return processListeners.exitsAfter(this);
+  }
+
+  get unfinished(): string[] {
+    return this.#shutdown?.unfinished ?? [];
+  }
+
+  /** Gives what `create` has given for this key, and calls it only the first time in this run. */
+  once<T>(key: object, create: () => T): T {
+    if (!this.#once.has(key)) this.#once.set(key, create());
+    return this.#once.get(key) as T;
+  }
+
+  /** Adds a source, unless it is there, also during the shutdown. */
+  addSource(source: Source): void {
+    if (this.sources.has(source)) return;
+    this.sources.add(source);
+    this.#shutdown?.addSource(source);
+  }
+
+  /** Adds a step, unless it is there, also during the shutdown. */
+  addStep(step: DeclaredStep): void {
+    if (this.steps.has(step)) return;
+    this.steps.add(step);
+    this.#shutdown?.addStep(step);
+  }
+
+  removeStep(step: DeclaredStep): void {
+    this.steps.delete(step);
+    this.#shutdown?.removeStep(step);
+  }
+
+  followListener(name: string, isWorking: () => boolean): void {
+    this.#host.undeclared.followListener(name, isWorking);
+  }
+
+  /** Before a trigger, it is the plan of a deploy. */
+  plan(): ShutdownPlan {
+    return (this.#shutdown ?? new Shutdown({ kind: 'manual' }, 'deploy', this.#host, this)).plan();
+  }
+
+  /** Begins the shutdown, unless it has begun. It does not ask for an exit. */
+  begin(reason: ShutdownReason): void {
+    const isFirst = !this.#shutdown;
+    this.#shutdown ??= new Shutdown(reason, this.settings.occasionOf(reason), this.#host, this);
+    if (reason.kind === 'crash') this.#shutdown.addCrash(reason.error);
+    if (isFirst) void this.#shutDown(this.#shutdown);
+  }
+
+  /** For `app.close()`. */
+  async close(signal?: string): Promise<void> {
+    this.#calledAppClose = true;
+    processListeners.closeApplication(() =>
+      this.begin(signal === undefined ? { kind: 'close' } : { kind: 'close', signal }),
+    );
+    this.rehearsal?.release();
+    await this.ended;
+  }
+
+  /** Shuts down, and ends the process. */
+  exit(reason: ShutdownReason): void {
+    if (this.rehearsal) this.begin(reason);
+    else if (this.state !== 'stopped') processListeners.exitAfterShutdown(reason, this);
+  }
+
+  /** Ends a start-up that a trigger has overtaken. */
+  throwIfStopping(): void {
+    if (this.#shutdown) throw this.#interruption;
+  }
+
+  /**
+   * Shuts down after an error of the start-up. It resolves when the caller can be given that error,
+   * and never if the process is about to exit.
+   */
+  async failStartUp(error: unknown): Promise<void> {
+    if (error !== this.#interruption)
+      this.begin((this.#startUpFailure ??= { kind: 'crash', error }));
+    await this.ended;
+    if (processListeners.isExiting) await new Promise(ignore);
+  }
+
+  /** Runs the shutdown, and then lets the process exit if a trigger has asked for that. */
+  async #shutDown(shutdown: Shutdown): Promise<void> {
+    const restorePipes = ignoreBrokenPipes();
+    const { reason, failed } = await shutdown.run();
+    if (reason.kind === 'idle' && failed && !this.rehearsal) process.exitCode ||= 1;
+    if (processListeners.isExiting) {
+      // The error of a failed start-up will not reach its caller, so it must be printed and set the code.
+      if (this.#startUpFailure) processListeners.exitAfterShutdown(this.#startUpFailure, this);
+      // What follows `await app.close()` runs before the exit.
+      this.#end.wake();
+    }
+    const { wasService: isService, leftMs } = shutdown;
+    const calledAppClose = this.#calledAppClose;
+    await processListeners.leave(this, { failed, isService, calledAppClose, leftMs });
+    if (!processListeners.isExiting) await restorePipes();
+    this.#end.wake();
+  }
+}

@@ -1,0 +1,327 @@
+import type { Subject } from 'rxjs';
+import { Engine } from '../engine/engine.js';
+import type { ShutdownEvent } from '../engine/events.js';
+import { Phase } from '../engine/phase.js';
+import { createPlan, type ShutdownPlan } from '../engine/plan.js';
+import { isPlainClose, type ShutdownReason } from '../engine/reason.js';
+import type { ShutdownReport } from '../engine/report.js';
+import { closesSomething, type Step } from '../engine/step.js';
+import { countAs, createReport } from '../engine/verdict.js';
+import { disposeOf, type ServingApplication } from '../nest-compat/application.js';
+import type { Provider } from '../nest-compat/providers.js';
+import { countLeftovers } from '../process/leftovers.js';
+import { offerPort } from '../process/ports.js';
+import { budgetFor, type Budget, type Occasion } from '../tracking/budget.js';
+import type { Source, Trigger } from '../tracking/source.js';
+import { pause, repeat, type Clock } from '../util/clock.js';
+import { ignore, Waiters } from '../util/waiters.js';
+import { withinDeadline } from './deadline.js';
+import { endingWithin, type DeclaredStep } from './declared-step.js';
+import { Drain } from './drain.js';
+import { withItsWork, type HookWorkHost } from './hook-work.js';
+import type { Log } from './log.js';
+import type { PhaseSignals } from './phase-signals.js';
+import { SEQUENCE } from './sequence.js';
+import type { Settings } from './settings.js';
+import { ShutdownLog } from './shutdown-log.js';
+import type { Sources } from './sources.js';
+import type { ProviderGraph } from './undeclared/needs.js';
+import { UndeclaredDrain, type Counted } from './undeclared/undeclared-drain.js';
+
+const PROGRESS_MS = 3000;
+/** A crash may repeat for as long as the shutdown lasts. */
+const MAX_CRASHES = 10;
+
+/** What a shutdown uses of the things that live as long as the application. */
+export interface ApplicationParts {
+  readonly clock: Clock;
+  readonly log: Log;
+  readonly settings: Pick<Settings, 'limits' | 'terminationLog'>;
+  readonly providers: ProviderGraph & { readonly all: readonly Provider[] };
+  readonly undeclared: Counted;
+  /** Looks for providers and consumers that have appeared since the last look. */
+  discover(): void;
+  hooksOf(provider: Provider): Step[];
+  /** The step that waits for the start-up, if that has not ended well. */
+  startUpStep(reason: ShutdownReason): Step | undefined;
+}
+
+/** What a shutdown uses of the run that it ends. */
+export interface RunParts {
+  readonly signals: PhaseSignals;
+  readonly events: Subject<ShutdownEvent>;
+  readonly sources: Sources;
+  readonly steps: ReadonlySet<DeclaredStep>;
+  readonly apps: ReadonlySet<ServingApplication>;
+  readonly isReady: boolean;
+  readonly wasAskedToListen: boolean;
+  /** Whether the process exits when this shutdown has ended, and waits for no other. */
+  readonly isLastBeforeExit: boolean;
+  readonly rehearsal?: { hold(phase: Phase): Promise<void> | undefined };
+}
+
+/** One shutdown, from its trigger to its report. `run()` is the whole of it. */
+export class Shutdown implements Trigger {
+  readonly reason: ShutdownReason;
+  /** Whether traffic was being pushed to the application at the trigger. */
+  readonly wasListening: boolean;
+  /** Whether the application was a service, as opposed to a script. Known from Announce on. */
+  wasService = false;
+  /** Set once it has ended. */
+  report?: ShutdownReport;
+
+  readonly #occasion: Occasion;
+  readonly #app: ApplicationParts;
+  readonly #run: RunParts;
+  readonly #engine: Engine;
+  readonly #drain: Drain;
+  readonly #undeclared: UndeclaredDrain;
+  readonly #log: ShutdownLog;
+  readonly #hookHost: HookWorkHost;
+  readonly #end = new Waiters();
+  readonly #crashes = new Set<unknown>();
+  /** The engine's step for each declared one. */
+  readonly #scheduled = new Map<DeclaredStep, Step>();
+  #budget?: Budget;
+
+  /** Building one has no effect, so a plan can be made from one that never runs. */
+  constructor(reason: ShutdownReason, occasion: Occasion, app: ApplicationParts, run: RunParts) {
+    const { clock, providers: graph, settings, log } = app;
+    this.reason = reason;
+    this.#occasion = occasion;
+    this.#app = app;
+    this.#run = run;
+    const engine = new Engine({
+      clock,
+      graph,
+      limits: settings.limits,
+      reason,
+      emit: (event) => run.signals.hasFired('trigger') && !this.report && this.#emit(event),
+      before: (step) => (closesSomething(step) ? waits.beforeHook(step.owner) : undefined),
+    });
+    this.#engine = engine;
+    this.#undeclared = new UndeclaredDrain(app.undeclared, { clock, graph, engine, trigger: this });
+    const { waits } = this.#undeclared;
+    this.#drain = new Drain(run.sources, this, clock, () => waits.settle());
+    this.#hookHost = {
+      clock,
+      ended: this.#end.wait(),
+      addUndeclared: (entry) => waits.add(entry, true),
+    };
+    // An application that never listened may have been built only to read the configuration. The
+    // process lives on after its `close()`, so only trouble is logged.
+    this.#log = new ShutdownLog(log, isPlainClose(reason) && !run.wasAskedToListen);
+    this.wasListening = engine.guard(() => run.sources.isListening) ?? false;
+  }
+
+  /** It is first read in Announce. Until then, a start-up that was interrupted may still bring options. */
+  get budget(): Budget {
+    return (this.#budget ??= budgetFor(this.#occasion, this.#app.settings.limits));
+  }
+
+  /** The time until the deadline. */
+  get leftMs(): number {
+    return this.#engine.left;
+  }
+
+  /** The names of the steps that are running or yet to come. */
+  get unfinished(): string[] {
+    return this.report ? [] : this.#engine.unfinished;
+  }
+
+  /** Call it once. It never rejects, and it ends by the deadline. */
+  async run(): Promise<ShutdownReport> {
+    const { reason } = this;
+    const engine = this.#engine;
+    const { clock, settings } = this.#app;
+    const { signals, events } = this.#run;
+
+    signals.fire('trigger');
+    const startUp = engine.guard(() => this.#app.startUpStep(reason));
+    engine.guard(() => this.#log.begin(reason, settings.limits.timeout));
+    events.next({ type: 'begin', reason });
+    const stopProgress = repeat(PROGRESS_MS, () => engine.guard(() => this.#logProgress()));
+
+    const isRehearsed = (): boolean => this.#run.rehearsal !== undefined;
+    await withinDeadline(engine, clock, isRehearsed, async () => {
+      if (startUp) await engine.runStep(startUp);
+      await this.#runPhase(Phase.Announce, () => this.#announce(startUp !== undefined));
+      await this.#runPhase(Phase.Intake);
+      await this.#runPhase(Phase.Drain);
+      await this.#runPhase(Phase.Flush);
+      await this.#runPhase(Phase.Close, () => this.#undeclared.waits.orderHooks(engine.waiting));
+      await this.#runPhase(Phase.Final);
+    });
+
+    stopProgress();
+    const report = (this.report = this.#judge());
+    engine.guard(() => this.#log.end(report, settings.terminationLog));
+    events.next({ type: 'end', report });
+    events.complete();
+    this.#end.wake();
+    return report;
+  }
+
+  /** The steps that are yet to run. */
+  plan(): ShutdownPlan {
+    const { providers, settings } = this.#app;
+    const steps = this.#hasCollected ? this.#engine.waiting : this.#collectSteps();
+    // Before a trigger, there is no report that could name what has thrown.
+    const [fault] = this.#run.signals.hasFired('trigger') ? [] : this.#engine.reports;
+    if (fault) throw fault.error;
+    return createPlan(steps, providers, settings.limits);
+  }
+
+  /** Notes an error that has begun the shutdown, or that nothing has caught during it. */
+  addCrash(error: unknown): void {
+    if (this.#crashes.size < MAX_CRASHES) this.#crashes.add(error);
+  }
+
+  // Announce collects all steps. What these three are given after that catches up with the others.
+
+  addStep(step: DeclaredStep): void {
+    if (this.#hasCollected) this.#schedule(step);
+  }
+
+  addProvider(provider: Provider): void {
+    if (this.#hasCollected) for (const step of this.#hooksOf(provider)) this.#schedule(step);
+  }
+
+  addSource(source: Source): void {
+    const { signals, sources } = this.#run;
+    if (this.#hasCollected) for (const step of this.#stepsOf(source)) this.#schedule(step);
+    // Not at once: the caller has yet to get the source, which its `stop` may use.
+    const stop = (): void => void sources.stop(source, this);
+    if (signals.hasFired(source.phase)) void Promise.resolve().then(stop);
+  }
+
+  /** Removes a step, unless it has begun. */
+  removeStep(step: DeclaredStep): void {
+    this.#engine.remove(this.#scheduled.get(step) ?? step);
+  }
+
+  /** Resolves when running calls have ended, when their allowance has, or when `signal` fires. */
+  whileCallsFinish(signal: AbortSignal): Promise<void> {
+    return this.#undeclared.waits.settleBriefly(signal);
+  }
+
+  get #hasCollected(): boolean {
+    return this.#run.signals.hasFired(Phase.Announce);
+  }
+
+  /** Whether requests are served on until the load balancers have noticed that readiness is down. */
+  get #hasDelay(): boolean {
+    const { isReady, signals, sources } = this.#run;
+    // A plan that is made during the start-up assumes that the application gets ready.
+    const isInService = isReady || !signals.hasFired('trigger');
+    const expectsTraffic = this.#occasion === 'deploy' && this.reason.kind !== 'idle';
+    const { readinessDelay } = this.#app.settings.limits;
+    return isInService && expectsTraffic && readinessDelay > 0 && sources.isListening;
+  }
+
+  /** A phase begins with `prepare`, its signal and the stop of its sources. Then its steps run. */
+  async #runPhase(phase: Phase, prepare = ignore): Promise<void> {
+    const engine = this.#engine;
+    const paused = this.#run.rehearsal?.hold(phase);
+    if (paused) await engine.pauseUntil(paused);
+    await engine.runPhase(phase, () => {
+      engine.guard(prepare);
+      this.#run.signals.fire(phase);
+      this.#drain.stop(phase);
+    });
+  }
+
+  #announce(hasInterruptedStartUp: boolean): void {
+    const { sources, signals, rehearsal, wasAskedToListen } = this.#run;
+    for (const step of this.#collectSteps()) this.#schedule(step);
+    // Only a hook can end a call that the start-up has begun, or one that waits while the event loop is empty.
+    const areAllLoops = hasInterruptedStartUp || this.reason.kind === 'idle';
+    this.#undeclared.follow(areAllLoops, () => this.#drain.work.forEach((work) => work.names()));
+    this.wasService = wasAskedToListen || sources.isService;
+    if (this.#hasDelay) for (const source of sources.all) source.announce?.(this);
+    // On Nest alone the port is free just after `close()` has been called, which hot reload relies
+    // on. Announce hooks expect open listeners, so while they run it is freed only on request.
+    if (isPlainClose(this.reason) && !rehearsal) {
+      offerPort(() => this.#drain.stop(Phase.Intake), signals.of(Phase.Intake));
+    }
+  }
+
+  /** All steps. sequence.ts has the places of the built-in ones. */
+  #collectSteps(): DeclaredStep[] {
+    const { steps, sources } = this.#run;
+    this.#engine.guard(() => this.#app.discover());
+    return [
+      ...steps,
+      ...sources.all.flatMap((source) => this.#stepsOf(source)),
+      ...this.#drain.laterSteps(),
+      this.#undeclared.lastStep(),
+      ...this.#nestServers(),
+      ...(this.#engine.guard(() => this.#readinessDelay()) ?? []),
+      ...this.#app.providers.all.flatMap((provider) => this.#hooksOf(provider)),
+    ];
+  }
+
+  // A source or a provider that throws when it is looked at fails a step, and the others go on.
+
+  #stepsOf(source: Source): DeclaredStep[] {
+    return this.#engine.guard(() => this.#drain.stepsOf(source)) ?? [];
+  }
+
+  #hooksOf(provider: Provider): Step[] {
+    return this.#engine.guard(() => this.#app.hooksOf(provider), provider.token) ?? [];
+  }
+
+  #nestServers(): Step[] {
+    // A copy, since an application that is created from now on belongs to the next run.
+    const apps = new Set(this.#run.apps);
+    const run = (): Promise<void> => disposeOf(apps);
+    return apps.size > 0 ? [{ name: 'Nest servers', ...SEQUENCE.nestServers, run }] : [];
+  }
+
+  #readinessDelay(): Step[] {
+    if (!this.#hasDelay) return [];
+    const { clock, settings } = this.#app;
+    const endsAt = clock.now() + settings.limits.readinessDelay;
+    const run: Step['run'] = ({ signal }) => pause(endsAt - clock.now(), signal, clock);
+    return [{ name: 'readiness delay', ...SEQUENCE.readinessDelay, run, pending: () => [] }];
+  }
+
+  #schedule(declared: DeclaredStep): void {
+    const { testCloseMs } = this.budget;
+    let step = declared.isHook ? withItsWork(declared, this.#hookHost) : declared;
+    if (declared.isDiscovered && testCloseMs !== undefined) {
+      step = endingWithin(() => testCloseMs - this.#engine.elapsed, step);
+    }
+    this.#scheduled.set(declared, step);
+    this.#engine.add(step);
+  }
+
+  #emit(event: ShutdownEvent): void {
+    if (event.type === 'step-end') this.#log.stepEnded(event);
+    this.#run.events.next(event);
+  }
+
+  #logProgress(): void {
+    const { running, left } = this.#engine;
+    const waits = running.map((step) => ({ name: step.name, pending: step.pending?.() }));
+    const calls = this.#undeclared.waits.awaitedNames();
+    if (calls.length > 0) waits.push({ name: 'running calls', pending: calls });
+    this.#log.progress(waits, left);
+  }
+
+  #judge(): ShutdownReport {
+    const engine = this.#engine;
+    const cut = engine.guard(() => this.#drain.work.flatMap((work) => work.takeUnfinished())) ?? [];
+    const { work = [], stillRunning = [] } = engine.guard(() => this.#undeclared.end(cut)) ?? {};
+    const facts = {
+      reason: this.reason,
+      durationMs: engine.elapsed,
+      steps: engine.reports,
+      work: [...countAs('work-cut', cut), ...work],
+      stillRunning: [...cut, ...stillRunning],
+      crashes: [...this.#crashes],
+      ...(this.#run.isLastBeforeExit && { leftAtExit: countLeftovers() }),
+    };
+    return createReport(facts, engine.failed);
+  }
+}
