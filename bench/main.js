@@ -7,6 +7,7 @@ const BENCHMARKS = [
   'requests',
   'calls',
   'executor',
+  'abandoned',
   'exit',
   'providers',
   'connections',

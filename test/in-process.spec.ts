@@ -1,6 +1,7 @@
 import { setTimeout } from 'node:timers/promises';
 import { describe, expect, test } from '@jest/globals';
 import { EventEmitterModule } from '@nestjs/event-emitter';
+import { NEVER, startWith } from 'rxjs';
 import { ShutdownModule } from '../src/index.js';
 import { start, stepNamed } from './support/app-rig.js';
 import { launch } from './support/launch.js';
@@ -126,4 +127,17 @@ test('a timer whose name is a number is named when it outlasts its time', async 
   await app.expectExit(1);
   expect(app.step('schedule').error).toMatch(/waiting for 42$/);
   expect(app.said).toContain('database closed');
+});
+
+test("a test's close() waits only briefly for the stream of a ClientProxy", async () => {
+  class Client {
+    createObserver() {}
+    assignPacketId() {}
+    send() {
+      return NEVER.pipe(startWith('first reply'));
+    }
+  }
+  const { app, close } = await start({ providers: [Client] }, { timeout: '1h' });
+  app.get(Client).send('prices').subscribe();
+  expect(stepNamed(await close(), 'client Client replies').error.pending).toEqual(['prices']);
 });

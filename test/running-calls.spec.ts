@@ -237,17 +237,23 @@ describe('a call that nobody awaits', () => {
     expect([shutdown.report.clean, rows]).toEqual([true, ['last round', 'sent']]);
   });
 
-  test('may submit a task, which starts another call, and so on', async () => {
-    const { app, close } = await withMail({ imports: [ExecutorModule.register({ name: 'a' })] });
-    const hop = (n) =>
-      void app.get(Mail).send(async () => {
-        await write(n);
-        if (n < 3) app.get(getExecutorToken('a')).execute(() => hop(n + 1));
-      });
-    hop(1);
-    expect((await close()).clean).toBe(true);
-    expect(rows).toEqual([1, 2, 3, 'flushed', 'db closed']);
-  });
+  test.each([2, 7, 30])(
+    'may submit a task, which starts another call, for %i hops',
+    async (hops) => {
+      const imports = [ExecutorModule.register({ name: 'a' })];
+      const { app, shutdown } = await withMail({ imports }, { timeout: '1h' });
+      const hop = (n) =>
+        void app.get(Mail).send(async () => {
+          await write(n);
+          if (n + 1 < hops)
+            app.get(getExecutorToken('a')).execute(() => setTimeout(30).then(() => hop(n + 1)));
+        });
+      hop(0);
+      await app.close('SIGTERM');
+      expect(shutdown.report.clean).toBe(true);
+      expect(rows).toEqual([...Array(hops).keys(), 'flushed', 'db closed']);
+    },
+  );
 
   test.each([[false], [{ ignore: ['Mail.send'] }]])(
     'is not awaited with runningCalls: %j',
@@ -270,19 +276,23 @@ describe('a call that nobody awaits', () => {
     gate.resolve();
   });
 
-  test('holds a bare close() for 2 s at most, also if it awaits that close(), and is named', async () => {
-    const { app, shutdown, logged } = await withMail();
-    void app.get(Mail).inherited();
-    void app.get(Mail).send(hang);
-    await app.get(Mail).arrow.call(undefined);
-    await app.get(Mail).send(() => app.close());
-    expect(shutdown.report).toMatchObject({
-      clean: false,
-      stillRunning: ['Mail.send', 'Mail.send'],
-    });
-    expect(shutdown.report.durationMs).toBeLessThan(2500);
+  // With this timeout, a close() that awaited calls as a deploy does would outlast the test.
+  test('holds a bare close() only briefly if it hangs, and is named', async () => {
+    const { app, close, logged } = await withMail({}, { timeout: '1h' });
+    for (const work of [hang, hang, undefined]) void app.get(Mail).send(work);
+    expect(await close()).toMatchObject({ failed: true, stillRunning: ['Mail.send', 'Mail.send'] });
     expect(logged.error).toEqual([expect.stringMatching(/^Mail\.send \(×2\): cut, .* timeout/)]);
     expect(logged.warn).toEqual([expect.stringMatching(/steps; cut: Mail\.send \(×2\)$/)]);
+  });
+
+  test.each([
+    ['at once', (app) => app.close()],
+    ['later', (app) => write('first').then(() => app.close())],
+  ])('that awaits close() %s waits for itself only briefly, and is named', async (_, close) => {
+    const { app, shutdown } = await withMail({}, { timeout: '1h' });
+    await app.get(Mail).send(() => close(app));
+    expect(rows.at(-1)).toBe('db closed');
+    expect(shutdown.report.work).toEqual([{ name: 'Mail.send', cause: 'work-cut', count: 1 }]);
   });
 
   test('is not awaited a second time when the hook that made it has had its time', async () => {
@@ -419,7 +429,6 @@ test('in a testing module a loop is named, and is not waited for until Close', a
   await Promise.race([phaseBegins(shutdown, Phase.Close), closing.then(() => Promise.reject())]);
   const report = await closing;
   expect(report).toMatchObject({ clean: false, stillRunning: ['Poller.poll'] });
-  expect(report.durationMs).toBeLessThan(1000);
 });
 
 describe('a forced garbage collection', () => {

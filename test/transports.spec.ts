@@ -81,6 +81,22 @@ describe('TCP', () => {
     app.expectOrder('wrote a', 'closed alone', 'database closed');
   });
 
+  test('one that was closed alone and listens again is stopped again', async () => {
+    const { app, request } = await startMicroservice(configure, {
+      hybrid: true,
+      closesAlone: true,
+    });
+    for (const gate of ['close', 'listen']) app.open(gate);
+    await app.waitFor('listens again');
+    const reply = request('a');
+    await app.waitFor('began a');
+    await app.terminateUntil('intake');
+    await untilRefused(port);
+    app.open('a');
+    expect(await reply).toEqual({ name: 'a' });
+    await app.expectExit(0);
+  });
+
   test('an endless stream is ended, while a slow reply is awaited', async () => {
     const options = { timeout: '3s', reserve: 0 };
     const { app, client, prefix, request } = await startMicroservice(configure, { options });

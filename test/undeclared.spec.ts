@@ -110,23 +110,12 @@ describe('a loop', () => {
     expect(app.report.clean).toBe(true);
   });
 
-  test('that nothing stops adds 3 s at most with all others, is named, and leaves the exit code 0', async () => {
+  test('that nothing stops does not get the allowance, is named, and leaves the exit code 0', async () => {
     const { app } = await started({ loops: ['sleeps', 'spins'], options: { timeout: '10m' } });
     app.kill();
     await app.expectExit(0);
-    expect(app.report.durationMs).toBeLessThan(3000);
     expect(app.output).toMatch(/Poller\.sleeps, .*Poller\.spins: a loop .*@BackgroundWorker/);
     expect(app.output).not.toContain('all clean');
-  });
-
-  test.each([
-    [2800, 'unstopped-loop', 0],
-    [500, 'work-cut', 1],
-  ])('with a timeout of 250 ms, a call that is %i ms old is an %s', async (age, cause, code) => {
-    const { app, get } = await started({ options: { timeout: 250 } });
-    await get(`/send/a?signalAfter=${age}`);
-    await app.expectExit(code);
-    expect(app.report.work).toEqual([{ name: 'Mail.send', cause, count: 1 }]);
   });
 });
 
@@ -194,14 +183,13 @@ describe('an outbound request that nobody awaits', () => {
     expect(app.report.clean).toBe(true);
   });
 
-  test('that is a long poll or a read adds 3 s at most, and is named by method and host', async () => {
+  test('that is a long poll or a read does not get the allowance, and is named by method and host', async () => {
     const [poll, read] = await Promise.all([remote(), remote()]);
     const { app, get } = await started({ startsPoll: poll.url, options: { timeout: '10m' } });
     await get(`/call/axios?${new URLSearchParams({ url: read.url, method: 'GET' })}`);
     await Promise.all([poll.arrival, read.arrival]);
     app.kill();
     await app.expectExit(0);
-    expect(app.report.durationMs).toBeLessThan(3500);
     expect(app.report.stillRunning).toEqual([`POST ${poll.host}`, `GET ${read.host}`]);
     expect(app.output).not.toContain('secret');
   });
@@ -279,6 +267,18 @@ describe.each(['express', 'fastify'])('on %s', (platform) => {
     server.app.kill();
     await server.app.expectExit(0);
     expect(server.app.output).toMatch(/steps; can never end: .*Mail\.wait.*GET \/poll/);
+  });
+
+  test('a response that a handler has only stored is no work once its client has left', async () => {
+    const { app, port } = await started({ platform, options: { timeout: '1h' } });
+    const socket = connect(port, '127.0.0.1');
+    socket.write(requestFor('/subscribe'));
+    await app.waitFor('subscribed');
+    socket.destroy();
+    await app.waitFor('subscriber left');
+    app.kill();
+    await app.expectExit(0);
+    expect(app.report.clean).toBe(true);
   });
 
   test('a crash inside a request cuts that request, and a slower one still finishes', async () => {

@@ -1,5 +1,4 @@
 import { once } from 'node:events';
-import { setTimeout } from 'node:timers/promises';
 import { describe, expect, test } from '@jest/globals';
 import { io } from 'socket.io-client';
 import { WebSocket } from 'ws';
@@ -45,7 +44,7 @@ describe.each(Object.keys(CLIENTS))('%s', (kind) => {
   async function connect(config = {}) {
     const app = launch(config.port ? 'gateway.min' : 'gateway', { ws: kind === 'ws', ...config });
     const port = await app.ready();
-    return { app, ...(await CLIENTS[kind](config.port ?? port)) };
+    return { app, port, ...(await CLIENTS[kind](config.port ?? port)) };
   }
 
   test.each([
@@ -94,12 +93,13 @@ describe.each(Object.keys(CLIENTS))('%s', (kind) => {
   });
 
   test('a handler behind an interceptor is waited for longer than a stream', async () => {
-    const { app, send } = await connect({ options: { timeout: '5s', reserve: 0 } });
+    const { app, port, send } = await connect({ options: { timeout: '8s', reserve: 0 } });
     const reply = send('intercepted', 'a');
     await app.waitFor('began a');
-    await app.terminateUntil('intake');
-    // A stream has a tenth of the timeout.
-    await setTimeout(600);
+    const subscriber = await CLIENTS[kind](port);
+    await subscriber.send('subscribe', 'all');
+    app.kill();
+    await subscriber.farewell;
     app.open('a');
     expect(await reply).toBe('a');
   });

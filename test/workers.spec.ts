@@ -1,6 +1,5 @@
-import { mkdirSync, renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { mkdirSync, renameSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { setTimeout } from 'node:timers/promises';
 import { describe, expect, test } from '@jest/globals';
 import { BackgroundWorker } from '../src/index.js';
 import { scratchFolder } from './support/cleanup.js';
@@ -133,18 +132,6 @@ describe('restartOn', () => {
       expect(app.report.reason).toEqual({ kind: 'restart', detail: `${config.file} has changed` });
     },
   );
-
-  test('the same content, or a file that is missing for a while, restarts nothing', async () => {
-    const { file, publish, saveByRename, options } = configMap();
-    const app = await started('aborts', {}, { options });
-    // Nothing marks that a restart has not happened, so each state lasts for three polls.
-    for (const change of [() => publish('old'), () => rmSync(file), () => saveByRename('old')]) {
-      change();
-      await setTimeout(1500);
-    }
-    app.kill();
-    await app.expectExit(0);
-  });
 
   test('a path that is missing at start-up is an error', async () => {
     const file = join(scratchFolder(), 'absent.json');

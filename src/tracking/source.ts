@@ -22,7 +22,7 @@ export interface Trigger {
  */
 export interface Source<W extends Drainable = Drainable> {
   readonly name: string;
-  /** The phase at whose begin it is stopped. */
+  /** The phase at whose begin it is stopped. Without an `owner`, that is Drain at the latest. */
   readonly phase: Phase;
   readonly work: W;
   /** Called as the readiness delay begins, if there is one. */

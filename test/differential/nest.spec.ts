@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { createServer } from 'node:net';
+import { setImmediate } from 'node:timers/promises';
 import { describe, expect, jest, test } from '@jest/globals';
 import {
   Controller,
@@ -22,8 +23,10 @@ import {
   ShutdownModule,
   ShutdownService,
 } from '../../src/index.js';
+import { phaseBegins } from '../support/app-rig.js';
 import { afterTest } from '../support/cleanup.js';
 import { compare, compiler, outcomeOf } from '../support/compare.js';
+import { deferred } from '../support/deferred.js';
 
 const HOOKS = [
   'onModuleInit',
@@ -37,6 +40,13 @@ const HOOKS = [
 class Routes {
   @Get() home() {
     return 'ok';
+  }
+}
+
+@Controller()
+class Slow {
+  @Get() home() {
+    return this.work();
   }
 }
 
@@ -90,6 +100,69 @@ describe('a testing module that is compiled once', () => {
     expect(seen).toEqual([{ error: 'down' }, '200 ok']);
   });
 
+  test('does not answer a second time for the work that an earlier round has cut', async () => {
+    const never = deferred();
+    afterTest(never.resolve);
+    @Injectable()
+    class Service {
+      constructor(@Inject(ShutdownService) shutdown) {
+        this.source = shutdown.addSource({ name: 'queue', timeout: 1 });
+      }
+      async send() {
+        await never.promise;
+      }
+    }
+    const module = await compiler(
+      true,
+      ShutdownModule.forRoot({ timeout: 400 }),
+    )({ providers: [Service] });
+    const round = async (startWork = () => {}) => {
+      const app = await module.createNestApplication().init();
+      startWork(app.get(Service));
+      await app.close();
+      return app.get(ShutdownService).report.stillRunning;
+    };
+    const startWork = (service) => (service.source.begin('job'), void service.send());
+    expect([await round(startWork), await round()]).toEqual([['job', 'Service.send'], []]);
+  });
+
+  test('drains the requests of a server that listens again', async () => {
+    const module = await compiler(true)({ controllers: [Slow] });
+    const app = module.createNestApplication();
+    for (let round = 0; round < 2; round++) {
+      const [begun, gate] = [deferred(), deferred()];
+      await app.listen(0, '127.0.0.1');
+      const url = await app.getUrl();
+      const connection = async () => (await fetch(url)).headers.get('connection');
+      app.get(Slow).work = () => {};
+      expect(await connection()).toBe('keep-alive');
+      app.get(Slow).work = () => (begun.resolve(), gate.promise);
+      const answer = connection();
+      await begun.promise;
+      const closing = app.close();
+      await phaseBegins(app.get(ShutdownService), Phase.Intake).then(() => setImmediate());
+      gate.resolve();
+      expect(await answer).toBe('close');
+      await closing;
+    }
+  });
+
+  test('opens its probe port in every round', async () => {
+    const port = await freePort();
+    const module = await compiler(true, ShutdownModule.forRoot({ probes: { port } }))();
+    const probe = () =>
+      fetch(`http://127.0.0.1:${port}/ready`).then(
+        ({ status }) => status,
+        () => 'refused',
+      );
+    for (let round = 0; round < 2; round++) {
+      await module.init();
+      expect(await probe()).toBe(200);
+      await module.close();
+      expect(await probe()).toBe('refused');
+    }
+  });
+
   test('has its executors, gates, workers, sources and registered hooks in every round', async () => {
     const calls = [];
     @Injectable()
@@ -117,6 +190,7 @@ describe('a testing module that is compiled once', () => {
         await app.get('gate').run(() => app.get(getExecutorToken('mail')).submit(() => 'task')),
       );
       await app.close();
+      expect(app.get(getExecutorToken('mail')).isShutdown).toBe(true);
       expect(calls.splice(0)).toEqual([
         'task',
         'stop',

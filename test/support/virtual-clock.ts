@@ -23,7 +23,8 @@ export class VirtualClock {
       if (this.timers.size === 0) throw new Error('It hangs: no timer is left.');
       const next = [...this.timers].reduce((a, b) => (b.at < a.at ? b : a));
       this.timers.delete(next);
-      this.time = next.at;
+      // A test moves the time on by itself where code blocks the event loop.
+      this.time = Math.max(this.time, next.at);
       next.callback();
     }
     return work;

@@ -1,5 +1,5 @@
 import { readFile } from 'node:fs/promises';
-import { backgroundClock, pause } from '../../util/clock.js';
+import { backgroundClock, pause, type Clock } from '../../util/clock.js';
 import { messageOf } from '../../util/text.js';
 
 const POLL_MS = 500;
@@ -18,13 +18,14 @@ export async function watchFiles(
   { files, jitter }: FileWatch,
   stop: AbortSignal,
   onChange: (file: string) => void,
+  clock: Clock = backgroundClock,
 ): Promise<void> {
   const originals = await Promise.all(files.map(readOriginal));
 
   const poll = async (): Promise<void> => {
     const seen: (Buffer | undefined)[] = [];
     while (!stop.aborted) {
-      await pause(POLL_MS, stop, backgroundClock);
+      await pause(POLL_MS, stop, clock);
       for (const [index, file] of files.entries()) {
         const content = await readFile(file).catch(() => undefined);
         // Two reads must agree, or a file that is half written would count as changed.
@@ -32,7 +33,7 @@ export async function watchFiles(
           content && seen[index]?.equals(content) && !originals[index]!.equals(content);
         seen[index] = content;
         if (!hasChanged) continue;
-        await pause(Math.random() * jitter, stop, backgroundClock);
+        await pause(Math.random() * jitter, stop, clock);
         return stop.aborted ? undefined : onChange(file);
       }
     }

@@ -5,7 +5,8 @@ import {
   assertNoTimeWasted,
   randomApps,
 } from '../../../test/support/random-apps.js';
-import { DEFAULT_LIMITS, shutDownVirtually } from '../../../test/support/virtual-shutdown.js';
+import { DEFAULT_LIMITS } from '../../../test/support/shutdown-rig.js';
+import { shutDownVirtually } from '../../../test/support/virtual-shutdown.js';
 
 const CASES = process.env.LONG === '1' ? 100_000 : 3000;
 
@@ -156,6 +157,25 @@ describe('a loop', () => {
     expect(result.verdict).toBe('in doubt');
     expect(result.named).toContain('unstopped-loop P1.loop0');
     expect(result.closedAt[0]).toBeLessThan(3500);
+  });
+
+  test.each([
+    ['deploy', 2900],
+    ['developer', 1900],
+    ['test', 80],
+  ])('shares its wait with all others: after a %s they add %i ms', async (occasion, ms) => {
+    const loops = [1, 2, 2].map((provider) => ({ ...LOOP, provider, ms: 60_000, stoppedBy: null }));
+    const { closedAt, durationMs } = await shutDown([SERVICE, SERVICE], loops, { occasion });
+    expect([closedAt[0], durationMs]).toEqual([ms, ms + DB.hook.ms]);
+  });
+
+  test.each([
+    [250_001, 'unstopped-loop'],
+    [249_999, 'work-cut'],
+  ])('is told from a call by its age: one that hangs for %i ms is an %s', async (ageMs, cause) => {
+    expect((await shutDown([SERVICE], [{ kind: 'hung', ageMs }])).named).toEqual([
+      `${cause} P1.run0`,
+    ]);
   });
 
   test('takes no blame for a chain that it cannot reach', async () => {

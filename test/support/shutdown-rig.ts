@@ -1,0 +1,41 @@
+import { Subject } from 'rxjs';
+import { PhaseSignals } from '../../src/lifecycle/phase-signals.js';
+import { Shutdown } from '../../src/lifecycle/shutdown.js';
+import { Sources } from '../../src/lifecycle/sources.js';
+import { UndeclaredWork } from '../../src/lifecycle/undeclared/undeclared-work.js';
+import { InFlight } from '../../src/tracking/in-flight.js';
+import { graph } from './engine-rig.js';
+import { VirtualClock } from './virtual-clock.js';
+
+export const DEFAULT_LIMITS = { timeout: 25_000, reserve: 6250, readinessDelay: 0 };
+
+/**
+ * What a real `Shutdown` needs, on the virtual clock. Fill `providers` with `{ token, hooks }`, `calls`
+ * with undeclared entries, and `run` with sources and steps.
+ */
+export function shutdownRig(limits = {}) {
+  const clock = new VirtualClock();
+  const calls = Object.assign(new InFlight(), { markLoops: UndeclaredWork.prototype.markLoops });
+  const providers = [];
+  const app = {
+    clock,
+    log: { info() {}, warn() {}, failure() {}, flush() {} },
+    settings: { limits: { ...DEFAULT_LIMITS, ...limits } },
+    providers: { ...graph, nodesOf: (node) => [node], all: providers },
+    undeclared: calls,
+    discover() {},
+    hooksOf: ({ hooks }) => hooks,
+    startUpStep() {},
+  };
+  const run = {
+    signals: new PhaseSignals(),
+    events: new Subject(),
+    sources: new Sources(),
+    steps: new Set(),
+    apps: new Set(),
+    isReady: true,
+  };
+  const trigger = (occasion = 'deploy', reason = { kind: 'manual' }) =>
+    new Shutdown(reason, occasion, app, run);
+  return { clock, calls, providers, run, trigger };
+}
