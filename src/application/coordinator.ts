@@ -70,7 +70,8 @@ export class Coordinator implements Lifecycle {
       settings,
       providers,
       undeclared,
-      discover: () => this.#discoverAll(),
+      findProviders: () => this.#discover(providers.scan()),
+      findConsumers: () => this.#integrations.searchAll(),
       hooksOf: (provider) => this.#hooksOf(provider),
       startUpStep: (reason) => this.#startUp.step(reason),
     };
@@ -268,11 +269,6 @@ export class Coordinator implements Lifecycle {
     } finally {
       endBuild();
     }
-  }
-
-  #discoverAll(): void {
-    this.#discover(this.#providers.scan());
-    this.#integrations.searchAll();
   }
 
   #hooksOf(provider: Provider): Step[] {

@@ -39,8 +39,10 @@ export interface ApplicationParts {
   readonly settings: Pick<Settings, 'limits' | 'terminationLog'>;
   readonly providers: ProviderGraph & { readonly all: readonly Provider[] };
   readonly undeclared: Counted;
-  /** Looks for providers and consumers that have appeared since the last look. */
-  discover(): void;
+  /** Looks for instances that Nest has built without telling, such as transient ones. */
+  findProviders(): void;
+  /** Looks for consumers that providers have created since the start-up. */
+  findConsumers(): void;
   hooksOf(provider: Provider): Step[];
   /** The step that waits for the start-up, if that has not ended well. */
   startUpStep(reason: ShutdownReason): Step | undefined;
@@ -233,6 +235,7 @@ export class Shutdown implements Trigger {
 
   #announce(hasInterruptedStartUp: boolean): void {
     const { sources, signals, rehearsal, wasAskedToListen } = this.#run;
+    this.#engine.guard(() => this.#app.findProviders());
     for (const step of this.#collectSteps()) this.#schedule(step);
     // Only a hook can end a call that the start-up has begun, or one that waits while the event loop is empty.
     const areAllLoops = hasInterruptedStartUp || this.reason.kind === 'idle';
@@ -249,7 +252,7 @@ export class Shutdown implements Trigger {
   /** All steps. sequence.ts has the places of the built-in ones. */
   #collectSteps(): DeclaredStep[] {
     const { steps, sources } = this.#run;
-    this.#engine.guard(() => this.#app.discover());
+    this.#engine.guard(() => this.#app.findConsumers());
     return [
       ...steps,
       ...sources.all.flatMap((source) => this.#stepsOf(source)),

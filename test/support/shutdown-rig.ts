@@ -23,7 +23,8 @@ export function shutdownRig(limits = {}) {
     settings: { limits: { ...DEFAULT_LIMITS, ...limits } },
     providers: { ...graph, nodesOf: (node) => [node], all: providers },
     undeclared: calls,
-    discover() {},
+    findProviders() {},
+    findConsumers() {},
     hooksOf: ({ hooks }) => hooks,
     startUpStep() {},
   };
