@@ -295,6 +295,18 @@ describe('a call that nobody awaits', () => {
     expect(shutdown.report.work).toEqual([{ name: 'Mail.send', cause: 'work-cut', count: 1 }]);
   });
 
+  test('is named before the calls that it has made', async () => {
+    class Orders {
+      @Inject(Mail) mail;
+      async place() {
+        await this.mail.send(hang);
+      }
+    }
+    const { app, close } = await withMail({ providers: [Orders] }, { timeout: 300 });
+    void app.get(Orders).place();
+    expect((await close()).stillRunning).toEqual(['Orders.place', 'Mail.send']);
+  });
+
   test('is not awaited a second time when the hook that made it has had its time', async () => {
     const { app, shutdown } = await withMail({}, { timeout: '10m' });
     const call = () => app.get(Mail).send(hang);

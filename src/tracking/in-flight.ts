@@ -114,16 +114,7 @@ export class InFlight implements Drainable {
    * Nobody can then tell it from the one that its `then()` gives, which is many times faster.
    */
   watch<T>(name: string, result: T, subject?: unknown, isFresh = false): T {
-    if (isFresh) {
-      const call = this.enter(name, subject);
-      return (result as Promise<unknown>).then(
-        (value) => (this.leave(call), value),
-        (error: unknown) => {
-          this.fail(call, error);
-          throw error;
-        },
-      ) as T;
-    }
+    if (isFresh) return this.leaveAfter(this.enter(name, subject), result);
     if (!types.isPromise(result)) return result;
     const call = this.enter(name, subject, result);
     if (call === this.#newest && this.#polled.push(call) >= this.#maxPolled) this.#dropSettled();
@@ -161,6 +152,17 @@ export class InFlight implements Drainable {
     const entries = this.running();
     for (const entry of entries) this.#end(entry);
     return entries.map(({ name }) => name);
+  }
+
+  /** Leaves a call when its fresh promise settles, and gives the promise to pass on in its place. */
+  protected leaveAfter<T>(call: Call, promise: T): T {
+    return (promise as Promise<unknown>).then(
+      (value) => (this.leave(call), value),
+      (error: unknown) => {
+        this.fail(call, error);
+        throw error;
+      },
+    ) as T;
   }
 
   /** Leaves a call that has rejected. */

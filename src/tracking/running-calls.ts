@@ -70,7 +70,7 @@ export class RunningCalls extends InFlight {
       if (!field || (field.name !== key && field.name !== '')) continue;
       if (this.#isIgnored(`${owner.className}.${key}`) || escapesConstructor(prototype, key))
         continue;
-      replaceMethod(instance, key, () => counted(field, key, owner));
+      replaceMethod(instance, key, () => RunningCalls.#counted(field, key, owner));
     }
   }
 
@@ -100,10 +100,33 @@ export class RunningCalls extends InFlight {
         const method = countableAt(level, key);
         const name = String(key);
         if (!method || this.#isIgnored(`${className}.${name}`)) continue;
-        replaceMethod(level, key, () => counted(method, name));
+        replaceMethod(level, key, () => RunningCalls.#counted(method, name));
       }
     }
     return owner;
+  }
+
+  /** The wrapper of a method. It is no `async` function, which would add a frame to every stack trace. */
+  static #counted(method: Method, name: string, fixedOwner?: Owner): Method {
+    const isAsync = types.isAsyncFunction(method);
+    // Written as a method, so that it has this name from the start, and no `prototype`.
+    return {
+      [name](this: unknown, ...args: unknown[]): unknown {
+        const owner = isExempt() ? undefined : (fixedOwner ?? ownerOf(this));
+        // It is entered before it runs, so that it counts as older than the calls that it makes.
+        const call = isAsync ? owner?.calls.enter(name, owner) : undefined;
+        const limit = makeRoom(1);
+        try {
+          const result = method.apply(this, args);
+          if (!owner) return result;
+          return call
+            ? owner.calls.leaveAfter(call, result)
+            : owner.calls.watch(name, result, owner);
+        } finally {
+          giveRoomBack(1, limit);
+        }
+      },
+    }[name]!;
   }
 }
 
@@ -136,21 +159,4 @@ function countableAt(holder: object, key: PropertyKey): Method | undefined {
 function declaresPromise(holder: object, key: PropertyKey, method: object): boolean {
   const type = Reflect.getOwnMetadata('design:returntype', holder, key as string);
   return type?.name === 'Promise' && !('mock' in method);
-}
-
-function counted(method: Method, name: string, fixedOwner?: Owner): Method {
-  const isAsync = types.isAsyncFunction(method);
-  // Written as a method, so that it has this name from the start, and no `prototype`.
-  return {
-    [name](this: unknown, ...args: unknown[]): unknown {
-      const owner = isExempt() ? undefined : (fixedOwner ?? ownerOf(this));
-      const limit = makeRoom(1);
-      try {
-        const result = method.apply(this, args);
-        return owner ? owner.calls.watch(name, result, owner, isAsync) : result;
-      } finally {
-        giveRoomBack(1, limit);
-      }
-    },
-  }[name]!;
 }
