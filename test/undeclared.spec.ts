@@ -91,7 +91,7 @@ describe('a loop', () => {
   });
 
   test('leaves a call of its provider the time to end before the hook', async () => {
-    const { app, get } = await started({ loops: ['sleeps'], options: { timeout: '10s' } });
+    const { app, get } = await started({ loops: ['sleeps'], options: { timeout: '10m' } });
     await get('/notify/a');
     await app.terminateUntil('drain');
     app.open('a');

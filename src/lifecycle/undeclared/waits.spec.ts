@@ -163,7 +163,7 @@ describe('a loop', () => {
     ['deploy', 2900],
     ['developer', 1900],
     ['test', 80],
-  ])('shares its wait with all others: after a %s they add %i ms', async (occasion, ms) => {
+  ])('shares its wait with all others: for a %s they add %i ms', async (occasion, ms) => {
     const loops = [1, 2, 2].map((provider) => ({ ...LOOP, provider, ms: 60_000, stoppedBy: null }));
     const { closedAt, durationMs } = await shutDown([SERVICE, SERVICE], loops, { occasion });
     expect([closedAt[0], durationMs]).toEqual([ms, ms + DB.hook.ms]);
@@ -172,11 +172,14 @@ describe('a loop', () => {
   test.each([
     [250_001, 'unstopped-loop'],
     [249_999, 'work-cut'],
-  ])('is told from a call by its age: one that hangs for %i ms is an %s', async (ageMs, cause) => {
-    expect((await shutDown([SERVICE], [{ kind: 'hung', ageMs }])).named).toEqual([
-      `${cause} P1.run0`,
-    ]);
-  });
+  ])(
+    'is told from a call by its age: one that has hung for %i ms is named as %s',
+    async (ageMs, cause) => {
+      expect((await shutDown([SERVICE], [{ kind: 'hung', ageMs }])).named).toEqual([
+        `${cause} P1.run0`,
+      ]);
+    },
+  );
 
   test('takes no blame for a chain that it cannot reach', async () => {
     const works = [
