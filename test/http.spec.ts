@@ -19,11 +19,12 @@ import {
 /** A drain that waited for its limit, or for the keep-alive timeout, would outlast the test. */
 const PATIENT = { timeout: '10m' };
 
-/** Sends SIGTERM, and resolves once the listener has closed. */
+/** Sends SIGTERM, and resolves once the listener has closed and, a turn later, the connections drain. */
 async function terminate({ app, port }) {
   app.kill();
   await app.waitFor('phase intake');
   await untilRefused(port);
+  await app.settle();
 }
 
 describe.each([...HTTP1, ...HTTP2])('%s', (variant) => {

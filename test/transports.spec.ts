@@ -26,6 +26,7 @@ describe('TCP', () => {
     await app.waitFor('began a');
     await app.terminateUntil('intake');
     await untilRefused(port);
+    await app.settle();
     await expect(request('late')).rejects.toMatchObject({
       code: 'SHUTTING_DOWN',
       message: expect.stringContaining('another replica'),
