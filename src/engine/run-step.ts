@@ -29,7 +29,7 @@ export interface StepRun {
 /** Runs a step until it ends, or until a limit fires its signal. Never rejects. */
 export async function runStep(step: Step, run: StepRun): Promise<Outcome> {
   const { reason, limit, clock, blocked } = run;
-  const ownLimit = Math.min(step.timeout ?? limit, limit);
+  let allowed = Math.min(step.timeout ?? limit, limit);
   const controller = new AbortController();
   const context = {
     // Node builds the signal on first use, which most hooks spare it.
@@ -49,7 +49,6 @@ export async function runStep(step: Step, run: StepRun): Promise<Outcome> {
   const endsWithin = (ms: number): Promise<boolean> =>
     settlesWithin(work, startedAt + ms - clock.now(), clock);
 
-  let allowed = ownLimit;
   let hasEnded = await endsWithin(allowed);
   if (!hasEnded && blockedByOthers() > LATE_MS)
     hasEnded = await settlesWithin(work, MAX_REFUND_MS, clock);

@@ -75,7 +75,7 @@ export function drainServer(kit: Kit, server: RpcServer, transport: Transport): 
     finishStep: { quiet: true },
   });
   kit.patch(server, 'listen', (proceed, [callback]) => {
-    // A microservice that listens again does so in a new run.
+    // If it listens again, its source has gone with its own `close()` or with the last run.
     kit.registry.addSource(source);
     return proceed((error, ...rest) => {
       kit.attempt(() => {

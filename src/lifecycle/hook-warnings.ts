@@ -44,10 +44,11 @@ export function warnOfOrder(
     );
   }
   // Most applications have no explicit order, and are spared the steps of all their providers here.
-  const marked = providers.all.flatMap(({ instance }) => [
-    ...preDestroyMarks.on(instance).values(),
-  ]);
-  if (![...registered, ...marked].some(hasExplicitOrder)) return;
+  const hasExplicitMark = ({ instance }: Provider): boolean => {
+    const marks = preDestroyMarks.on(instance);
+    return marks.size > 0 && [...marks.values()].some(hasExplicitOrder);
+  };
+  if (!registered.some(hasExplicitOrder) && !providers.all.some(hasExplicitMark)) return;
   const steps = [...declared, ...providers.all.flatMap(hooksOf)];
   for (const { dependency, dependent } of findConflicts(steps, providers)) {
     warn(

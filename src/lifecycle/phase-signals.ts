@@ -20,8 +20,8 @@ export class PhaseSignals {
   }
 
   #controllerOf(moment: Moment): AbortController {
-    const controller = this.#controllers.get(moment) ?? sharedController();
-    this.#controllers.set(moment, controller);
+    let controller = this.#controllers.get(moment);
+    if (!controller) this.#controllers.set(moment, (controller = sharedController()));
     return controller;
   }
 }

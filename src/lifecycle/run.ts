@@ -117,9 +117,8 @@ export class Run implements RunParts, Member {
     this.#shutdown?.addSource(source);
   }
 
-  /** Adds a step, unless it is there, also during the shutdown. */
+  /** Adds a step, also during the shutdown. */
   addStep(step: DeclaredStep): void {
-    if (this.steps.has(step)) return;
     this.steps.add(step);
     this.#shutdown?.addStep(step);
   }

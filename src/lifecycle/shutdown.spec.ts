@@ -1,8 +1,10 @@
 import { describe, expect, test } from '@jest/globals';
+import { stepNamed } from '../../test/support/app-rig.js';
 import { forever } from '../../test/support/deferred.js';
 import { stepOf } from '../../test/support/engine-rig.js';
 import { shutdownRig } from '../../test/support/shutdown-rig.js';
 import { Phase, PHASES } from '../engine/phase.js';
+import { failuresOf } from '../engine/verdict.js';
 import { InFlight } from '../tracking/in-flight.js';
 
 const sourceOf = (name, more = {}) => ({
@@ -12,9 +14,7 @@ const sourceOf = (name, more = {}) => ({
   ...more,
 });
 const hookOf = (name, more = {}) => stepOf(name, { isHook: true, ...more });
-const failuresOf = ({ steps }) =>
-  steps.filter(({ status }) => status !== 'ok').map(({ name }) => name);
-const stepNamed = ({ steps }, name) => steps.find((step) => step.name === name);
+const failedNames = (report) => failuresOf(report).map(({ name }) => name);
 
 test('each phase begins with its signal and the stop of its sources, and leaves no timer', async () => {
   const { clock, run, trigger } = shutdownRig();
@@ -78,7 +78,7 @@ describe("a test's close()", () => {
     'waits for a discovered job of %i ms for %i ms, in all phases together',
     async (ms, took, failures) => {
       const report = await closeWith({ isDiscovered: true }, ms);
-      expect([report.durationMs, failuresOf(report)]).toEqual([took, failures]);
+      expect([report.durationMs, failedNames(report)]).toEqual([took, failures]);
     },
   );
 
@@ -104,7 +104,7 @@ test.each([true, false])(
     run.steps.add(hookOf('blocks', { phase: Phase.Flush, run: blocks }));
     run.steps.add(hookOf('database'));
     const report = await clock.run(trigger().run());
-    expect([failuresOf(report), stepNamed(report, 'database').status]).toEqual([['blocks'], 'ok']);
+    expect([failedNames(report), stepNamed(report, 'database').status]).toEqual([['blocks'], 'ok']);
   },
 );
 
@@ -121,7 +121,7 @@ describe('a provider that throws when its hooks are looked for', () => {
   test('fails a step of its name, and the others run', async () => {
     const { clock, trigger } = rigWithOne();
     const report = await clock.run(trigger().run());
-    expect([failuresOf(report), stepNamed(report, 'Db.close').status]).toEqual([['Broken'], 'ok']);
+    expect([failedNames(report), stepNamed(report, 'Db.close').status]).toEqual([['Broken'], 'ok']);
   });
 
   test('fails a plan, which tells no subscriber of a shutdown', () => {
