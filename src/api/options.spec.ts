@@ -111,6 +111,8 @@ test('options may be the text of environment variables', () => {
 
 test.each([
   [{ K_SERVICE: 'orders' }, {}, 9000],
+  [{ CLOUD_RUN_JOB: 'export' }, {}, 9000],
+  [{ CLOUD_RUN_WORKER_POOL: 'mail' }, {}, 9000],
   [{ K_SERVICE: 'orders' }, { readinessDelay: '8s' }, 25_000],
   [{ K_SERVICE: 'orders', KUBERNETES_SERVICE_HOST: 'knative' }, {}, 25_000],
   [{ pm_id: '0', kill_timeout: '60000' }, {}, 55_000],

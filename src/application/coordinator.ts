@@ -81,7 +81,14 @@ export class Coordinator implements Lifecycle {
     this.#inspector?.follow(this.#run);
     const onAsked = (): void => this.#inspector?.readinessAsked();
     const readiness = (this.readiness = new Readiness(settings, providers, onAsked));
-    const kitHost = { log, settings, registry, readiness, currentRun };
+    const kitHost = {
+      log,
+      settings,
+      registry,
+      readiness,
+      currentRun,
+      undeclared: undeclared.ofPackages,
+    };
     this.#integrations = new Integrations(INTEGRATIONS, providers, kitHost);
   }
 

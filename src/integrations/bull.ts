@@ -1,12 +1,19 @@
 import { hasMethods, peek } from '../util/shape.js';
-import { defineIntegration } from './integration.js';
+import { ignore, onAbort } from '../util/waiters.js';
+import { defineIntegration, type Kit } from './integration.js';
+import type { Members } from './members.js';
 
 interface Job {
   readonly name: string;
+  moveToDelayed(until: number): Promise<unknown>;
+  promote(): Promise<unknown>;
+  /** The queue calls one of these two with the outcome of the handler. */
+  moveToCompleted(...args: unknown[]): Promise<unknown>;
+  moveToFailed(...args: unknown[]): Promise<unknown>;
 }
 
-/** Of bull 4. */
 interface Queue {
+  readonly constructor: { readonly Job: { readonly prototype: Omit<Job, 'name'> } };
   readonly name: string;
   readonly paused?: Promise<void> | null;
   readonly closing?: Promise<void>;
@@ -17,6 +24,25 @@ interface Queue {
   _processJobOnNextTick(next: unknown, index: unknown, resolve: unknown, job?: Job | null): void;
 }
 
+type HandBack = () => Promise<void>;
+
+const QUEUE: Members<Queue> = {
+  constructor: {
+    Job: {
+      prototype: {
+        moveToDelayed: 'function',
+        promote: 'function',
+        moveToCompleted: 'function',
+        moveToFailed: 'function',
+      },
+    },
+  },
+  name: 'string',
+  pause: 'function',
+  processJob: 'function',
+  _processJobOnNextTick: 'function',
+};
+
 const isConsuming = (queue: object): boolean =>
   hasMethods(queue, ['whenCurrentJobsFinished', 'processJobs']) &&
   Object.keys(peek(queue, 'handlers') ?? {}).length > 0;
@@ -25,17 +51,27 @@ const isConsuming = (queue: object): boolean =>
 export const bull = defineIntegration({
   option: 'bull',
   package: 'bull',
-  versions: '4, alone and through @nestjs/bull 11 and 12',
+  versions: '4.0 to 4.16',
   setUp(kit) {
-    kit.onHeld<Queue>(isConsuming, (queue) => {
-      kit.require(queue, 'pause', 'processJob', '_processJobOnNextTick');
+    kit.onHeld<Queue>(isConsuming, QUEUE, (queue) => {
+      const overdue = new Set<HandBack>();
       const { work } = kit.addSource({
         name: `bull ${queue.name}`,
         stop: () => queue.closing ?? queue.pause(true),
+        finish: () => Promise.all([...overdue].map((handBack) => handBack())),
+        finishStep: { quiet: true },
       });
-      kit.patch(queue, 'processJob', (proceed, args) =>
-        args[0] ? work.watch(`job ${args[0].name}`, proceed(...args)) : proceed(...args),
-      );
+      kit.patch(queue, 'processJob', (proceed, args) => {
+        const [job] = args;
+        const processed = proceed(...args);
+        if (!job) return processed;
+        const run = (signal: AbortSignal): Promise<unknown> =>
+          new Promise((resolve, reject) => {
+            processed.then(resolve, reject);
+            onAbort(signal, () => kit.attempt(() => prepareHandBack(kit, job, overdue, resolve)));
+          });
+        return work.track(`job ${job.name}`, run);
+      });
       // A paused queue would leave this job active, and never run it.
       kit.patch(queue, '_processJobOnNextTick', (proceed, [next, index, resolve, job]) => {
         if (!job || !queue.paused || !kit.isStopping) return proceed(next, index, resolve, job);
@@ -47,3 +83,38 @@ export const bull = defineIntegration({
     });
   },
 });
+
+/**
+ * A job whose time is up may still complete while its step unwinds. If it fails instead, or goes on,
+ * it goes back to its queue with no attempt counted, and Bull hears no more of it.
+ *
+ * @param letGo Tells the queue that the job is no longer active.
+ */
+function prepareHandBack(
+  kit: Kit,
+  job: Job,
+  overdue: Set<HandBack>,
+  letGo: (next: null) => void,
+): void {
+  const never = new Promise(ignore);
+  let isHandedBack = false;
+  const handBack = async (): Promise<void> => {
+    if (!overdue.delete(handBack)) return;
+    isHandedBack = true;
+    try {
+      // Bull has no move from active to waiting. `promote()` fails if a queue has been quicker.
+      await job.moveToDelayed(Date.now());
+      await job.promote().catch(ignore);
+    } finally {
+      letGo(null);
+    }
+  };
+  kit.patch(job, 'moveToCompleted', (proceed, args) => {
+    overdue.delete(handBack);
+    return isHandedBack ? never : proceed(...args);
+  });
+  kit.patch(job, 'moveToFailed', (proceed, args) =>
+    overdue.has(handBack) || isHandedBack ? handBack().then(() => never) : proceed(...args),
+  );
+  overdue.add(handBack);
+}

@@ -7,6 +7,7 @@ import { hasMethods } from '../util/shape.js';
 import { asText } from '../util/text.js';
 import { ignore } from '../util/waiters.js';
 import { defineIntegration, type Kit } from './integration.js';
+import type { Members } from './members.js';
 
 type Call = (pattern: unknown, ...rest: unknown[]) => Observable<unknown>;
 
@@ -14,10 +15,12 @@ interface Client {
   send: Call;
   emit: Call;
   /** Of Kafka's client. */
-  emitBatch: Call;
+  emitBatch?: Call;
   /** Of gRPC's client. `getService()` calls it for each method. */
-  createServiceMethod(service: unknown, method: string): Call;
+  createServiceMethod?(service: unknown, method: string): Call;
 }
+
+const CLIENT: Members<Client> = { send: 'function', emit: 'function' };
 
 /**
  * A call is awaited in Drain until its first reply. The rest of a stream is awaited in Close, after
@@ -28,7 +31,7 @@ export const clientProxy = defineIntegration({
   package: '@nestjs/microservices',
   versions: '11 and 12',
   setUp(kit) {
-    kit.onHeld<Client>(['createObserver', 'assignPacketId', 'send'], (client, token) =>
+    kit.onHeld<Client>(['createObserver', 'assignPacketId', 'send'], CLIENT, (client, token) =>
       watchCalls(kit, client, `client ${token}`),
     );
   },
@@ -37,7 +40,7 @@ export const clientProxy = defineIntegration({
 function watchCalls(kit: Kit, client: Client, name: string): void {
   const unanswered = kit.addSource({ name, phase: Phase.Drain }).work;
   const open = new InFlight();
-  kit.registry.addStep({
+  kit.addStep({
     name: `${name} replies`,
     ...SEQUENCE.onModuleDestroy,
     owner: client,

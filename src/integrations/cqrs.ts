@@ -2,6 +2,7 @@ import { Phase } from '../engine/phase.js';
 import type { InFlight } from '../tracking/in-flight.js';
 import { classNameOf, viewOf } from '../util/shape.js';
 import { defineIntegration } from './integration.js';
+import type { Members } from './members.js';
 
 interface EventHandler {
   handle(event: unknown): unknown;
@@ -17,6 +18,8 @@ interface EventBus {
 interface Bus {
   execute(message: object, ...rest: unknown[]): unknown;
 }
+
+const EVENT_BUS: Members<EventBus> = { moduleRef: { resolve: 'function' }, bind: 'function' };
 
 /** Event, command and query handlers finish in Drain, with the events and commands that they raise. */
 export const cqrs = defineIntegration({
@@ -35,8 +38,7 @@ export const cqrs = defineIntegration({
         handle: (event) => watch(handler, Promise.resolve(handler.handle(event))),
       });
 
-    kit.onInstance<EventBus>(['publishAll', 'registerSagas'], (bus) => {
-      kit.require(bus.moduleRef, 'resolve');
+    kit.onInstance<EventBus>(['publishAll', 'registerSagas'], EVENT_BUS, (bus) => {
       addSource();
       const resolve = (...args: unknown[]): Promise<EventHandler> =>
         watch(undefined, bus.moduleRef.resolve(...args).then(watched));
@@ -51,7 +53,7 @@ export const cqrs = defineIntegration({
     });
 
     for (const idOf of ['getCommandId', 'getQueryId']) {
-      kit.onInstance<Bus>([idOf, 'registerHandler'], (bus) => {
+      kit.onInstance<Bus>([idOf, 'registerHandler'], { execute: 'function' }, (bus) => {
         addSource();
         kit.patch(bus, 'execute', (proceed, args) => watch(args[0], proceed(...args)));
       });

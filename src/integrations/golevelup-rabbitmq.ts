@@ -1,50 +1,80 @@
-import { hasMethods } from '../util/shape.js';
 import { listNames } from '../util/text.js';
 import { ignore } from '../util/waiters.js';
 import { defineIntegration } from './integration.js';
+import type { Members } from './members.js';
+
+/** Of amqplib. */
+interface Channel {
+  /** Calls a consumer, and gives its result. */
+  dispatchMessage(...args: unknown[]): unknown;
+}
 
 interface Subscription {
   readonly consumerTag: string;
+  readonly channel: Channel;
   readonly msgOptions?: { readonly queue?: string };
 }
 
 interface AmqpConnection {
   readonly consumerTags: readonly string[];
-  /** The handlers that are running, each with its ack. */
-  readonly outstandingMessageProcessing: ReadonlySet<Promise<unknown>>;
-  getConsumer(tag: string): Subscription | undefined;
+  /** The handlers that are running, each with its ack. Before it came in version 5, consumers returned that promise. */
+  readonly outstandingMessageProcessing?: ReadonlySet<Promise<unknown>>;
+  getConsumer(tag: string): Subscription;
   cancelConsumer(tag: string): Promise<void>;
-  /** Called for each subscription, and again after a reconnection. */
+  /** These two are called before and after each subscription, and again after a reconnection. */
+  setupQueue(options: unknown, channel: Channel): Promise<unknown>;
   registerConsumerForQueue(subscription: Subscription): void;
 }
 
-const isConsuming = (connection: object): boolean =>
-  hasMethods(connection, ['cancelConsumer', 'createSubscriber']) &&
-  (connection as AmqpConnection).consumerTags.length > 0;
+const CONNECTION: Members<AmqpConnection> = {
+  consumerTags: 'array',
+  getConsumer: 'function',
+  cancelConsumer: 'function',
+  setupQueue: 'function',
+  registerConsumerForQueue: 'function',
+};
 
 /** Subscriptions are cancelled at the trigger. The connection stays open for acks and for publishing. */
 export const golevelupRabbitmq = defineIntegration({
   option: 'golevelupRabbitmq',
   package: '@golevelup/nestjs-rabbitmq',
-  versions: '6 and 9',
+  versions: '4.0 to 9.3',
   setUp(kit) {
-    kit.onHeld<AmqpConnection>(isConsuming, (connection) => {
-      kit.require(connection, 'getConsumer', 'registerConsumerForQueue');
+    const shape = ['createSubscriber', 'setupSubscriberChannel'];
+    kit.onHeld<AmqpConnection>(shape, CONNECTION, (connection) => {
       const { outstandingMessageProcessing: handlers } = connection;
+      const subscriptions = (): Subscription[] =>
+        connection.consumerTags.map((tag) => connection.getConsumer(tag));
       // It keeps the tags of channels that have closed, and whose consumers have gone with them.
       const cancel = (tag: string): Promise<void> => connection.cancelConsumer(tag).catch(ignore);
-      const queues = connection.consumerTags.map(
-        (tag) => connection.getConsumer(tag)?.msgOptions?.queue || tag,
-      );
-      const { work } = kit.addSource({
-        name: `rabbitmq ${listNames(new Set(queues))}`,
-        async stop() {
-          await Promise.all(connection.consumerTags.map(cancel));
-          for (const handler of handlers) work.watch('message', handler);
+      const subscribed = kit.lazySource({
+        get name() {
+          const queues = subscriptions().map((one) => one.msgOptions?.queue || one.consumerTag);
+          return `rabbitmq ${listNames(new Set(queues))}`;
         },
+        async stop() {
+          const work = subscribed();
+          await Promise.all(connection.consumerTags.map(cancel));
+          for (const handler of handlers ?? []) work.watch('message', handler);
+        },
+      });
+
+      function countMessages(channel: Channel): void {
+        if (handlers) return;
+        kit.patch(channel, 'dispatchMessage', (proceed, args) =>
+          subscribed().watch('message', proceed(...args)),
+        );
+      }
+
+      if (connection.consumerTags.length > 0) subscribed();
+      for (const { channel } of subscriptions()) countMessages(channel);
+      kit.patch(connection, 'setupQueue', (proceed, args) => {
+        countMessages(args[1]);
+        return proceed(...args);
       });
       kit.patch(connection, 'registerConsumerForQueue', (proceed, [subscription]) => {
         proceed(subscription);
+        subscribed();
         if (kit.isStopping) void cancel(subscription.consumerTag);
       });
     });

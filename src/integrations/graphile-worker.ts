@@ -1,47 +1,60 @@
 import type { EventEmitter } from 'node:events';
 import { SEQUENCE } from '../lifecycle/sequence.js';
-import { nextTurn } from '../util/clock.js';
+import { nextTurn, systemClock } from '../util/clock.js';
+import { patch } from '../util/patch.js';
 import { hasMethods, peek } from '../util/shape.js';
-import { ignore, Waiters } from '../util/waiters.js';
+import { ignore, onAbort, Waiters } from '../util/waiters.js';
 import { defineIntegration } from './integration.js';
+import type { Members } from './members.js';
 
 interface Worker {
-  readonly workerId: string;
-  readonly promise?: Promise<unknown>;
-  /** Resolves when its job is done. */
-  release(): Promise<unknown>;
+  /** Settles when its job is done. Its pool waits for that through `Promise.allSettled()`. */
+  readonly promise: Promise<unknown>;
+}
+
+interface WorkerPool {
+  readonly promise: Promise<unknown>;
+  /** What its jobs are given, from 0.16 on. */
+  readonly abortSignal?: AbortSignal;
 }
 
 /** What `run()` gives. */
 interface Runner {
-  readonly events: EventEmitter;
-  readonly promise: Promise<unknown>;
-  /** Waits for the jobs, and closes the pool. It rejects the second time. */
+  readonly events: Pick<EventEmitter, 'on'>;
+  readonly promise: Pick<Promise<unknown>, 'then'>;
+  /** Waits for the jobs, and closes the connections. It rejects the second time. */
   stop(...args: unknown[]): Promise<void>;
 }
 
-const IDLE = { nudge: () => false, getActiveJob: () => null };
+const RUNNER: Members<Runner> = {
+  events: { on: 'function' },
+  promise: { then: 'function' },
+  stop: 'function',
+};
+
+/** Just under its default `gracefulShutdownAbortTimeout` of 5 s. An earlier abort is the user's choice. */
+const DEFAULT_ABORT_MS = 4900;
 
 const isRunner = (runner: object): boolean =>
-  hasMethods(runner, ['stop', 'addJob']) &&
-  hasMethods(peek(runner, 'promise'), ['then']) &&
-  hasMethods(peek(runner, 'events'), ['on']);
+  hasMethods(runner, ['stop', 'addJob']) && hasMethods(peek(runner, 'promise'), ['then']);
 
 /**
  * The runner stops at the trigger, by our call or by its own signal handler, and finishes its jobs.
- * It would then close the pool that `addJob()` needs, so one more "worker" keeps it waiting until
- * the rest of the application has drained.
+ * It would then close the connections that `addJob()` needs, so it hears that its workers have ended
+ * only when the rest of the application has drained.
  */
 export const graphileWorker = defineIntegration({
   option: 'graphileWorker',
   package: 'graphile-worker',
-  versions: '0.16 and 0.18',
+  versions: '0.15 to 0.18',
   setUp(kit) {
-    kit.onHeld<Runner>(isRunner, (runner) => {
+    kit.onHeld<Runner>(isRunner, RUNNER, (runner) => {
       const stop = runner.stop.bind(runner);
       const flushed = new Waiters();
-      const ended = runner.promise.then(ignore, ignore);
-      let hasBegun = false;
+      const mayClose = flushed.wait();
+      const timeIsUp = new AbortController();
+      let pool: WorkerPool | undefined;
+      let hasReleased = false;
       let stopping: Promise<unknown> | undefined;
 
       const { work } = kit.addSource({
@@ -49,30 +62,61 @@ export const graphileWorker = defineIntegration({
         async stop() {
           // Its own signal handler comes right after ours.
           await nextTurn();
-          if (!hasBegun) stopping = stop().catch(ignore);
+          if (!hasReleased) stopping = stop().catch(ignore);
           await nextTurn();
-          if (!hasBegun) await stopping;
+          if (!hasReleased) await stopping;
         },
       });
-      runner.events.on('pool:gracefulShutdown', ({ pool }: { pool?: { _workers?: Worker[] } }) => {
-        if (!kit.isStopping || !kit.isOn || !Array.isArray(pool?._workers)) return;
-        hasBegun = true;
-        for (const { promise } of pool._workers) work.watch('job', promise);
-        const released = flushed.wait();
-        pool._workers.push({ workerId: 'nestjs-predestroy', release: () => released, ...IDLE });
+      const whileStopping = <Event>(name: string, listener: (event: Event) => void): unknown =>
+        runner.events.on(name, (event) => kit.isStopping && kit.attempt(() => listener(event)));
+
+      whileStopping('pool:gracefulShutdown', (event: { pool: WorkerPool }) => {
+        pool = event.pool;
+        if (pool.abortSignal) postponeAbort(pool.abortSignal, timeIsUp.signal);
+      });
+      whileStopping('worker:release', ({ worker: { promise } }: { worker: Worker }) => {
+        hasReleased = true;
+        const end = work.begin('job', () => timeIsUp.abort());
+        promise.then(end, end);
+        kit.patch(promise, 'then', (then, args) => mayClose.then(() => then(...args)));
       });
 
-      const finish = async (): Promise<void> => {
+      const letClose = async (): Promise<void> => {
         flushed.wake();
-        await Promise.all([stopping, ended]);
+        await Promise.allSettled([pool?.promise, stopping]);
       };
-      kit.registry.addStep({
+      kit.addStep({
         name: 'graphile-worker finish',
         ...SEQUENCE.workOfFlush,
         quiet: true,
-        run: () => (hasBegun && work.running().length === 0 ? finish() : flushed.wake()),
+        run: () => (work.running().length === 0 ? letClose() : flushed.wake()),
       });
-      kit.patch(runner, 'stop', (proceed, args) => (hasBegun ? finish() : proceed(...args)));
+      kit.patch(runner, 'stop', (proceed, args) => {
+        flushed.wake();
+        if (!hasReleased) return proceed(...args);
+        // After its own signal handler, 0.15 is still to be stopped. Later versions have stopped by then.
+        return letClose()
+          .then(() => proceed(...args).catch(ignore))
+          .then(() => runner.promise.then(ignore, ignore));
+      });
     });
   },
 });
+
+/**
+ * A pool fires its jobs' signal 5 s after its stop, though they may have far longer. Nothing reaches
+ * its timer or its controller, so the controller is caught as it is used.
+ */
+function postponeAbort(signal: AbortSignal, timeIsUp: AbortSignal): void {
+  const defaultAt = systemClock.now() + DEFAULT_ABORT_MS;
+  // Each pool needs a layer of its own, which lasts for as long as its signal does.
+  patch(
+    AbortController.prototype,
+    'abort',
+    (proceed, args, self) => {
+      if (self.signal !== signal || systemClock.now() < defaultAt) proceed(...args);
+      else onAbort(timeIsUp, () => proceed(...args));
+    },
+    signal,
+  );
+}

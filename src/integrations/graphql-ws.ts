@@ -1,6 +1,7 @@
 import type { EventEmitter } from 'node:events';
 import { Phase } from '../engine/phase.js';
 import { hasMethods, peek } from '../util/shape.js';
+import { isSubscription } from './graphql-operation.js';
 import { defineIntegration, type Kit } from './integration.js';
 import { Peers, type Peer, type Wire } from './websocket-peer.js';
 
@@ -16,7 +17,12 @@ interface Message {
   readonly payload?: { readonly query?: unknown; readonly operationName?: unknown };
 }
 
-/** The `GqlSubscriptionService` of @nestjs/graphql, with graphql-ws switched on. */
+/** The `GqlSubscriptionService` of @nestjs/graphql. */
+interface Service {
+  readonly wss: Pick<EventEmitter, 'on'>;
+}
+
+/** Whether it is one with graphql-ws switched on. */
 const isSubscriptionService = (service: object): boolean =>
   peek(service, 'wsGqlDisposable') !== undefined &&
   hasMethods(peek(service, 'wss'), ['handleUpgrade']);
@@ -27,7 +33,7 @@ export const graphqlWs = defineIntegration({
   package: 'graphql-ws',
   versions: '5 and 6, through @nestjs/graphql 13 and 14',
   setUp(kit) {
-    kit.onHeld<{ wss: EventEmitter }>(isSubscriptionService, ({ wss }) => {
+    kit.onHeld<Service>(isSubscriptionService, { wss: { on: 'function' } }, ({ wss }) => {
       const { work } = kit.addSource({
         name: 'graphql-ws',
         phase: Phase.Intake,
@@ -52,7 +58,10 @@ function countOperations(kit: Kit, socket: Socket, peer: Peer): void {
   socket.prependListener('message', (data: unknown) => {
     const message = parse(data);
     if (message.type !== 'subscribe') return end(message);
-    if (!isSubscription(message) && !running.has(message.id)) {
+    if (
+      !isSubscription(message.payload?.query, message.payload?.operationName) &&
+      !running.has(message.id)
+    ) {
       running.set(message.id, peer.handlers.begin('operation'));
     }
   });
@@ -69,13 +78,4 @@ function parse(data: unknown): Message {
   } catch {
     return {};
   }
-}
-
-/** Whether the operation that the message chooses from its document is one that never completes. */
-function isSubscription({ payload }: Message): boolean {
-  const document = String(payload?.query).replace(/#.*/g, '');
-  const names = [...document.matchAll(/(?:^|\})\s*subscription\b\s*(\w*)/g)].map(
-    ([, name]) => name,
-  );
-  return names.some((name) => !payload?.operationName || name === payload.operationName);
 }

@@ -1,5 +1,6 @@
 import { Phase } from '../engine/phase.js';
 import type { Readiness } from '../features/health/readiness.js';
+import type { DeclaredStep } from '../lifecycle/declared-step.js';
 import type { Log } from '../lifecycle/log.js';
 import type { Registry } from '../lifecycle/registry.js';
 import type { Run } from '../lifecycle/run.js';
@@ -7,17 +8,19 @@ import type { Settings } from '../lifecycle/settings.js';
 import type { ServingApplication } from '../nest-compat/application.js';
 import { describePackage } from '../nest-compat/self-check.js';
 import { InFlight } from '../tracking/in-flight.js';
+import type { PackageCalls } from '../tracking/package-calls.js';
 import type { Source, Trigger } from '../tracking/source.js';
 import { patch, type Layer, type Method, type Patch } from '../util/patch.js';
-import { hasMethods, missingMethod } from '../util/shape.js';
+import { hasMethods } from '../util/shape.js';
 import { messageOf } from '../util/text.js';
+import { requireMembers, type Members } from './members.js';
 
 /** How one package is drained. To add one, write its file and name it in `list.ts`. */
 export interface Integration<Option extends string = string> {
   /** Its key in the `integrations` option. */
   readonly option: Option;
   readonly package: string;
-  /** The versions of the package that the tests run on. */
+  /** The range that works, as docs/integrations.md states it. The tests run on both of its ends. */
   readonly versions: string;
   /** Called once for each application, before any provider is built. */
   setUp(kit: Kit): void;
@@ -27,20 +30,28 @@ export const defineIntegration = <const Option extends string>(
   integration: Integration<Option>,
 ): Integration<Option> => integration;
 
-/** The name is a provider's token, the path to a field, or else the class's name. */
-type Attach<T> = (instance: T, name: string) => void;
+/**
+ * @param name A provider's token, the path to a field, or else the class's name.
+ * @param holder The provider that it is, or that has it in a field.
+ */
+type Attach<T> = (instance: T, name: string, holder: object | undefined) => void;
 
-/** The methods that an object must have, or a test that calls no getter. */
+type SourceOptions = Omit<Source, 'phase' | 'work'> & { phase?: Phase; work?: InFlight };
+
+/**
+ * How an object of the package is told from others: a few rare methods, or a test that calls no
+ * getter. It should hold for every version, so that one which does not work gets its warning.
+ */
 export type Shape = readonly string[] | ((instance: object) => boolean);
 
 export interface Recogniser {
   readonly inFields: boolean;
   matches(instance: object): boolean;
-  attach(instance: object, name: string): void;
+  readonly attach: Attach<object>;
 }
 
 /** What an integration may know of the run. */
-export interface RunView extends Pick<Run, 'state' | 'stopping' | 'signals'> {
+export interface RunView extends Pick<Run, 'state' | 'stopping' | 'signals' | 'exit'> {
   readonly shutdown?: Trigger & { readonly wasListening: boolean };
 }
 
@@ -49,6 +60,7 @@ export interface KitHost {
   readonly settings: Settings;
   readonly registry: Registry;
   readonly readiness: Readiness;
+  readonly undeclared: PackageCalls;
   readonly currentRun: () => RunView;
 }
 
@@ -58,21 +70,27 @@ export class Kit {
   readonly settings: Settings;
   readonly registry: Registry;
   readonly readiness: Readiness;
+  /** For work that may never end, and so comes under the rule for undeclared work. */
+  readonly undeclared: PackageCalls;
   readonly currentRun: () => RunView;
   /** Shows the integrations an object that a patch has come across. */
   readonly offer: (instance: object) => void;
   readonly recognisers: Recogniser[] = [];
   readonly applicationListeners: ((app: ServingApplication) => void)[] = [];
   readonly #integration: Integration;
-  readonly #sources = new Set<Source>();
   /** Held back until the options are known, which may switch the integration off. */
   #deferred?: (() => void)[] = [];
+  /** Takes back what has been attached until then. */
+  readonly #undoIfOff: (() => void)[] = [];
+  /** Takes back what the running `attempt()` has attached. */
+  #undoIfFailed?: (() => void)[];
 
   constructor(host: KitHost, integration: Integration, offer: Kit['offer']) {
     this.log = host.log;
     this.settings = host.settings;
     this.registry = host.registry;
     this.readiness = host.readiness;
+    this.undeclared = host.undeclared;
     this.currentRun = host.currentRun;
     this.offer = offer;
     this.#integration = integration;
@@ -89,13 +107,16 @@ export class Kit {
 
   /**
    * Calls `attach` for each provider, transport server and `@Client()` that has this shape, which
-   * unlike a class's name survives a bundler. The first integration that recognises an object gets it.
+   * unlike a class's name survives a bundler. One that lacks any of `members` gets a warning instead.
+   *
+   * The first integration that recognises an object gets it, with all that it holds. That is so even
+   * if it is switched off, or another would drain the connections inside.
    */
-  onInstance<T>(shape: Shape, attach: Attach<T>, inFields = false): void {
+  onInstance<T>(shape: Shape, members: Members<T>, attach: Attach<T>, inFields = false): void {
     const test = typeof shape === 'function' ? shape : (one: object) => hasMethods(one, shape);
     const matches = (instance: object): boolean => {
       try {
-        return this.isOn && test(instance);
+        return test(instance);
       } catch {
         // It only resembles an object of the package, as a mock does.
         return false;
@@ -104,7 +125,11 @@ export class Kit {
     this.recognisers.push({
       inFields,
       matches,
-      attach: (instance, name) => this.attempt(() => attach(instance as T, name)),
+      attach: (instance, name, holder) =>
+        this.attempt(() => {
+          requireMembers(instance, members);
+          attach(instance as T, name, holder);
+        }),
     });
   }
 
@@ -112,8 +137,8 @@ export class Kit {
    * The same, and also for what providers hold in their fields. Those are searched when a provider is
    * built, when the application is ready, for a plan and at the trigger, so work may already be running.
    */
-  onHeld<T>(shape: Shape, attach: Attach<T>): void {
-    this.onInstance(shape, attach, true);
+  onHeld<T>(shape: Shape, members: Members<T>, attach: Attach<T>): void {
+    this.onInstance(shape, members, attach, true);
   }
 
   /** Calls back while an HTTP application or a microservice is being constructed. */
@@ -128,43 +153,71 @@ export class Kit {
   }
 
   /** Adds a source, by default one that stops at the trigger. Count its work in `source.work`. */
-  addSource(options: Omit<Source, 'phase' | 'work'> & { phase?: Phase }): Source<InFlight> {
-    const phase = options.phase ?? Phase.Announce;
+  addSource(options: SourceOptions): Source<InFlight> {
+    const { phase = Phase.Announce, work = new InFlight() } = options;
     // It is not copied, since its `name` may be a getter, for queues that are known only later.
-    const source = Object.assign(options, { phase, work: new InFlight(), isDiscovered: true });
-    if (this.#deferred) this.#sources.add(source);
+    const source = Object.assign(options, { phase, work, isDiscovered: true });
     this.registry.addSource(source);
+    this.#onUndo(() => this.registry.removeSource(source));
     return source;
+  }
+
+  /**
+   * For a source that should exist only once there is something to drain, since it makes the
+   * application a service. The result adds it to the current run, and gives its `work`.
+   */
+  lazySource(options: SourceOptions): () => InFlight {
+    let source: Source<InFlight> | undefined;
+    return () => {
+      this.registry.addSource((source ??= this.addSource(options)));
+      return source.work;
+    };
+  }
+
+  addStep(step: DeclaredStep): void {
+    this.#onUndo(this.registry.addStep(step));
   }
 
   /** `patch()` for this application. It throws if the method is missing. */
   readonly patch: Patch = (target, key, around) => {
+    let isUndone = false;
     const guarded: Layer = (proceed, args, self) =>
-      this.isOn ? this.#runLayer(around as Layer, proceed, args, self) : proceed(...args);
+      this.isOn && !isUndone
+        ? this.#runLayer(around as Layer, proceed, args, self)
+        : proceed(...args);
     patch(target, key, guarded as typeof around, this);
+    this.#undoIfFailed?.push(() => (isUndone = true));
   };
 
-  /** Throws unless `target` has these methods. */
-  require(target: unknown, ...methods: string[]): void {
-    const missing = missingMethod(target, methods);
-    if (missing !== undefined) throw new TypeError(`it has no ${missing}()`);
+  /** Throws unless an object that a patch has come across has all these members. */
+  require<T>(target: T, members: NoInfer<Members<T>>): void {
+    requireMembers(target, members);
   }
 
-  /** For attaching from inside a patch, where an error would otherwise reach the package. */
+  /** Attaches whole, or not at all: an error takes back its sources, steps and patches, and becomes a warning. */
   attempt(attach: () => void): void {
+    const outer = this.#undoIfFailed;
+    const undo: (() => void)[] = (this.#undoIfFailed = []);
     try {
       if (this.isOn) attach();
     } catch (error) {
+      undo.forEach((action) => action());
       this.#warn(error);
+    } finally {
+      this.#undoIfFailed = outer;
     }
   }
 
   /** Asynchronous options arrive when some providers are already attached. */
   applyOptions(): void {
-    if (this.isOn) this.#deferred?.forEach((action) => action());
-    else for (const source of this.#sources) this.registry.removeSource(source);
+    const undo = this.#undoIfOff.splice(0);
+    (this.isOn ? this.#deferred : undo)?.forEach((action) => action());
     this.#deferred = undefined;
-    this.#sources.clear();
+  }
+
+  #onUndo(action: () => void): void {
+    this.#undoIfFailed?.push(action);
+    if (this.#deferred) this.#undoIfOff.push(action);
   }
 
   /** If the layer itself fails, the caller gets what the package's own method gives, which runs once. */
@@ -190,7 +243,7 @@ export class Kit {
     const { option, package: name, versions } = this.#integration;
     const warning =
       `nestjs-predestroy could not attach to ${describePackage(name)} (${messageOf(error)}), so ` +
-      `its work may be cut off at shutdown. It is tested on ${versions}. Upgrade nestjs-predestroy, ` +
+      `its work may be cut off at shutdown. It supports ${versions}. Upgrade one of the two, ` +
       `or drain it with ShutdownService.addSource() and set integrations: { ${option}: false }.`;
     this.onBuilt(() => this.log.warnOnce(warning));
   }

@@ -59,13 +59,13 @@ export class Integrations {
     for (const provider of this.#providers.all) this.#search(provider, this.#forFields, searched);
   }
 
-  /** Gives whether something drains the object now. */
-  #offer(instance: object, among = this.#recognisers, name?: string): boolean {
+  /** Gives whether the object is an integration's, or something else drains it. */
+  #offer(instance: object, among = this.#recognisers, name?: string, holder?: object): boolean {
     if (this.#attached.has(instance) || this.#registry.isClaimed(instance)) return true;
     const match = among.find(({ matches }) => matches(instance));
     if (!match) return false;
     this.#attached.add(instance);
-    match.attach(instance, name ?? classNameOf(instance) ?? 'Object');
+    match.attach(instance, name ?? classNameOf(instance) ?? 'Object', holder);
     return true;
   }
 
@@ -74,9 +74,9 @@ export class Integrations {
     const visit = (found: object, path: string): boolean =>
       !this.#providers.nodeOf(found) &&
       !isNestInternal(found) &&
-      !this.#offer(found, this.#forFields, token + path);
+      !this.#offer(found, this.#forFields, token + path, instance);
     try {
-      if (isNestInternal(instance) || this.#offer(instance, among, token)) return;
+      if (isNestInternal(instance) || this.#offer(instance, among, token, instance)) return;
       searchFields(instance, searched, visit);
     } catch {
       // It is a revoked Proxy, or the like, and holds no consumer.

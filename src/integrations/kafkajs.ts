@@ -3,6 +3,7 @@ import { InFlight } from '../tracking/in-flight.js';
 import { hasMethods, peek } from '../util/shape.js';
 import { listNames } from '../util/text.js';
 import { defineIntegration, type Kit } from './integration.js';
+import type { Members } from './members.js';
 
 interface Payload {
   readonly topic: string;
@@ -21,6 +22,13 @@ export interface Consumer {
   stop(): Promise<void>;
 }
 
+export const CONSUMER: Members<Consumer> = {
+  on: 'function',
+  pause: 'function',
+  commitOffsets: 'function',
+  stop: 'function',
+};
+
 const isConsumer = (consumer: object): boolean =>
   hasMethods(consumer, ['describeGroup', 'commitOffsets', 'paused', 'on']) &&
   peek(consumer, 'events') !== undefined;
@@ -29,9 +37,9 @@ const isConsumer = (consumer: object): boolean =>
 export const kafkajs = defineIntegration({
   option: 'kafkajs',
   package: 'kafkajs',
-  versions: '2.2',
+  versions: '2.0 to 2.2',
   setUp(kit) {
-    kit.onHeld<Consumer>(isConsumer, (consumer, field) => {
+    kit.onHeld<Consumer>(isConsumer, CONSUMER, (consumer, field) => {
       const batches = new Batches(kit, consumer);
       kit.addSource({
         get name() {

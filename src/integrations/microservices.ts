@@ -1,7 +1,7 @@
 import { isObservable, type Observable } from 'rxjs';
 import { Phase } from '../engine/phase.js';
-import type { ShutdownReason } from '../engine/reason.js';
 import { InFlight } from '../tracking/in-flight.js';
+import type { Trigger } from '../tracking/source.js';
 import { countStream } from '../tracking/streams.js';
 import type { Method } from '../util/patch.js';
 import { classNameOf, hasMethods } from '../util/shape.js';
@@ -9,6 +9,7 @@ import { asText } from '../util/text.js';
 import { ignore } from '../util/waiters.js';
 import { EndlessStreams } from './endless-streams.js';
 import { defineIntegration, type Kit } from './integration.js';
+import type { Members } from './members.js';
 
 /** What all of Nest's transport servers inherit. */
 export interface RpcServer {
@@ -26,11 +27,17 @@ export const MICROSERVICES = {
 
 export const RPC_SERVER = ['addHandler', 'getHandlerByPattern'];
 
+export const SERVER: Members<RpcServer> = {
+  listen: 'function',
+  addHandler: 'function',
+  send: 'function',
+};
+
 /** A transport that we do not know has its handlers awaited, and receives until Nest closes it. */
 export const microservices = defineIntegration({
   ...MICROSERVICES,
   setUp(kit) {
-    kit.onInstance<RpcServer>(RPC_SERVER, (server) => {
+    kit.onInstance<RpcServer>(RPC_SERVER, SERVER, (server) => {
       drainServer(kit, server, { name: classNameOf(server) ?? 'custom' });
     });
   },
@@ -40,9 +47,9 @@ export const microservices = defineIntegration({
 export interface Transport {
   readonly name: string;
   readonly phase?: Phase.Intake;
-  /** Called once the server listens. Throws if `stop` would not work. */
+  /** Called once the server listens. If it throws, the server is drained like one that we do not know. */
   check?(): void;
-  stop?(reason: ShutdownReason): unknown;
+  stop?(trigger: Trigger): unknown;
   finish?(): unknown;
 }
 
@@ -54,7 +61,6 @@ interface Counters {
 
 /** The server stops receiving, finishes its handlers and gets its replies out. */
 export function drainServer(kit: Kit, server: RpcServer, transport: Transport): Counters {
-  kit.require(server, 'listen', 'addHandler', 'send');
   const streams = new EndlessStreams(kit.log);
   let stopEnding = ignore;
   let isListening = false;
@@ -63,9 +69,9 @@ export function drainServer(kit: Kit, server: RpcServer, transport: Transport): 
     phase: transport.phase,
     subject: server,
     isListening: () => isListening && transport.phase === Phase.Intake,
-    stop({ reason, budget }) {
-      stopEnding = streams.keepEnding(budget);
-      return isListening && transport.stop?.(reason);
+    stop(trigger) {
+      stopEnding = streams.keepEnding(trigger.budget);
+      return isListening && transport.stop?.(trigger);
     },
     finish: async () => {
       stopEnding();

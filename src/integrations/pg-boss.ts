@@ -1,60 +1,147 @@
 import { idleTogether } from '../tracking/activity.js';
+import { waitWhile } from '../tracking/entry.js';
 import { InFlight } from '../tracking/in-flight.js';
-import { hasMethods } from '../util/shape.js';
 import { listNames } from '../util/text.js';
 import { defineIntegration, type Kit } from './integration.js';
+import type { Members } from './members.js';
 
-interface Database {
-  readonly isOurs?: boolean;
-  readonly opened?: boolean;
-  executeSql(text: string, ...rest: unknown[]): Promise<unknown>;
-  close(): Promise<void>;
+/** From 12.18 on. */
+interface ListingBoss {
+  /** Lists the workers. */
+  getWipData(): readonly { readonly name: string }[];
+  offWork(name: string, options: { wait: true }): Promise<void>;
 }
 
-interface Boss {
+/** From 10 to 12.17, which hide their workers. */
+interface HidingBoss {
   work(name: string, ...rest: unknown[]): unknown;
-  offWork(name: string, options: { wait: true }): Promise<void>;
+  /** It does nothing the second time. */
   stop(options?: {
     close?: boolean;
     graceful?: boolean;
     wait?: boolean;
     timeout?: number;
   }): Promise<void>;
+  emit(event: string, ...args: unknown[]): boolean;
   getDb(): Database;
-  /** Lists the workers. Version 10 has no way to. */
-  getWipData?(): readonly { readonly name: string }[];
 }
 
+interface Database {
+  /** Version 10 marks its own pool with the first, and later ones with the second. */
+  readonly isOurs?: boolean;
+  readonly _pgbdb?: boolean;
+  readonly opened?: boolean;
+  executeSql(text: string, ...rest: unknown[]): Promise<unknown>;
+  close?(): Promise<void>;
+}
+
+type Ids = string | readonly string[];
+
+/** Of version 9. Only its workers call `fetch`, `complete` and `fail` through this object. */
+interface Manager {
+  getWorkers(): readonly { readonly name: string; readonly stopped: boolean }[];
+  /** Tells the workers to stop, and does not wait for them. */
+  stop(): Promise<void>;
+  fetch(name: string, ...rest: unknown[]): Promise<readonly { id: string }[] | null>;
+  complete(ids: Ids, ...rest: unknown[]): Promise<unknown>;
+  fail(ids: Ids, ...rest: unknown[]): Promise<unknown>;
+}
+
+const LISTING: Members<ListingBoss> = { getWipData: 'function', offWork: 'function' };
+const HIDING: Members<HidingBoss> = {
+  work: 'function',
+  stop: 'function',
+  emit: 'function',
+  getDb: 'function',
+};
+const MANAGER: Members<Manager> = {
+  getWorkers: 'function',
+  stop: 'function',
+  fetch: 'function',
+  complete: 'function',
+  fail: 'function',
+};
+
+const BOSS = ['fetch', 'complete', 'fail', 'unschedule', 'getSchedules'];
+
 const nameOf = (queues: Iterable<string>): string => `pg-boss ${listNames(queues)}`.trimEnd();
+const isInternal = (queue: string): boolean => queue.startsWith('__pgboss__');
 
 /** Workers stop at the trigger and finish their jobs. The pool stays open, so that jobs can be sent. */
 export const pgBoss = defineIntegration({
   option: 'pgBoss',
   package: 'pg-boss',
-  versions: '10 and 12',
+  versions: '9.0 to 12.40',
   setUp(kit) {
-    kit.onHeld<Boss>(['offWork', 'notifyWorker', 'getDb'], (boss) => {
-      if (!hasMethods(boss, ['getWipData'])) return drainByStopping(kit, boss);
-      const queues = (): Set<string> => new Set(boss.getWipData!().map(({ name }) => name));
-      kit.addSource({
-        get name() {
-          return nameOf(queues());
-        },
-        get isService() {
-          return queues().size > 0;
-        },
-        stop: () => Promise.all([...queues()].map((name) => boss.offWork(name, { wait: true }))),
-      });
-    });
+    kit.onHeld<ListingBoss>([...BOSS, 'getWipData'], LISTING, (boss) => drainByName(kit, boss));
+    kit.onHeld<HidingBoss>([...BOSS, 'getDb'], HIDING, (boss) => drainByStopping(kit, boss));
+    kit.onHeld<{ manager: Manager }>(BOSS, { manager: MANAGER }, ({ manager }) =>
+      drainManager(kit, manager),
+    );
   },
 });
 
-/** Only `stop()` reaches all workers of version 10. It does nothing the second time. */
-function drainByStopping(kit: Kit, boss: Boss): void {
+/** The name of the source, and whether it is a service, for a version that tells its queues. */
+function addNamedSource(kit: Kit, queues: () => Set<string>, stop: () => unknown): InFlight {
+  return kit.addSource({
+    get name() {
+      return nameOf(queues());
+    },
+    get isService() {
+      return queues().size > 0;
+    },
+    stop,
+  }).work;
+}
+
+function drainByName(kit: Kit, boss: ListingBoss): void {
+  const queues = (): Set<string> => new Set(boss.getWipData().map(({ name }) => name));
+  addNamedSource(kit, queues, () =>
+    Promise.all([...queues()].map((name) => boss.offWork(name, { wait: true }))),
+  );
+}
+
+function drainManager(kit: Kit, manager: Manager): void {
+  const running = (): string[] =>
+    manager.getWorkers().flatMap(({ name, stopped }) => (stopped || isInternal(name) ? [] : name));
+  const work = addNamedSource(
+    kit,
+    () => new Set(running()),
+    async () => {
+      await manager.stop();
+      await waitWhile(() => running().length > 0);
+    },
+  );
+
+  // With `teamRefill` a worker does not wait for its jobs, so each counts from its fetch to its outcome.
+  const inHand = new Map<string, () => void>();
+  const end = (id: string): void => {
+    inHand.get(id)?.();
+    inHand.delete(id);
+  };
+  kit.patch(manager, 'fetch', async (proceed, args) => {
+    const jobs = await proceed(...args);
+    for (const { id } of isInternal(args[0]) ? [] : (jobs ?? [])) {
+      end(id);
+      inHand.set(id, work.begin(`job ${args[0]}`));
+    }
+    return jobs;
+  });
+  for (const outcome of ['complete', 'fail'] as const) {
+    kit.patch(manager, outcome, (proceed, args) =>
+      proceed(...args).finally(() => [args[0]].flat().forEach(end)),
+    );
+  }
+}
+
+/** Only `stop()` reaches all workers. Its owner's own `stop()` then closes the pool, and emits `stopped`. */
+function drainByStopping(kit: Kit, boss: HidingBoss): void {
   const db = boss.getDb();
+  const stop = boss.stop.bind(boss);
   const queues = new Set<string>();
   const fetches = new InFlight();
   let stopping: Promise<void> | undefined;
+  let withholdsEvent = false;
 
   const { work } = kit.addSource({
     get name() {
@@ -65,28 +152,32 @@ function drainByStopping(kit: Kit, boss: Boss): void {
       if (!fetches.isIdle) await idleTogether(() => [fetches]);
       // At its timeout it fails the jobs in hand, which lets another process retry them.
       const { timeout, reserve } = kit.settings.limits;
-      await (stopping = boss.stop({
-        close: false,
-        graceful: true,
-        wait: true,
-        timeout: timeout - reserve,
-      }));
+      withholdsEvent = true;
+      stopping = stop({ close: false, graceful: true, wait: true, timeout: timeout - reserve });
+      await stopping.finally(() => (withholdsEvent = false));
     },
   });
   kit.patch(boss, 'work', (proceed, args) => (queues.add(args[0]), proceed(...args)));
   kit.patch(db, 'executeSql', (proceed, args) => {
     const query = proceed(...args);
     if (/SKIP LOCKED/i.test(args[0])) fetches.watch('fetch', query);
-    // It does not await the query that completes a job.
+    // Version 10 does not await the query that completes a job.
     return /SET completed_on|DELETE FROM/i.test(args[0]) && kit.isStopping
       ? work.watch('completion', query)
       : query;
   });
+
+  let owesEvent = false;
+  kit.patch(boss, 'emit', (proceed, args) =>
+    args[0] === 'stopped' && withholdsEvent ? (owesEvent = true) : proceed(...args),
+  );
   kit.patch(boss, 'stop', async (proceed, [options]) => {
-    const ours = stopping;
-    await proceed(options);
-    if (!ours || options?.close === false) return;
-    await ours;
-    if (db.isOurs && db.opened) await db.close();
+    if (stopping) await stopping;
+    if (!owesEvent) return proceed(options);
+    owesEvent = false;
+    if (options?.close !== false && (db.isOurs || db._pgbdb) && db.opened) await db.close?.();
+    // Without `wait`, its caller listens for the event only after this has resolved.
+    if (options?.wait === false) setImmediate(() => boss.emit('stopped'));
+    else boss.emit('stopped');
   });
 }

@@ -1,8 +1,7 @@
-import type { InFlight } from '../tracking/in-flight.js';
-import type { Source } from '../tracking/source.js';
 import { classNameOf } from '../util/shape.js';
 import { asText } from '../util/text.js';
 import { defineIntegration } from './integration.js';
+import type { Members } from './members.js';
 
 type Tick = (...args: unknown[]) => unknown;
 
@@ -24,6 +23,13 @@ interface Registry {
   addTimeout: Registry['addInterval'];
 }
 
+const EXPLORER: Members<Explorer> = { wrapFunctionInTryCatchBlocks: 'function' };
+const REGISTRY: Members<Registry> = {
+  addCronJob: 'function',
+  addInterval: 'function',
+  addTimeout: 'function',
+};
+
 /** No tick starts after the trigger, and running ones finish. The package clears its timers later. */
 export const schedule = defineIntegration({
   option: 'schedule',
@@ -31,7 +37,7 @@ export const schedule = defineIntegration({
   versions: '6 and 12',
   setUp(kit) {
     const guarded = new WeakSet<Tick>();
-    let source: Source<InFlight> | undefined;
+    const scheduled = kit.lazySource({ name: 'schedule' });
 
     /** Patches `holder[key]`, unless that tick has come by another way and is patched already. */
     function guard<Key extends PropertyKey>(
@@ -41,18 +47,14 @@ export const schedule = defineIntegration({
     ): void {
       const tick = holder[key];
       if (typeof tick !== 'function' || guarded.has(tick)) return;
-      // Only an application that schedules something is a service, so the source comes this late.
-      source ??= kit.addSource({ name: 'schedule' });
-      // The run may be a later one than that of the first tick.
-      kit.registry.addSource(source);
-      const { work } = source;
+      const work = scheduled();
       kit.patch(holder as Record<string, Tick>, String(key), (proceed, args) =>
         kit.isStopping ? undefined : work.watch(asText(name), proceed(...args)),
       );
       guarded.add(holder[key]!);
     }
 
-    kit.onInstance<Explorer>(['lookupSchedulers'], (explorer) => {
+    kit.onInstance<Explorer>(['lookupSchedulers'], EXPLORER, (explorer) => {
       kit.patch(explorer, 'wrapFunctionInTryCatchBlocks', (proceed, [method, instance]) => {
         const made = { tick: proceed(method, instance) };
         guard(`${classNameOf(instance)}.${method.name}`, made, 'tick');
@@ -60,7 +62,7 @@ export const schedule = defineIntegration({
       });
     });
 
-    kit.onInstance<Registry>(['addCronJob', 'getCronJobs', 'doesExist'], (registry) => {
+    kit.onInstance<Registry>(['addCronJob', 'getCronJobs', 'doesExist'], REGISTRY, (registry) => {
       kit.patch(registry, 'addCronJob', (proceed, [name, job]) => {
         proceed(name, job);
         if (!Array.isArray(job._callbacks)) return;

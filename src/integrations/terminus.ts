@@ -1,5 +1,6 @@
 import { hasMethods, peek } from '../util/shape.js';
 import { defineIntegration } from './integration.js';
+import type { Members } from './members.js';
 
 /** Terminus 12's `HealthCheckExecutor`, or Terminus 11's `GracefulShutdownService`. */
 interface Delaying {
@@ -13,6 +14,13 @@ interface HealthCheckExecutor extends Delaying {
   isShuttingDown: boolean;
   execute(...args: unknown[]): unknown;
 }
+
+const DELAYING: Members<Delaying> = { beforeApplicationShutdown: 'function' };
+const EXECUTOR: Members<HealthCheckExecutor> = {
+  ...DELAYING,
+  isShuttingDown: 'boolean',
+  execute: 'function',
+};
 
 /**
  * Terminus fails its checks and waits in `beforeApplicationShutdown`, when our listeners have long
@@ -36,7 +44,7 @@ export const terminus = defineIntegration({
       kit.onBuilt(() => (kit.settings.terminusDelay = delay));
     }
 
-    kit.onInstance<HealthCheckExecutor>(['executeHealthIndicators'], (executor) => {
+    kit.onInstance<HealthCheckExecutor>(['executeHealthIndicators'], EXECUTOR, (executor) => {
       takeDelay(executor);
       kit.patch(executor, 'execute', (proceed, args) => {
         // With a readiness check of ours, the other routes may be for liveness, and must stay up.
@@ -53,6 +61,7 @@ export const terminus = defineIntegration({
         hasMethods(instance, ['beforeApplicationShutdown']) &&
         Object.hasOwn(Object.getPrototypeOf(instance) ?? {}, 'isEnabled') &&
         peek(peek(instance, 'options'), 'gracefulShutdownTimeoutMs') !== undefined,
+      DELAYING,
       takeDelay,
     );
   },

@@ -82,7 +82,7 @@ class Gateways {
     this.#kit = kit;
     this.#adapter = adapter;
     this.#appServer = httpServerOf(app);
-    kit.require(adapter, 'bindMessageHandlers');
+    kit.require(adapter, { create: 'function', bindMessageHandlers: 'function' });
     this.#work = kit.addSource({
       name: 'websockets',
       phase: Phase.Intake,
@@ -91,7 +91,7 @@ class Gateways {
     }).work;
     this.#peers = new Peers(kit.currentRun, this.#work);
     this.#watchMessages();
-    kit.attempt(() => this.#watchController(gatewayControllerOf(app)!));
+    this.#watchController(gatewayControllerOf(app)!);
   }
 
   add(server: SocketServer): void {
@@ -105,7 +105,12 @@ class Gateways {
       (proceed, [client, handlers, transform]) => {
         const wire = client.conn ?? client;
         if (!hasMethods(wire, ['once', 'close'])) {
-          this.#kit.attempt(() => this.#kit.require(wire, 'once', 'close'));
+          this.#kit.attempt(() =>
+            this.#kit.require<Pick<Wire, 'once' | 'close'>>(wire, {
+              once: 'function',
+              close: 'function',
+            }),
+          );
           return proceed(client, handlers, transform);
         }
         const peer = this.#peers.of(wire);

@@ -167,8 +167,12 @@ export class Providers implements Graph {
     return all.some((wrapper) => injectedBy(wrapper).some((injected) => own.includes(injected)));
   }
 
-  /** The nodes of a `Construction`'s provider: its instances, or itself if it is built for each request. */
+  /**
+   * The nodes of a `Construction`'s provider: its instances, or itself if it is built for each request.
+   * An instance is its own node.
+   */
   nodesOf(provider: object): object[] {
+    if (this.#entries.has(provider)) return [provider];
     const instances = instancesOf(provider as InstanceWrapper);
     this.#wrapperNodes.add(provider);
     return instances.length > 0 ? instances : [provider];

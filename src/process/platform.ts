@@ -26,7 +26,9 @@ export function platformOf(env: NodeJS.ProcessEnv): Platform | undefined {
   }
   // Knative on Kubernetes sets K_SERVICE too, and has a grace period of its own.
   if (env.KUBERNETES_SERVICE_HOST) return { name: 'Kubernetes' };
-  if (env.K_SERVICE) return { name: 'Cloud Run', graceMs: 10_000 };
+  if (env.K_SERVICE || env.CLOUD_RUN_JOB || env.CLOUD_RUN_WORKER_POOL) {
+    return { name: 'Cloud Run', graceMs: 10_000 };
+  }
   if (env.RAILWAY_ENVIRONMENT_ID) {
     const graceMs = 1000 * Number(env.RAILWAY_DEPLOYMENT_DRAINING_SECONDS);
     if (graceMs > 0) return { name: 'Railway', graceMs };

@@ -2,9 +2,9 @@ import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import type { ClientRequest, IncomingMessage } from 'node:http';
 import type { ClientHttp2Stream, OutgoingHttpHeaders } from 'node:http2';
 import type { Entry } from './entry.js';
-import { InFlight, type Call } from './in-flight.js';
+import type { Call } from './in-flight.js';
 import { isExempt } from './origin.js';
-import { UndeclaredEntry, type UndeclaredKind } from './undeclared-entry.js';
+import { UndeclaredCalls, UndeclaredEntry, type UndeclaredKind } from './undeclared-entry.js';
 
 /** Methods that only read. Any other may write something, so its answer is awaited. */
 const READS = ['GET', 'HEAD', 'OPTIONS', 'CONNECT'];
@@ -59,9 +59,8 @@ class OutboundRequest extends UndeclaredEntry {
 }
 
 /** Counts the requests of `fetch()` and of Node's HTTP clients, through their diagnostics channels. */
-export class Outbound extends InFlight {
+export class Outbound extends UndeclaredCalls {
   readonly #calls = new WeakMap<object, Call<Progress>>();
-  readonly #isIgnored: (name: string) => boolean;
 
   readonly #channels = {
     'undici:request:create': ({ request }: { request: UndiciRequest }) => {
@@ -88,11 +87,6 @@ export class Outbound extends InFlight {
     'http2.client.stream.close': ({ stream }: Http2Message) => this.#end(stream),
   };
 
-  constructor(isIgnored: (name: string) => boolean) {
-    super();
-    this.#isIgnored = isIgnored;
-  }
-
   /** Whether any request has no answer yet. */
   get awaitsAnswer(): boolean {
     return (this.running() as OutboundRequest[]).some(({ hasAnswer }) => !hasAnswer);
@@ -106,7 +100,7 @@ export class Outbound extends InFlight {
   }
 
   protected override entryFor({ name, subject }: Call): Entry | undefined {
-    return this.#isIgnored(name) ? undefined : new OutboundRequest(name, subject as Progress);
+    return this.isIgnored(name) ? undefined : new OutboundRequest(name, subject as Progress);
   }
 
   #sent(request: ClientRequest): void {

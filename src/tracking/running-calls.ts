@@ -2,12 +2,11 @@ import { types } from 'node:util';
 import { originalOf, replaceMethod, type Method } from '../util/patch.js';
 import { chainOf, classNameOf, isObject } from '../util/shape.js';
 import { giveRoomBack, makeRoom } from '../util/stack-room.js';
-import { isAbort } from '../util/waiters.js';
 import type { Entry } from './entry.js';
 import { escapesConstructor } from './escaping-fields.js';
-import { InFlight, type Call } from './in-flight.js';
+import type { Call } from './in-flight.js';
 import { isExempt } from './origin.js';
-import { UndeclaredEntry } from './undeclared-entry.js';
+import { UndeclaredCalls, UndeclaredEntry } from './undeclared-entry.js';
 
 /** A provider, as the owner of the calls of its instances. */
 export interface Owner {
@@ -23,16 +22,10 @@ const owners = new WeakMap<object, Owner>();
 const underConstruction: Owner[] = [];
 
 /** Counts the running calls of the `async` methods of one application's providers. */
-export class RunningCalls extends InFlight {
+export class RunningCalls extends UndeclaredCalls {
   readonly owners = new Map<object, Owner>();
-  readonly #isIgnored: (name: string) => boolean;
   readonly #prepared = new WeakSet<object>();
   readonly #created = new WeakMap<object, object>();
-
-  constructor(isIgnored: (name: string) => boolean) {
-    super();
-    this.#isIgnored = isIgnored;
-  }
 
   /** Counts the calls of what `construct` builds, from its constructor's first line on. */
   whileConstructing<T>(provider: object, prototype: object, construct: () => T): T {
@@ -68,7 +61,7 @@ export class RunningCalls extends InFlight {
       const field = countableAt(instance, key);
       // A function that was assigned from elsewhere has a name of its own.
       if (!field || (field.name !== key && field.name !== '')) continue;
-      if (this.#isIgnored(`${owner.className}.${key}`) || escapesConstructor(prototype, key))
+      if (this.isIgnored(`${owner.className}.${key}`) || escapesConstructor(prototype, key))
         continue;
       replaceMethod(instance, key, () => RunningCalls.#counted(field, key, owner));
     }
@@ -77,13 +70,7 @@ export class RunningCalls extends InFlight {
   protected override entryFor({ name, subject }: Call): Entry | undefined {
     const { className, provider } = subject as Owner;
     const label = `${className}.${name}`;
-    return this.#isIgnored(label) ? undefined : new UndeclaredEntry(label, provider);
-  }
-
-  protected override fail(call: Call, error: unknown): void {
-    // Only a shutdown listens for the end of a call, and before one the error is not looked at.
-    if (call.entry?.onEnd) (call.entry as UndeclaredEntry).hasFailed = !isAbort(error);
-    this.leave(call);
+    return this.isIgnored(label) ? undefined : new UndeclaredEntry(label, provider);
   }
 
   #ownerFor(provider: object, prototype: object): Owner {
@@ -99,7 +86,7 @@ export class RunningCalls extends InFlight {
       for (const key of Reflect.ownKeys(level)) {
         const method = countableAt(level, key);
         const name = String(key);
-        if (!method || this.#isIgnored(`${className}.${name}`)) continue;
+        if (!method || this.isIgnored(`${className}.${name}`)) continue;
         replaceMethod(level, key, () => RunningCalls.#counted(method, name));
       }
     }

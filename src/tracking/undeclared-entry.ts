@@ -1,8 +1,11 @@
+import { isAbort } from '../util/waiters.js';
 import { Entry } from './entry.js';
+import { InFlight, type Call } from './in-flight.js';
 
 /**
- * - `call`: a call of a provider's method, or the answer to an outbound write while it arrives.
- * - `unanswered`: an outbound write that has no answer yet, and so may be a long poll.
+ * - `call`: a call of a provider's method, a query, or the answer to an outbound write while it arrives.
+ * - `unanswered`: an outbound write that has no answer yet, and so may be a long poll. Also a
+ *   message with no acknowledgement yet, which only a hook may send.
  * - `read`: an outbound read, or an open stream.
  * - `listener`: the promise of other code's signal or crash listener, which may wait for anything.
  */
@@ -26,5 +29,19 @@ export class UndeclaredEntry extends Entry {
 
   get kind(): UndeclaredKind {
     return this.fixedKind;
+  }
+}
+
+/** Counts calls whose entries are undeclared ones, and notes which of them fail. */
+export abstract class UndeclaredCalls extends InFlight {
+  /** @param isIgnored Whether the user has left out the work of this name. */
+  constructor(protected readonly isIgnored: (name: string) => boolean) {
+    super();
+  }
+
+  override fail(call: Call, error?: unknown): void {
+    // Only a shutdown listens for the end of a call, and before one the error is not looked at.
+    if (call.entry?.onEnd) (call.entry as UndeclaredEntry).hasFailed = !isAbort(error);
+    this.leave(call);
   }
 }

@@ -3,6 +3,7 @@ import { waitWhile } from '../../tracking/entry.js';
 import type { InFlight } from '../../tracking/in-flight.js';
 import { systemClock } from '../../util/clock.js';
 import type { Kit } from '../integration.js';
+import type { Members } from '../members.js';
 import { survivesEarlyClose } from './worker.js';
 
 /** How long the event of a job that has just ended may take to come back from Redis. */
@@ -12,6 +13,8 @@ export interface QueueEvents {
   readonly name: string;
   emit(event: string, ...args: unknown[]): boolean;
 }
+
+export const QUEUE_EVENTS: Members<QueueEvents> = { name: 'string', emit: 'function' };
 
 /**
  * Listeners hear of the jobs that this process has drained, and from Drain on of nothing more. The

@@ -3,16 +3,20 @@ import type { InFlight } from '../../tracking/in-flight.js';
 import { hasMethods, peek } from '../../util/shape.js';
 import { ignore } from '../../util/waiters.js';
 import type { Kit } from '../integration.js';
+import type { Members } from '../members.js';
 
 interface Job {
   readonly id?: string;
   readonly name: string;
-  /** Older releases of version 5 lack it. A job then stalls, and is handed out again later. */
+  /** Version 4 and early releases of 5 lack it. */
   moveToWait?(token: string): Promise<unknown>;
+  moveToDelayed(until: number, token: string): Promise<unknown>;
+  promote(): Promise<unknown>;
 }
 
 export interface Worker {
   readonly name: string;
+  readonly Job: { readonly prototype: Omit<Job, 'name'> };
   /** Fetches no more, and waits for the active jobs. A second call is harmless. */
   close(): Promise<void>;
   callProcessJob(job: Job, token: string, ...rest: unknown[]): Promise<unknown>;
@@ -20,12 +24,28 @@ export interface Worker {
   cancelAllJobs?(reason: string): void;
 }
 
+export const WORKER: Members<Worker> = {
+  name: 'string',
+  Job: { prototype: { moveToDelayed: 'function', promote: 'function' } },
+  close: 'function',
+  callProcessJob: 'function',
+};
+
+/** Tells a worker to leave the job where it is. Some versions look at the name, and others at the message. */
+const leftAlone = (): Error => Object.assign(new Error('DelayedError'), { name: 'DelayedError' });
+
+async function moveToWait(job: Job, token: string): Promise<unknown> {
+  if (job.moveToWait) return job.moveToWait(token);
+  await job.moveToDelayed(Date.now(), token);
+  // It fails if another worker has been quicker.
+  return job.promote().catch(ignore);
+}
+
 /**
  * A job that outlasts its time is told so, and then goes back to its queue. Left active it would
  * stall, and after two stalls BullMQ fails it for good. Nor must the closed database cost it an attempt.
  */
 export function drainWorker(kit: Kit, worker: Worker, drained: Set<string>): InFlight {
-  kit.require(worker, 'close');
   survivesEarlyClose(kit, worker);
   const inHand = new Set<() => Promise<void>>();
   const { work } = kit.addSource({
@@ -39,10 +59,8 @@ export function drainWorker(kit: Kit, worker: Worker, drained: Set<string>): InF
     const run = (signal: AbortSignal): Promise<unknown> =>
       new Promise((resolve, reject) => {
         const handBack = async (): Promise<void> => {
-          if (!inHand.delete(handBack) || !job.moveToWait) return;
-          await job.moveToWait(token);
-          // This tells the worker to leave the job where it is.
-          reject(Object.assign(new Error('bullmq:movedToWait'), { name: 'WaitingError' }));
+          if (inHand.delete(handBack))
+            await moveToWait(job, token).finally(() => reject(leftAlone()));
         };
         const settle = (outcome: () => void): void => {
           if (kit.isStopping) drained.add(`${worker.name}:${job.id}`);

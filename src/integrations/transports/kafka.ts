@@ -1,12 +1,21 @@
 import { defineIntegration } from '../integration.js';
-import { Batches, type Consumer } from '../kafkajs.js';
-import { drainServer, MICROSERVICES, RPC_SERVER, type RpcServer } from '../microservices.js';
+import type { Members } from '../members.js';
+import { Batches, CONSUMER, type Consumer } from '../kafkajs.js';
+import {
+  drainServer,
+  MICROSERVICES,
+  RPC_SERVER,
+  SERVER,
+  type RpcServer,
+} from '../microservices.js';
 
 interface ServerKafka extends RpcServer {
   readonly consumer: Consumer;
   /** Subscribes and runs a new consumer. */
   bindEvents(consumer: Consumer): Promise<void>;
 }
+
+const MEMBERS: Members<ServerKafka> = { ...SERVER, consumer: 'later', bindEvents: 'function' };
 
 /**
  * The consumer pauses, finishes the message in hand, and only then stops, as a stopped one drops
@@ -15,11 +24,11 @@ interface ServerKafka extends RpcServer {
 export const kafka = defineIntegration({
   ...MICROSERVICES,
   setUp(kit) {
-    kit.onInstance<ServerKafka>([...RPC_SERVER, 'assignReplyPartition'], (server) => {
+    kit.onInstance<ServerKafka>([...RPC_SERVER, 'assignReplyPartition'], MEMBERS, (server) => {
       let batches: Batches | undefined;
       drainServer(kit, server, {
         name: 'kafka',
-        check: () => kit.require(server.consumer, 'stop'),
+        check: () => kit.require(server.consumer, CONSUMER),
         async stop() {
           await batches?.pause();
           await server.consumer.stop();

@@ -1,11 +1,35 @@
-import { defineIntegration } from '../integration.js';
-import { drainServer, MICROSERVICES, RPC_SERVER, type RpcServer } from '../microservices.js';
+import { once } from 'node:events';
+import { Phase } from '../../engine/phase.js';
+import { idleTogether } from '../../tracking/activity.js';
+import { allEnded } from '../../tracking/entry.js';
+import type { InFlight } from '../../tracking/in-flight.js';
+import type { Trigger } from '../../tracking/source.js';
+import { settlesWithin } from '../../util/clock.js';
+import { defineIntegration, type Kit } from '../integration.js';
+import type { Members } from '../members.js';
+import {
+  drainServer,
+  MICROSERVICES,
+  RPC_SERVER,
+  SERVER,
+  type RpcServer,
+} from '../microservices.js';
+
+interface Session {
+  readonly properties?: { readonly sessionExpiryInterval?: number };
+}
 
 /** Of MQTT.js 5. */
 interface Client {
-  readonly connected: boolean;
-  readonly options: { readonly clean?: boolean; reconnectPeriod?: number };
-  subscribe(topic: string, ...rest: unknown[]): unknown;
+  readonly options: Session & {
+    readonly clean?: boolean;
+    readonly protocolVersion?: number;
+    reconnectPeriod?: number;
+  };
+  readonly connected?: boolean;
+  /** The broker's answer, which may overrule the expiry. */
+  readonly connackPacket?: Session;
+  subscribe(topic: unknown, options?: { readonly qos?: number }, ...rest: unknown[]): unknown;
   unsubscribeAsync(topics: string[]): Promise<unknown>;
   emit(event: string, ...args: unknown[]): boolean;
   _sendPacket(packet: { readonly cmd: string }, done?: () => void, ...rest: unknown[]): void;
@@ -18,61 +42,125 @@ interface ServerMqtt extends RpcServer {
   bindEvents(client: Client): void;
 }
 
-/**
- * With a clean session it unsubscribes, and handles what was already sent to it. That would delete
- * the subscription of a persistent session. So there it leaves new messages unacknowledged, and the
- * broker sends them again to the next process.
- */
+const MEMBERS: Members<ServerMqtt> = { ...SERVER, bindEvents: 'function' };
+const CLIENT: Members<Client> = {
+  options: {},
+  subscribe: 'function',
+  unsubscribeAsync: 'function',
+  emit: 'function',
+  _sendPacket: 'function',
+  end: 'function',
+  endAsync: 'function',
+};
+
 export const mqtt = defineIntegration({
   ...MICROSERVICES,
   setUp(kit) {
-    kit.onInstance<ServerMqtt>([...RPC_SERVER, 'createMqttClient'], (server) => {
-      let client: Client;
-      let topics: string[];
-
-      function leaveToNextProcess(): void {
-        // Once the next process has taken the session over, this one must not take it back.
-        client.options.reconnectPeriod = 0;
-        kit.patch(client, '_sendPacket', (proceed, args) =>
-          args[0].cmd === 'puback' || args[0].cmd === 'pubrec' ? args[1]?.() : proceed(...args),
-        );
-        // A message of QoS 2 is emitted only after our `pubrec`, and so is ours to handle.
-        kit.patch(client, 'emit', (proceed, args) =>
-          args[0] === 'message' && (args[3] as { qos?: number }).qos !== 2
-            ? true
-            : proceed(...args),
-        );
-      }
-
-      drainServer(kit, server, {
+    kit.onInstance<ServerMqtt>([...RPC_SERVER, 'createMqttClient'], MEMBERS, (server) => {
+      let connection: Connection | undefined;
+      const { work } = drainServer(kit, server, {
         name: 'mqtt',
-        check: () => kit.require(client, 'unsubscribeAsync', 'endAsync', '_sendPacket'),
-        stop() {
-          if (client.options.clean === false) return leaveToNextProcess();
-          return client.connected && topics.length > 0 && client.unsubscribeAsync(topics);
-        },
-        async finish() {
-          if (client.options.clean !== false) return;
-          await client.endAsync(!client.connected);
-          // Nest ends it again, which would never call back.
-          kit.patch(client, 'end', (_, args) => {
-            (args.find((arg) => typeof arg === 'function') as (() => void) | undefined)?.();
-            return client;
-          });
-        },
+        stop: (trigger) => connection?.stop(trigger, work),
+        finish: () => connection?.finish(),
       });
-
-      kit.patch(server, 'bindEvents', (proceed, [given]) => {
-        [client, topics] = [given, []];
-        kit.attempt(() =>
-          kit.patch(
-            client,
-            'subscribe',
-            (subscribe, args) => (topics.push(args[0]), subscribe(...args)),
-          ),
-        );
-        proceed(given);
+      kit.patch(server, 'bindEvents', (proceed, [client]) => {
+        kit.attempt(() => (connection = new Connection(kit, client)));
+        proceed(client);
       });
     });
   },
 });
+
+/**
+ * With a clean session it unsubscribes, and handles what was already sent to it.
+ *
+ * With `clean: false` the subscriptions belong to the next process too. What the broker will send
+ * again is left unacknowledged for that one. The rest goes to another replica if the subscription is
+ * shared, and is otherwise handled here for as long as the connection is open.
+ */
+class Connection {
+  readonly #kit: Kit;
+  readonly #client: Client;
+  /** The QoS of each subscription. */
+  readonly #topics = new Map<string, number>();
+  #ended?: Promise<void>;
+
+  constructor(kit: Kit, client: Client) {
+    this.#kit = kit;
+    this.#client = client;
+    kit.require(client, CLIENT);
+    kit.patch(client, 'subscribe', (proceed, args) => {
+      // After a reconnection it passes its own record of them.
+      if (typeof args[0] === 'string') this.#topics.set(args[0], args[1]?.qos ?? 0);
+      return proceed(...args);
+    });
+  }
+
+  async stop({ budget }: Trigger, work: InFlight): Promise<void> {
+    const { options } = this.#client;
+    if (options.clean !== false) return this.#unsubscribe(() => true);
+    // Once the next process has taken the session over, this one must not take it back.
+    options.reconnectPeriod = 0;
+    if (this.#isPersistent) this.#leaveToNextProcess();
+    await this.#unsubscribe((topic) => topic.startsWith('$share/') && !this.#isKept(topic));
+
+    // Messages whose handlers overlap must not hold the shutdown for ever.
+    const intake = this.#kit.currentRun().signals.of(Phase.Intake);
+    if (this.#kit.isStopping && !intake.aborted) await once(intake, 'abort');
+    const goesQuiet = async (): Promise<boolean> => {
+      await allEnded(work.running());
+      return settlesWithin(
+        idleTogether(() => [work]),
+        budget.streamMs,
+      );
+    };
+    if (await goesQuiet()) return;
+    await this.#unsubscribe((topic) => !this.#isKept(topic));
+    // What is published with QoS 0 comes with that, whatever the subscription's is.
+    if (this.#topics.size > 0 && !(await goesQuiet())) await this.finish();
+  }
+
+  /** Disconnects now, so that the next process can have the session. */
+  async finish(): Promise<void> {
+    if (this.#client.options.clean === false) await (this.#ended ??= this.#end());
+  }
+
+  /** In MQTT 5 a session with no expiry ends with its connection. */
+  get #isPersistent(): boolean {
+    const { options, connackPacket } = this.#client;
+    const expiry =
+      connackPacket?.properties?.sessionExpiryInterval ?? options.properties?.sessionExpiryInterval;
+    return options.protocolVersion !== 5 || Boolean(expiry);
+  }
+
+  /** Whether the broker keeps this subscription's messages for the next process. */
+  #isKept(topic: string): boolean {
+    return this.#isPersistent && this.#topics.get(topic) !== 0;
+  }
+
+  async #unsubscribe(isChosen: (topic: string) => boolean): Promise<void> {
+    const topics = [...this.#topics.keys()].filter(isChosen);
+    for (const topic of topics) this.#topics.delete(topic);
+    if (this.#client.connected && topics.length > 0) await this.#client.unsubscribeAsync(topics);
+  }
+
+  #leaveToNextProcess(): void {
+    this.#kit.patch(this.#client, '_sendPacket', (proceed, args) =>
+      args[0].cmd === 'puback' || args[0].cmd === 'pubrec' ? args[1]?.() : proceed(...args),
+    );
+    // QoS 0 is never sent again. QoS 2 is emitted only after our `pubrec`, and so is ours to handle.
+    this.#kit.patch(this.#client, 'emit', (proceed, args) =>
+      args[0] === 'message' && (args[3] as { qos?: number }).qos === 1 ? true : proceed(...args),
+    );
+  }
+
+  async #end(): Promise<void> {
+    const client = this.#client;
+    await client.endAsync(!client.connected);
+    // Nest ends it again, which would never call back.
+    this.#kit.patch(client, 'end', (_, args) => {
+      (args.find((arg) => typeof arg === 'function') as (() => void) | undefined)?.();
+      return client;
+    });
+  }
+}

@@ -1,5 +1,12 @@
 import { defineIntegration } from '../integration.js';
-import { drainServer, MICROSERVICES, RPC_SERVER, type RpcServer } from '../microservices.js';
+import type { Members } from '../members.js';
+import {
+  drainServer,
+  MICROSERVICES,
+  RPC_SERVER,
+  SERVER,
+  type RpcServer,
+} from '../microservices.js';
 
 interface Channel {
   consume(...args: unknown[]): Promise<{ consumerTag: string }>;
@@ -12,17 +19,19 @@ interface ServerRMQ extends RpcServer {
   setupChannel(channel: Channel, ...rest: unknown[]): Promise<void>;
 }
 
+const MEMBERS: Members<ServerRMQ> = { ...SERVER, channel: 'later', setupChannel: 'function' };
+
 /** What the broker delivered before the cancel is handled. The channel stays open for acks. */
 export const rabbitmq = defineIntegration({
   ...MICROSERVICES,
   setUp(kit) {
-    kit.onInstance<ServerRMQ>([...RPC_SERVER, 'setupChannel'], (server) => {
+    kit.onInstance<ServerRMQ>([...RPC_SERVER, 'setupChannel'], MEMBERS, (server) => {
       let cancel: (() => Promise<unknown>) | undefined;
       /** The managed channel of the `listen()` that was stopped. */
       let stopped: object | undefined;
       const { work } = drainServer(kit, server, {
         name: 'rabbitmq',
-        check: () => kit.require(server.channel, 'sendToQueue'),
+        check: () => kit.require(server.channel, { sendToQueue: 'function' }),
         stop() {
           stopped = server.channel;
           // Nest does not wait for the broker to confirm a reply.

@@ -1,5 +1,12 @@
 import { defineIntegration } from '../integration.js';
-import { drainServer, MICROSERVICES, RPC_SERVER, type RpcServer } from '../microservices.js';
+import type { Members } from '../members.js';
+import {
+  drainServer,
+  MICROSERVICES,
+  RPC_SERVER,
+  SERVER,
+  type RpcServer,
+} from '../microservices.js';
 
 interface ServerRedis extends RpcServer {
   readonly options?: { readonly wildcards?: boolean };
@@ -7,14 +14,21 @@ interface ServerRedis extends RpcServer {
   readonly pubClient: { ping(): Promise<unknown> };
 }
 
+const MEMBERS: Members<ServerRedis> = { ...SERVER, subClient: 'later', pubClient: 'later' };
+
 /** Redis confirms that we have unsubscribed after the last message that it has sent us. */
 export const redis = defineIntegration({
   ...MICROSERVICES,
   setUp(kit) {
-    kit.onInstance<ServerRedis>([...RPC_SERVER, 'createRedisClient'], (server) =>
+    kit.onInstance<ServerRedis>([...RPC_SERVER, 'createRedisClient'], MEMBERS, (server) =>
       drainServer(kit, server, {
         name: 'redis',
-        check: () => kit.require(server.subClient, 'unsubscribe', 'punsubscribe'),
+        check: () =>
+          kit.require(server, {
+            ...SERVER,
+            subClient: { unsubscribe: 'function', punsubscribe: 'function' },
+            pubClient: { ping: 'function' },
+          }),
         // With ioredis 5, `unsubscribe()` never resolves while a pattern is subscribed.
         stop: () => server.subClient[server.options?.wildcards ? 'punsubscribe' : 'unsubscribe'](),
         finish: () => server.pubClient.ping(),

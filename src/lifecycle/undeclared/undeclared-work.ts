@@ -2,6 +2,7 @@ import type { Built, Construction, Providers } from '../../nest-compat/providers
 import { waitWhile } from '../../tracking/entry.js';
 import { InFlight } from '../../tracking/in-flight.js';
 import { Outbound } from '../../tracking/outbound.js';
+import { PackageCalls } from '../../tracking/package-calls.js';
 import { RunningCalls, type Owner } from '../../tracking/running-calls.js';
 import { UndeclaredEntry } from '../../tracking/undeclared-entry.js';
 import { hasMethods, isObject, peek } from '../../util/shape.js';
@@ -11,13 +12,14 @@ import type { Settings } from '../settings.js';
 
 /**
  * Counts the work that nobody has declared, for as long as the application lives: calls of providers'
- * `async` methods, outbound HTTP requests, and other code's signal and crash listeners.
+ * `async` methods, outbound HTTP requests, what integrations see, and other code's signal and crash listeners.
  */
 export class UndeclaredWork {
+  readonly ofPackages = new PackageCalls((name) => this.#isIgnored(name));
   readonly #calls = new RunningCalls((name) => this.#isIgnored(name));
   readonly #outbound = new Outbound((name) => this.#isIgnored(name));
   readonly #listeners = new InFlight();
-  readonly #counters = [this.#calls, this.#outbound, this.#listeners];
+  readonly #counters = [this.#calls, this.#outbound, this.ofPackages, this.#listeners];
   readonly #settings: Pick<Settings, 'given' | 'isTesting'>;
 
   constructor(settings: Pick<Settings, 'given' | 'isTesting'>) {
@@ -87,7 +89,7 @@ export class UndeclaredWork {
   /** Warns of each `Class.method` in `runningCalls.ignore` that no provider has. */
   warnOfUnknownNames(providers: Pick<Providers, 'nodesOf'>, log: Log): void {
     const owners = [...this.#calls.owners.values()];
-    // A name with a space is that of a request or a listener.
+    // A name with a space is that of a request, a query or a listener.
     for (const name of this.#ignored.filter((one) => !one.includes(' '))) {
       const [, className, method = ''] = /^([^\s.]+)\.(\S+)$/.exec(name) ?? [];
       const hasIt = (owner: Owner): boolean =>

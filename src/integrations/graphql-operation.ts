@@ -1,0 +1,33 @@
+/** Clients choose the text, so a string that is never closed matches too, and no text is read twice. */
+const BLOCK_STRING = /"""[^]*?(?:(?<!\\)"""|$)/;
+const STRING = /"[^]*?(?:(?<!\\)(?:\\\\)*"|$)/;
+const COMMENT = /#[^\r\n]*/;
+const NAME_OR_BRACKET = /@?\w+|[{}()]/;
+const TOKEN = new RegExp(
+  [BLOCK_STRING, STRING, COMMENT, NAME_OR_BRACKET].map(({ source }) => source).join('|'),
+  'g',
+);
+
+/** Whether the operation that a request chooses from its GraphQL document is one that never completes. */
+export function isSubscription(document: unknown, operationName: unknown): boolean {
+  for (const [keyword, name] of headsOf(String(document))) {
+    const isChosen = keyword !== 'fragment' && (!operationName || name === operationName);
+    if (isChosen) return keyword === 'subscription';
+  }
+  return false;
+}
+
+/** For each definition, the names before its selection set, such as `['query', 'Users']`. */
+function* headsOf(document: string): Generator<string[]> {
+  let head: string[] = [];
+  let depth = 0;
+  for (const [token] of document.matchAll(TOKEN)) {
+    if (token === '{' && depth === 0) {
+      yield head;
+      head = [];
+    }
+    if (token === '{' || token === '(') depth++;
+    else if (token === '}' || token === ')') depth--;
+    else if (depth === 0 && /^\w/.test(token)) head.push(token);
+  }
+}
