@@ -3,7 +3,7 @@ const project = (displayName, ...testMatch) => ({
   displayName,
   testMatch: testMatch.map((pattern) => `<rootDir>/${pattern}`),
   roots: ['<rootDir>/src', '<rootDir>/test'],
-  modulePathIgnorePatterns: ['/\\.build/'],
+  modulePathIgnorePatterns: ['/\\.build/', '/\\.versions/'],
   extensionsToTreatAsEsm: ['.ts'],
   transform: {
     '\\.ts$': [

@@ -1,3 +1,4 @@
+import type { InjectionToken } from '@nestjs/common';
 import { INTEGRATIONS, type IntegrationName } from '../integrations/list.js';
 import type { GivenOptions } from '../lifecycle/settings.js';
 import { catchableSignal } from '../process/signals.js';
@@ -59,6 +60,14 @@ export interface ShutdownModuleOptions {
    * @example { ignore: ['Cache.refresh', 'GET events.example.com'] }
    */
   readonly runningCalls?: boolean | string | { readonly ignore?: readonly string[] | string };
+  /**
+   * Providers whose `onModuleDestroy` stops a consumer and waits for its work. It then starts at the
+   * trigger, as on Nest alone, and what the provider injects stays open until it has ended. Give
+   * each one's token, or its name. Do not list a provider whose hook closes what others still use.
+   *
+   * @example [OrderPoller]
+   */
+  readonly stopFirst?: readonly InjectionToken[] | string;
   /** The file for the report's summary. Default: in Kubernetes `/dev/termination-log`. */
   readonly terminationLog?: string | false;
 }
@@ -82,6 +91,11 @@ const CHECKS = {
     isObject(value)
       ? checks.group({ ignore: checks.listOf(checks.text) })(value, name)
       : checks.boolean(value, name),
+  stopFirst: checks.listOf(
+    checks.check<InjectionToken>("a provider's token", (token) =>
+      ['function', 'string', 'symbol'].includes(typeof token),
+    ),
+  ),
   terminationLog(value: unknown, name: string) {
     const given = checks.fromBooleanText(value);
     const isValid = typeof given === 'boolean' || typeof given === 'string';

@@ -20,6 +20,7 @@ import { Registry } from '../lifecycle/registry.js';
 import { Run, type RunHost } from '../lifecycle/run.js';
 import { Settings, type GivenOptions } from '../lifecycle/settings.js';
 import { StartUp } from '../lifecycle/start-up.js';
+import { providersToStopFirst } from '../lifecycle/stop-first.js';
 import { UndeclaredWork } from '../lifecycle/undeclared/undeclared-work.js';
 import * as nest from '../nest-compat/application.js';
 import type { Application, Container, ServingApplication } from '../nest-compat/application.js';
@@ -121,6 +122,10 @@ export class Coordinator implements Lifecycle {
     const endBuild = this.registry.beginBuild();
     await proceed().finally(endBuild);
     this.#discover(providers.scan());
+
+    for (const instance of providersToStopFirst(this.settings, providers)) {
+      this.registry.stopFirst.add(instance);
+    }
 
     const run = this.#run;
     warnOfRequestScope(providers.requestScoped, workerMarks, this.log);
@@ -279,8 +284,11 @@ export class Coordinator implements Lifecycle {
   }
 
   #hooksOf(provider: Provider): Step[] {
-    const rank = this.#providers.rankOf(provider);
-    const isInitialised = this.#startUp.isInitialised(provider);
-    return [...hooksOf(provider, rank, isInitialised), ...closeHookOf(provider)];
+    const standing = {
+      rank: this.#providers.rankOf(provider),
+      isInitialised: this.#startUp.isInitialised(provider),
+      stopsFirst: this.registry.stopFirst.has(provider.instance),
+    };
+    return [...hooksOf(provider, standing), ...closeHookOf(provider)];
   }
 }

@@ -7,6 +7,7 @@ export type ShutdownReason =
   | { readonly kind: 'manual'; readonly detail?: unknown }
   | { readonly kind: 'restart'; readonly detail?: unknown }
   | { readonly kind: 'crash'; readonly error: unknown }
+  | { readonly kind: 'disconnect' }
   | { readonly kind: 'idle' };
 
 export function signalOf(reason: ShutdownReason): string | undefined {

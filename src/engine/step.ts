@@ -64,7 +64,7 @@ export interface Step extends Place {
   readonly quiet?: boolean;
   /** A failure is reported, but leaves the exit code alone. */
   readonly ignoreFailure?: boolean;
-  /** For the plan: the phase in which the source that it waits for is stopped. */
+  /** The phase in which the source that it waits for is stopped. A hook that has it starts at the trigger. */
   readonly stopsIn?: Phase;
 }
 

@@ -7,20 +7,17 @@ import { hasMethods } from '../util/shape.js';
 import { asText } from '../util/text.js';
 import { ignore } from '../util/waiters.js';
 import { defineIntegration, type Kit } from './integration.js';
-import type { Members } from './members.js';
 
 type Call = (pattern: unknown, ...rest: unknown[]) => Observable<unknown>;
 
 interface Client {
   send: Call;
-  emit: Call;
+  emit?: Call;
   /** Of Kafka's client. */
   emitBatch?: Call;
   /** Of gRPC's client. `getService()` calls it for each method. */
   createServiceMethod?(service: unknown, method: string): Call;
 }
-
-const CLIENT: Members<Client> = { send: 'function', emit: 'function' };
 
 /**
  * A call is awaited in Drain until its first reply. The rest of a stream is awaited in Close, after
@@ -31,8 +28,10 @@ export const clientProxy = defineIntegration({
   package: '@nestjs/microservices',
   versions: '11 and 12',
   setUp(kit) {
-    kit.onHeld<Client>(['createObserver', 'assignPacketId', 'send'], CLIENT, (client, token) =>
-      watchCalls(kit, client, `client ${token}`),
+    kit.onHeld<Client>(
+      ['createObserver', 'assignPacketId', 'send'],
+      { send: 'function' },
+      (client, token) => watchCalls(kit, client, `client ${token}`),
     );
   },
 });

@@ -1,7 +1,10 @@
+import { amqplib } from './amqplib.js';
 import { bull } from './bull.js';
 import { bullmq } from './bullmq/bullmq.js';
 import { clientProxy } from './client-proxy.js';
+import { cluster } from './cluster.js';
 import { cqrs } from './cqrs.js';
+import { croner } from './croner.js';
 import { eventEmitter } from './event-emitter.js';
 import { golevelupRabbitmq } from './golevelup-rabbitmq.js';
 import { graphileWorker } from './graphile-worker.js';
@@ -19,6 +22,8 @@ import { nats } from './transports/nats.js';
 import { rabbitmq } from './transports/rabbitmq.js';
 import { redis } from './transports/redis.js';
 import { tcp } from './transports/tcp.js';
+import { typeorm } from './typeorm.js';
+import { vendure } from './vendure.js';
 import { websockets } from './websockets.js';
 
 /** The first that recognises an object gets it, so `microservices` follows the known transports. */
@@ -27,10 +32,13 @@ export const INTEGRATIONS = [
   bull,
   sqsConsumer,
   golevelupRabbitmq,
+  amqplib,
   pgBoss,
   graphileWorker,
   kafkajs,
+  vendure,
   schedule,
+  croner,
   eventEmitter,
   cqrs,
   websockets,
@@ -44,7 +52,9 @@ export const INTEGRATIONS = [
   mqtt,
   microservices,
   clientProxy,
+  typeorm,
   terminus,
+  cluster,
 ] as const;
 
 /** A key of the `integrations` option. */

@@ -5,6 +5,8 @@ import type { Step } from '../engine/step.js';
 export interface DeclaredStep extends Step {
   /** Whether it waits for work that an integration has found, which Nest alone would not wait for. */
   readonly isDiscovered?: boolean;
+  /** Of an `onModuleDestroy` that waits for its turn: how the option `stopFirst` would name its provider. */
+  readonly stopFirstName?: string;
 }
 
 /** Ends a step when `leftMs()`, which is asked as it begins, has passed. It gets no time to unwind. */

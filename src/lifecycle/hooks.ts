@@ -1,8 +1,11 @@
+import { Phase } from '../engine/phase.js';
 import { signalOf } from '../engine/reason.js';
 import type { Step } from '../engine/step.js';
 import type { Provider } from '../nest-compat/providers.js';
 import { MethodMarks, type MethodName } from '../util/method-marks.js';
 import { chainOf, classNameOf } from '../util/shape.js';
+import { show } from '../util/text.js';
+import type { DeclaredStep } from './declared-step.js';
 import { SEQUENCE } from './sequence.js';
 
 type Methods = Record<MethodName, (...args: unknown[]) => unknown>;
@@ -24,17 +27,23 @@ export function methodLabel({ instance, token }: Provider, method: MethodName): 
   return `${classNameOf(instance) ?? token}.${String(method)}`;
 }
 
-/**
- * The steps of a provider's `@PreDestroy` methods and of Nest's three shutdown hooks.
- *
- * @param rank The place of its module in the order in which Nest destroys modules.
- * @param isInitialised If not, its hooks may well fail, which then leaves the exit code alone.
- */
-export function hooksOf(provider: Provider, rank: number, isInitialised: boolean): Step[] {
+export interface Standing {
+  /** The place of the provider's module in the order in which Nest destroys modules. */
+  readonly rank: number;
+  /** If not, its hooks may well fail, which then leaves the exit code alone. */
+  readonly isInitialised: boolean;
+  readonly stopsFirst: boolean;
+}
+
+/** The steps of a provider's `@PreDestroy` methods and of Nest's three shutdown hooks. */
+export function hooksOf(
+  provider: Provider,
+  { rank, isInitialised, stopsFirst }: Standing,
+): DeclaredStep[] {
   const owner = provider.instance as Methods;
   const prototype = Object.getPrototypeOf(owner);
   const common = { owner, isHook: true, ignoreFailure: !isInitialised };
-  const steps = new Map<MethodName, Step>();
+  const steps = new Map<MethodName, DeclaredStep>();
 
   for (const [method, settings] of preDestroyMarks.on(prototype)) {
     steps.set(method, {
@@ -51,6 +60,8 @@ export function hooksOf(provider: Provider, rank: number, isInitialised: boolean
       rank,
       ...common,
       ...SEQUENCE[method],
+      ...(method === 'onModuleDestroy' &&
+        (stopsFirst ? { stopsIn: Phase.Announce } : { stopFirstName: tokenAsCode(provider) })),
       run: ({ reason }) =>
         method === 'onModuleDestroy' ? owner[method]!() : owner[method]!(signalOf(reason)),
     });
@@ -60,6 +71,19 @@ export function hooksOf(provider: Provider, rank: number, isInitialised: boolean
   // A subclass goes before its base class, on whose resources it builds.
   const declared = new Set([...chainOf(prototype).flatMap(Reflect.ownKeys), ...steps.keys()]);
   return [...declared].flatMap((method) => steps.get(method) ?? []);
+}
+
+function tokenAsCode({ instance, token }: Provider): string {
+  return token === classNameOf(instance) ? token : show(token);
+}
+
+/** Whether the instance has an `onModuleDestroy` that no `@PreDestroy` has given another place. */
+export function hasPlainDestroyHook(instance: object): boolean {
+  const hook = 'onModuleDestroy';
+  return (
+    hasHook(instance as Methods, hook) &&
+    !preDestroyMarks.on(Object.getPrototypeOf(instance)).has(hook)
+  );
 }
 
 /** It reads the property as Nest does, so a Proxy may answer. Some throw for a name that they lack. */

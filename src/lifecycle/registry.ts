@@ -9,6 +9,8 @@ type Target = Pick<Run, 'addSource' | 'addStep' | 'removeStep' | 'sources'>;
  * Providers are built only once, so it keeps what is added meanwhile, for any later run.
  */
 export class Registry {
+  /** The providers whose `onModuleDestroy` starts at the trigger. */
+  readonly stopFirst = new WeakSet<object>();
   readonly #currentRun: () => Target;
   readonly #sources = new Set<Source>();
   readonly #steps = new Set<DeclaredStep>();

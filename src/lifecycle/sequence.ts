@@ -30,7 +30,10 @@ export const SEQUENCE = {
   readinessDelay: atEnd(Phase.Announce),
 
   // Intake. Listeners close.
-  /** Requests, messages and jobs finish, and event streams end. Each source's `finish` follows its own work. */
+  /**
+   * Requests, messages and jobs finish, and event streams end. Each source's `finish` follows its own
+   * work. The hooks of `stopFirst`, which have run since the trigger, are awaited too.
+   */
   outsideSources: besideHooks(Phase.Intake),
   /** WebSockets that no gateway or hook has closed. */
   upgradedConnections: atEnd(Phase.Intake),

@@ -22,6 +22,7 @@ export interface GivenOptions extends Partial<Limits> {
   readonly http?: { readonly idleGrace?: number };
   readonly integrations?: Readonly<Record<string, boolean | undefined>>;
   readonly runningCalls?: boolean | { readonly ignore?: readonly string[] };
+  readonly stopFirst?: readonly unknown[];
   readonly terminationLog?: string | boolean;
 }
 

@@ -25,6 +25,7 @@ import { SEQUENCE } from './sequence.js';
 import type { Settings } from './settings.js';
 import { ShutdownLog } from './shutdown-log.js';
 import type { Sources } from './sources.js';
+import { startFirst } from './stop-first.js';
 import type { ProviderGraph } from './undeclared/needs.js';
 import { UndeclaredDrain, type Counted } from './undeclared/undeclared-drain.js';
 
@@ -157,6 +158,9 @@ export class Shutdown implements Trigger {
 
     stopProgress();
     const report = (this.report = this.#judge());
+    engine.guard(() =>
+      this.#log.suggestStopFirst(this.#undeclared.waits.heldHooks.suspects(report)),
+    );
     engine.guard(() => this.#log.end(report, settings.terminationLog));
     events.next({ type: 'end', report });
     events.complete();
@@ -240,7 +244,7 @@ export class Shutdown implements Trigger {
     // Only a hook can end a call that the start-up has begun, or one that waits while the event loop is empty.
     const areAllLoops = hasInterruptedStartUp || this.reason.kind === 'idle';
     this.#undeclared.follow(areAllLoops, () => this.#drain.work.forEach((work) => work.names()));
-    this.wasService = wasAskedToListen || sources.isService;
+    this.wasService ||= wasAskedToListen || sources.isService;
     if (this.#hasDelay) for (const source of sources.all) source.announce?.(this);
     // On Nest alone the port is free just after `close()` has been called, which hot reload relies
     // on. Announce hooks expect open listeners, so while they run it is freed only on request.
@@ -291,7 +295,14 @@ export class Shutdown implements Trigger {
 
   #schedule(declared: DeclaredStep): void {
     const { testCloseMs } = this.budget;
-    let step = declared.isHook ? withItsWork(declared, this.#hookHost) : declared;
+    const { heldHooks } = this.#undeclared.waits;
+    let step = declared.isHook ? withItsWork(heldHooks.watch(declared), this.#hookHost) : declared;
+    if (declared.isHook && declared.stopsIn) {
+      const [wait, end] = startFirst(step, this.reason);
+      this.#engine.add(wait);
+      step = end;
+      this.wasService = true;
+    }
     if (declared.isDiscovered && testCloseMs !== undefined) {
       step = endingWithin(() => testCloseMs - this.#engine.elapsed, step);
     }

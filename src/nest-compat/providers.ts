@@ -98,6 +98,15 @@ export class Providers implements Graph {
     return [...this.#modules.values()].flatMap(({ providers }) => [...providers.keys()]);
   }
 
+  /** The instances that a token stands for, in any module. Text may also be the name of a class or a symbol. */
+  instancesFor(token: unknown): object[] {
+    return [...this.#modules.values()]
+      .flatMap(wrappersOf)
+      .filter((wrapper) => wrapper.token === token || tokenOf(wrapper) === token)
+      .flatMap((wrapper) => (wrapper.isAlias ? [wrapper.instance] : instancesOf(wrapper)))
+      .filter((instance) => this.#entries.has(instance));
+  }
+
   /** Finds the instances that have been built since the last scan, and that `add()` has not had. */
   scan(): Provider[] {
     const found: Provider[] = [];

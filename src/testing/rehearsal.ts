@@ -14,7 +14,7 @@ export interface ShutdownRehearsal {
   finish(): Promise<ShutdownReport>;
 }
 
-const checkKind = oneOf(['signal', 'close', 'manual', 'restart', 'crash', 'idle']);
+const checkKind = oneOf(['signal', 'close', 'manual', 'restart', 'crash', 'disconnect', 'idle']);
 
 /**
  * Takes control of the shutdown of `app`: from now on `shutdown()`, `restart()` and a failed worker

@@ -39,6 +39,8 @@ export interface Budget {
   readonly endsAt: number;
   /** A wait that lasts this long forces a garbage collection, to find work that can never end. */
   readonly collectionMs: number;
+  /** A hook that has waited this long for calls, and then runs for half as long, may belong in `stopFirst`. */
+  readonly heldMs: number;
 
   // The work of servers and consumers.
   /** How long the stream of a gateway or a microservice may go on after its server has stopped. */
@@ -69,6 +71,7 @@ export function budgetFor(occasion: Occasion, limits: Limits): Budget {
     reserveAt,
     endsAt: reserveAt + Math.min(loopMs, (timeout - reserveAt) / 2),
     collectionMs: timeout / 5,
+    heldMs: Math.min(2000, timeout / 10),
     streamMs: timeout / 10,
     silenceMs: timeout,
     stallMs: 3000,

@@ -28,6 +28,11 @@ export function peek(target: unknown, key: PropertyKey): unknown {
   return undefined;
 }
 
+/** The prototype in which a class defines the method that `instance` inherits. */
+export function definerOf<T extends object>(instance: T, method: keyof T): T {
+  return chainOf(instance).findLast((level) => Object.hasOwn(level, method)) as T;
+}
+
 /** The first of `methods` that `target` lacks. */
 export function missingMethod(target: unknown, methods: readonly string[]): string | undefined {
   return methods.find((name) => typeof peek(target, name) !== 'function');

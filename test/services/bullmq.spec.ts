@@ -7,7 +7,8 @@ import { Redis } from 'ioredis';
 import { startRedis } from '../../scripts/servers.js';
 import { afterTest } from '../support/cleanup.js';
 import { deferred } from '../support/deferred.js';
-import { launch, NEST } from '../support/launch.js';
+import { launch } from '../support/launch.js';
+import { isAtLeast } from '../support/packages.js';
 import { useServer } from '../support/use-server.js';
 
 const redis = useServer(startRedis);
@@ -75,7 +76,8 @@ test('a job that outlasts two shutdowns is told so, and is handed back each time
     await current.waitFor('began a');
     current.kill();
     await current.expectExit(1);
-    current.expectOrder('told a', 'database closed');
+    // Earlier releases give a processor no signal.
+    if (isAtLeast('bullmq', '5.81')) current.expectOrder('told a', 'database closed');
     expect(await counts()).toMatchObject({ waiting: 1, active: 0, failed: 0 });
   }
 });
@@ -107,7 +109,7 @@ test('a signal while the connections are still opening ends with exit 0', async 
 });
 
 // Version 6 waits for the connection, as with a frozen Redis.
-const onVersion5 = NEST === 11 ? test : test.skip;
+const onVersion5 = isAtLeast('bullmq', '5.81') && !isAtLeast('bullmq', '6') ? test : test.skip;
 
 onVersion5('so does one while Redis has not yet told its version', async () => {
   const [sockets, held, allHeld] = [new Set(), new Set(), deferred()];

@@ -4,6 +4,7 @@ import * as servers from '../../scripts/servers.js';
 import { bundleFixture, EXTERNAL } from '../support/bundle-fixtures.js';
 import { MOCK_CLUSTER_CONSUMER } from '../support/kafka.js';
 import { FIXTURES, IS_LONG, launch, NEST } from '../support/launch.js';
+import { isAtLeast, isUnderTest, PACKAGES } from '../support/packages.js';
 import { startSqs } from '../support/sqs-server.js';
 import { useServer } from '../support/use-server.js';
 
@@ -15,6 +16,8 @@ const external = [
 ];
 beforeAll(() => bundleFixture(FIXTURES, 'consumers', { minify: true, external }), 60_000);
 
+const TELLS_QUEUES = isAtLeast('pg-boss', '12.18') || !isAtLeast('pg-boss', '10');
+
 /** The kind, its server, its integration, and its step in the plan. */
 const KINDS = [
   ['bullmq', servers.startRedis, 'bullmq', 'bullmq QUEUE'],
@@ -23,12 +26,15 @@ const KINDS = [
   // It does not support Nest 12.
   ...(NEST === 11 ? [['@ssut/nestjs-sqs', startSqs, 'sqsConsumer', 'sqs QUEUE']] : []),
   ['@golevelup/nestjs-rabbitmq', servers.startRabbitMq, 'golevelupRabbitmq', 'rabbitmq QUEUE'],
-  // Version 10 does not tell its queues.
-  ['pg-boss', servers.startPostgres, 'pgBoss', NEST === 11 ? 'pg-boss' : 'pg-boss QUEUE'],
+  ['amqplib', servers.startRabbitMq, 'amqplib', 'amqplib \\S+'],
+  ['pg-boss', servers.startPostgres, 'pgBoss', TELLS_QUEUES ? 'pg-boss QUEUE' : 'pg-boss'],
   ['graphile-worker', servers.startPostgres, 'graphileWorker', 'graphile-worker'],
   ['kafkajs', servers.startKafka, 'kafkajs', 'kafka \\S+'],
   ['mqtt', servers.startMosquitto, 'microservices', 'microservice mqtt'],
-];
+].filter(([kind]) => isUnderTest(kind));
+
+const IS_TOO_OLD = PACKAGES?.endsWith('too-old');
+const ifSupported = IS_TOO_OLD ? test.skip : test;
 
 const linesOf = (app, verb) =>
   app.said.flatMap((line) => (line.startsWith(`${verb} `) ? line.slice(verb.length + 1) : []));
@@ -74,7 +80,7 @@ describe.each(KINDS)('%s', (kind, start, option, step) => {
     return { app, late: linesOf(app, 'began').filter((name) => Number(name) > sentBefore) };
   }
 
-  test.each(IS_LONG ? ['consumers.min', 'consumers'] : ['consumers.min'])(
+  ifSupported.each(IS_LONG ? ['consumers.min', 'consumers'] : ['consumers.min'])(
     'under steady traffic it stops at the trigger, and with the next process handles all once (%s)',
     async (fixture) => {
       const rig = await withQueue();
@@ -88,6 +94,7 @@ describe.each(KINDS)('%s', (kind, start, option, step) => {
       );
       app.expectOrder('wrote held', 'phase drain', 'stopped by its owner', 'database closed');
       expect([app.report.clean, app.stderr]).toEqual([true, '']);
+      expect(app.output).not.toContain('could not attach');
       producer.open('active');
       expect(await producer.waitFor(/^active/)).toBe('active 0');
 
@@ -100,7 +107,75 @@ describe.each(KINDS)('%s', (kind, start, option, step) => {
     },
   );
 
-  test('without the integration it goes on fetching', async () => {
+  async function withJobInHand(name, config) {
+    const rig = await withQueue();
+    const app = rig.consumer(config);
+    await app.ready();
+    rig.producer.open(name);
+    await app.waitFor(`began ${name}`);
+    app.kill();
+    return { ...rig, app };
+  }
+
+  if (kind === 'bullmq' || kind === '@nestjs/bull') {
+    test.each([false, true])(
+      'a job that outlasts its time goes back to the queue, and no close() hangs (it fails: %s)',
+      async (failsLate) => {
+        const options = { timeout: '4s', reserve: '3s' };
+        const { app, producer, consumer } = await withJobInHand('held', { options, failsLate });
+        await app.expectExit(1);
+        const failed = app.report.steps.filter(({ status }) => status !== 'ok');
+        expect(failed.map(({ phase }) => phase)).toEqual(['intake', 'intake']);
+        expect(app.output).not.toMatch(/Missing lock|Error:/);
+        producer.open('waiting');
+        expect(await producer.waitFor(/^waiting/)).toBe('waiting 1');
+        await consumer().waitFor('began held');
+      },
+    );
+  }
+
+  if (kind === 'graphile-worker' && isAtLeast(kind, '0.16')) {
+    test("a job's signal fires when its time is up, and not after the package's 5 s", async () => {
+      const { app } = await withJobInHand('endless', { options: { timeout: '8s' } });
+      app.open('request');
+      await app.expectExit(1);
+      expect(app.step('graphile-worker').status).toBe('timed-out');
+      app.expectOrder('told endless', 'phase drain', 'stopped by its owner');
+    });
+
+    test('it fires sooner if the application has asked for that', async () => {
+      const config = { options: { timeout: '10m' }, abortsAfterMs: 100 };
+      const { app } = await withJobInHand('endless', config);
+      app.open('request');
+      await app.expectExit(0);
+      expect(app.said).toContain('told endless');
+    });
+  }
+
+  if (kind === 'graphile-worker') {
+    test('with its signal handler off, a request can still add a job when the last has ended', async () => {
+      const { app } = await withJobInHand('held', { noHandleSignals: true });
+      app.open('held');
+      await app.waitFor('wrote held');
+      await app.settle();
+      app.open('request');
+      await app.expectExit(0);
+    });
+  }
+
+  if (kind === 'pg-boss' && !isAtLeast(kind, '10')) {
+    test('a job that its worker does not wait for finishes too', async () => {
+      const { app } = await withJobInHand('held', { refills: true });
+      app.open('request');
+      await app.waitFor('phase intake');
+      await app.settle();
+      app.open('held');
+      await app.expectExit(0);
+      app.expectOrder('wrote held', 'phase drain');
+    });
+  }
+
+  ifSupported('without the integration it goes on fetching', async () => {
     const config = { noHandleSignals: true, options: { integrations: { [option]: false } } };
     expect((await drainUnderTraffic(await withQueue(), config)).late).not.toEqual([]);
   });
@@ -113,6 +188,7 @@ describe.each(KINDS)('%s', (kind, start, option, step) => {
       producer.open('b');
       await app.waitFor('wrote b');
       app.open('close');
+      expect(app.output.includes('could not attach')).toBe(Boolean(IS_TOO_OLD && hasModule));
       return { exit: await app.exit, said: app.said.toSorted() };
     };
     const rigs = [await withQueue(), await withQueue()];

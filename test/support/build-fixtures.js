@@ -3,6 +3,7 @@ import fs from 'node:fs';
 import { dirname, join } from 'node:path';
 import ts from 'typescript';
 import { bundleFixtures } from './bundle-fixtures.js';
+import { FIXTURES as out, NEST, PACKAGES } from './packages.js';
 
 const filesIn = (folder) => fs.readdirSync(folder, { recursive: true }).map((f) => join(folder, f));
 const modified = (file) => fs.statSync(file, { throwIfNoEntry: false })?.mtimeMs ?? 0;
@@ -20,11 +21,10 @@ export default async function buildFixtures() {
     execFileSync(process.execPath, ['scripts/build.js'], { stdio: 'inherit' });
   }
 
-  const nest11 = process.env.NEST === '11';
+  const nest11 = NEST === 11;
   if (nest11 && !fs.existsSync('test/nest11/node_modules')) {
     throw new Error('NEST=11 needs its packages. Run: npm ci --prefix test/nest11');
   }
-  const out = nest11 ? 'test/nest11/.build' : 'test/.build';
   const done = join(out, 'done');
   const fixtures = filesIn('test/fixtures').filter((path) => path.endsWith('.ts'));
   const locks = ['package-lock.json', 'test/nest11/package-lock.json'];
@@ -48,6 +48,6 @@ export default async function buildFixtures() {
     fs.mkdirSync(dirname(target), { recursive: true });
     fs.writeFileSync(target, outputText);
   }
-  await bundleFixtures(out);
+  if (!PACKAGES) await bundleFixtures(out);
   fs.writeFileSync(done, '');
 }

@@ -1,6 +1,7 @@
 import fs from 'node:fs';
 import { join } from 'node:path';
 import { build } from 'esbuild';
+import { NEST } from './packages.js';
 
 /** Launched often. Most of a test's time would go into loading Nest file by file. */
 const FOR_SPEED = [
@@ -62,7 +63,7 @@ const leaveOutUnused = (source) => ({
 /** Bundles `<folder>/<name>.js` into `<folder>/bundles`. */
 export function bundleFixture(folder, name, { minify, external = EXTERNAL }) {
   const entry = join(folder, `${name}.js`);
-  const format = folder.includes('nest11') ? 'cjs' : 'esm';
+  const format = NEST === 11 ? 'cjs' : 'esm';
   return build({
     entryPoints: [entry],
     outfile: join(folder, 'bundles', `${name}${minify ? '.min' : ''}.js`),

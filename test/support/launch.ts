@@ -1,16 +1,15 @@
 import { spawn } from 'node:child_process';
 import { EventEmitter, once } from 'node:events';
 import { existsSync, writeFileSync } from 'node:fs';
-import { join, resolve } from 'node:path';
+import { join } from 'node:path';
 import { expect } from '@jest/globals';
 import { afterTest, scratchFolder } from './cleanup.js';
+import { FIXTURES, NEST } from './packages.js';
 
-export const NEST = process.env.NEST === '11' ? 11 : 12;
+export { FIXTURES, NEST };
 
 /** Set by `npm run test:long`: load tests are repeated, and no fixture is bundled for speed. */
 export const IS_LONG = process.env.LONG === '1';
-
-export const FIXTURES = resolve(NEST === 11 ? 'test/nest11/.build' : 'test/.build');
 
 /** The bundle of a fixture if it has one, since that starts in a third of the time. */
 export function fixturePath(name: string) {

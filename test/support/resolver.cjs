@@ -15,7 +15,7 @@ module.exports = (request, options) => {
     process.env.NEST === '11' &&
     /^(@nestjs\/|rxjs|reflect-metadata|bullmq|ioredis)/.test(request)
   ) {
-    return resolve(request, nest11);
+    return resolve(request, process.env.PACKAGES ?? nest11);
   }
   return resolve(request.startsWith('.') ? request.replace(/\.js$/, '') : request);
 };

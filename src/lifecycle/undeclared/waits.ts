@@ -7,6 +7,7 @@ import { allEnded, type Entry } from '../../tracking/entry.js';
 import type { UndeclaredEntry } from '../../tracking/undeclared-entry.js';
 import type { Clock } from '../../util/clock.js';
 import { Chains, QUIET_MS, type Chain, type Work } from './chains.js';
+import { HeldHooks } from './held-hooks.js';
 import { Needs, type ProviderGraph } from './needs.js';
 import { Stopwatch } from './stopwatch.js';
 import { Witness } from './witness.js';
@@ -36,12 +37,15 @@ type Filter = (work: Work) => boolean;
 
 /** How one shutdown waits for the work that nobody has declared. */
 export class Waits {
+  readonly heldHooks: HeldHooks;
   readonly #host: WaitsHost;
   readonly #needs: Needs;
   readonly #chains: Chains;
   readonly #witness: Witness;
   /** How much of the allowance has been used. */
   readonly #spent: Stopwatch;
+  /** How long all waits together have taken. */
+  readonly #waited: Stopwatch;
   /** The loops that have been awaited once, in vain. */
   readonly #awaitedInVain = new WeakSet<Work>();
   /** What each running wait is waiting for. */
@@ -53,12 +57,15 @@ export class Waits {
     this.#chains = new Chains(host.clock, this.#needs);
     this.#witness = new Witness(this.#chains, this.#needs, (work) => this.#isOverdue(work));
     this.#spent = new Stopwatch(host.clock);
+    this.#waited = new Stopwatch(host.clock);
+    this.heldHooks = new HeldHooks(host, this.#chains, this.#needs, () => this.#waited.ms);
   }
 
   /** Follows work that is running at the trigger, or begins after it. */
   add(entry: UndeclaredEntry, isOfHook = false): void {
     const work = this.#chains.add(entry, isOfHook);
     this.#witness.began(work);
+    this.heldHooks.began(work);
     entry.onEnd = () => {
       this.#chains.end(work);
       this.#witness.ended(work);
@@ -141,6 +148,10 @@ export class Waits {
 
   async #wait(scope: Scope): Promise<void> {
     if (this.#chains.relatedTo(scope.hook?.owner).size === 0) return;
+    await this.#waited.time(this.#byTheRule(scope));
+  }
+
+  async #byTheRule(scope: Scope): Promise<void> {
     const hasAllowance = this.#msBeforeHooks > 0;
     // Rule 1: running calls, in full. Once the allowance is used up, the next call of a chain is awaited
     // only before a hook, or a chain with no end would hold each of the other waits for one more call.

@@ -1,0 +1,36 @@
+// Runs the tests of the integrations on the sets in test/versions.js, or on those that are named.
+import { execFileSync, spawnSync } from 'node:child_process';
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { COMPANIONS, SETS } from '../test/versions.js';
+
+const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(SETS);
+
+function install(set) {
+  // Inside test/nest11, so that all other packages come from there.
+  const folder = resolve('test/nest11/.versions', set);
+  const companions = Object.keys(SETS[set]).map((name) => COMPANIONS[name]);
+  const dependencies = Object.assign({}, SETS[set], ...companions);
+  mkdirSync(folder, { recursive: true });
+  writeFileSync(join(folder, 'package.json'), JSON.stringify({ private: true, dependencies }));
+  // With its peers, a package would bring a second Nest.
+  const flags = ['--legacy-peer-deps', '--no-audit', '--no-fund', '--loglevel=error'];
+  execFileSync('npm', ['install', '--prefix', folder, ...flags], { stdio: 'inherit' });
+  return folder;
+}
+
+/** Each package has its part of the consumers' suite, or a suite of its own, or both. */
+function suitesOf(set) {
+  if (set.startsWith('vendure')) return ['vendure'];
+  const own = set === 'too-old' ? [] : Object.keys(SETS[set]).map((name) => `/${name}.spec`);
+  return ['consumers.spec', ...own];
+}
+
+const failed = chosen.filter((set) => {
+  console.log(`== ${set}: ${JSON.stringify(SETS[set])}`);
+  const env = { ...process.env, NEST: '11', PACKAGES: install(set) };
+  const jest = ['--no-watchman', '--selectProjects', 'services', '--testPathPatterns'];
+  const args = ['run', '--silent', 'jest', '--', ...jest, ...suitesOf(set)];
+  return spawnSync('npm', args, { env, stdio: 'inherit' }).status !== 0;
+});
+if (failed.length > 0) throw new Error(`These sets failed: ${failed.join(', ')}`);

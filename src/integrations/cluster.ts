@@ -1,0 +1,28 @@
+import nodeCluster from 'node:cluster';
+import { processListeners } from '../process/process-listeners.js';
+import { defineIntegration } from './integration.js';
+
+/**
+ * When a worker of `node:cluster` loses its primary, Node emits `disconnect` on it, and then exits at
+ * once unless `exitedAfterDisconnect` says that this was planned. So the loss becomes a trigger.
+ */
+export const cluster = defineIntegration({
+  option: 'cluster',
+  package: 'node:cluster',
+  versions: 'Node 20 to 24',
+  setUp(kit) {
+    const { worker } = nodeCluster;
+    if (!worker || kit.settings.isTesting) return;
+    const emitter: { emit(event: string, ...args: unknown[]): boolean } = worker;
+    kit.patch(emitter, 'emit', (proceed, args) => {
+      const result = proceed(...args);
+      const run = kit.currentRun();
+      const hasWork = run.state !== 'stopped' || processListeners.isExiting;
+      if (args[0] === 'disconnect' && !worker.exitedAfterDisconnect && hasWork) {
+        worker.exitedAfterDisconnect = true;
+        run.exit({ kind: 'disconnect' });
+      }
+      return result;
+    });
+  },
+});

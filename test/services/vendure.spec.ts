@@ -1,0 +1,76 @@
+// Only `npm run test:versions` installs Vendure.
+import { randomUUID } from 'node:crypto';
+import { beforeAll, describe, expect, test } from '@jest/globals';
+import pg from 'pg';
+import { startPostgres } from '../../scripts/servers.js';
+import { afterTest } from '../support/cleanup.js';
+import { launch } from '../support/launch.js';
+import { isUnderTest, PACKAGES } from '../support/packages.js';
+import { useServer } from '../support/use-server.js';
+
+const env = { VENDURE_DISABLE_TELEMETRY: 'true' };
+
+(PACKAGES && isUnderTest('@vendure/core') ? describe : describe.skip)("Vendure's worker", () => {
+  const postgres = useServer(startPostgres);
+  beforeAll(() => {
+    const config = { url: postgres.url, queue: 'none', createsSchema: true };
+    return launch('vendure', config, { env }).expectExit(0);
+  }, 120_000);
+
+  async function start(config) {
+    const queue = randomUUID();
+    const client = await new pg.Client(postgres.url).connect();
+    afterTest(() => client.end());
+    await client.query('SELECT pg_advisory_lock(1)');
+    const app = launch('vendure', { url: postgres.url, queue, ...config }, { env });
+    await app.ready();
+    const sql = 'SELECT state FROM job_record WHERE "queueName" = $1 ORDER BY id';
+    const states = async () => (await client.query(sql, [queue])).rows.map(({ state }) => state);
+    return { app, client, states };
+  }
+
+  test.each([
+    [{ hasModule: false }, 'PENDING'],
+    [{}, 'PENDING'],
+    [{ options: { timeout: '55s' } }, 'PENDING'],
+    [{ options: { timeout: '9s' } }, 'PENDING'],
+    [{ options: { integrations: { vendure: false }, stopFirst: ['JobQueueService'] } }, 'PENDING'],
+    [{ options: { integrations: { vendure: false } } }, 'RUNNING'],
+  ])(
+    'with %j, a job that goes on and on is left %s',
+    async (config, state) => {
+      const { app, states } = await start({ jobs: ['long'], ...config });
+      await app.waitFor('began long');
+      app.kill();
+      await app.exit;
+      expect(await states()).toEqual([state]);
+      expect(app.output.includes('stopFirst: [JobQueueService]')).toBe(state === 'RUNNING');
+    },
+    120_000,
+  );
+
+  test('it claims no job after the signal, and finishes the three that it has', async () => {
+    const jobs = ['a', 'b', 'c', 'd', 'e'];
+    const { app, states } = await start({ jobs });
+    await app.waitFor('began c');
+    await app.terminateUntil('intake');
+    for (const name of jobs) app.open(name);
+    await app.expectExit(0);
+    expect(await states()).toEqual(['COMPLETED', 'COMPLETED', 'COMPLETED', 'PENDING', 'PENDING']);
+    expect(app.report.clean).toBe(true);
+    expect(app.output).not.toContain('could not attach');
+  });
+
+  test('a scheduled task that is in the middle of a query finishes', async () => {
+    const { app, client } = await start({ hasTask: true });
+    while ((await client.query('SELECT FROM pg_locks WHERE NOT granted')).rowCount === 0);
+    app.kill();
+    // By then the queues have stopped, and nothing else holds the shutdown.
+    await app.waitFor('ended JobQueueService.onModuleDestroy (stopFirst)');
+    await app.settle();
+    await client.query('SELECT pg_advisory_unlock(1)');
+    await app.expectExit(0);
+    app.expectOrder('task done', 'phase drain');
+    expect(app.report.clean).toBe(true);
+  });
+});
