@@ -30,13 +30,13 @@ export const SETS = {
   // These must get a warning, and work as on Nest alone.
   'too-old': { amqplib: '0.8.0', 'sqs-consumer': '7.3.0' },
 
-  'vendure-oldest': { '@vendure/core': '3.3.0' },
+  'vendure-oldest': { '@vendure/core': '3.3.4' },
   'vendure-newest': { '@vendure/core': '3.8.2' },
 };
 
 /** What is installed beside a package, so that it loads that version and not the one of test/nest11. */
 export const COMPANIONS = {
   bull: { '@nestjs/bull': '11.0.5' },
-  bullmq: { '@nestjs/bullmq': '11.0.5' },
+  bullmq: { '@nestjs/bullmq': '11.0.5', ioredis: '5.11.1' },
   typeorm: { '@nestjs/typeorm': '11.0.3' },
 };

@@ -11,7 +11,7 @@ import { compare, compareIn, outcomeOf } from '../support/compare.js';
 describe('a provider with the methods of a RabbitMQ connection', () => {
   const lookalike = (read) => ({
     createSubscriber() {},
-    cancelConsumer() {},
+    setupSubscriberChannel() {},
     get consumerTags() {
       return read();
     },
@@ -80,6 +80,50 @@ describe('a patch of an integration that fails', () => {
     const { app, logged } = await start(metadata());
     await addTwice(app);
     expect(logged.warn).toEqual([]);
+  });
+});
+
+describe('an integration attaches whole, or warns and leaves the package as it is', () => {
+  const consumer = () => {
+    class Consumer {
+      queueUrl = 'https://sqs.example/1/orders';
+      stopped = false;
+      polls = 0;
+      get sqsSendOptions() {
+        return {};
+      }
+      poll() {
+        this.polls++;
+      }
+      receiveMessage() {}
+      handleSqsResponse() {}
+      emitError() {}
+    }
+    return Object.assign(new Consumer(), { isPolling: false });
+  };
+
+  async function observe(useValue) {
+    const { shutdown, logged, close } = await start({ providers: [{ provide: 'sqs', useValue }] });
+    const isPlanned = String(shutdown.plan()).includes('sqs orders');
+    await close();
+    useValue.poll();
+    return { isPlanned, polls: useValue.polls, warnings: logged.warn };
+  }
+
+  test('with all that it relies on', async () => {
+    expect(await observe(consumer())).toEqual({ isPlanned: true, polls: 0, warnings: [] });
+  });
+
+  test.each([
+    ['a method is missing', 'emitError', { value: undefined }, /it has no emitError\(\)/],
+    ['a field has another type', 'stopped', { value: 0 }, /it has no stopped\)/],
+    ['its last patch fails', 'emitError', { value() {} }, /Cannot redefine/],
+  ])('if %s', async (_, key, descriptor, why) => {
+    expect(await observe(Object.defineProperty(consumer(), key, descriptor))).toEqual({
+      isPlanned: false,
+      polls: 1,
+      warnings: [expect.stringMatching(why)],
+    });
   });
 });
 

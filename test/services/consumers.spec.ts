@@ -14,7 +14,12 @@ const external = [
   'typescript',
   ...(NEST === 12 ? ['@ssut/*'] : []),
 ];
-beforeAll(() => bundleFixture(FIXTURES, 'consumers', { minify: true, external }), 60_000);
+// Some old versions read files of their own, and cannot be bundled.
+const FIXTURE = PACKAGES ? 'consumers' : 'consumers.min';
+beforeAll(
+  () => (PACKAGES ? undefined : bundleFixture(FIXTURES, 'consumers', { minify: true, external })),
+  60_000,
+);
 
 const TELLS_QUEUES = isAtLeast('pg-boss', '12.18') || !isAtLeast('pg-boss', '10');
 
@@ -52,7 +57,7 @@ describe.each(KINDS)('%s', (kind, start, option, step) => {
       consumer: MOCK_CLUSTER_CONSUMER,
     };
     const env = { KAFKAJS_NO_PARTITIONER_WARNING: '1', NODE_NO_WARNINGS: '1' };
-    const consumer = (config = {}, fixture = 'consumers.min') =>
+    const consumer = (config = {}, fixture = FIXTURE) =>
       launch(fixture, { ...common, ...config }, { env });
     const producer = consumer({ produces: true });
     await producer.ready();
@@ -80,7 +85,7 @@ describe.each(KINDS)('%s', (kind, start, option, step) => {
     return { app, late: linesOf(app, 'began').filter((name) => Number(name) > sentBefore) };
   }
 
-  ifSupported.each(IS_LONG ? ['consumers.min', 'consumers'] : ['consumers.min'])(
+  ifSupported.each(IS_LONG && !PACKAGES ? [FIXTURE, 'consumers'] : [FIXTURE])(
     'under steady traffic it stops at the trigger, and with the next process handles all once (%s)',
     async (fixture) => {
       const rig = await withQueue();

@@ -40,14 +40,14 @@ async function connect(fixture, config = {}) {
 }
 
 test.each([
-  [true, { data: { save: 'a' } }],
+  [true, { data: { __typename: 'Mutation', subscription: 'a' } }],
   [false, 1001],
 ])('with the integration on: %s, a running mutation gets %j', async (graphqlWs, outcome) => {
   // A subscription that was waited for would outlast the test.
   const options = { timeout: '10m', integrations: { graphqlWs } };
   const { app, first, closed } = await connect('graphql-ws.min', { options });
   await first('# A comment.\nsubscription Ticks { ticks }');
-  const reply = first('mutation { save(name: "a") }');
+  const reply = first('mutation { ...on Mutation { __typename } subscription: save(name: "a") }');
   await app.waitFor('began a');
   await app.terminateUntil('intake');
   app.open('a');

@@ -17,9 +17,10 @@ export function shutdownRig(limits = {}) {
   const clock = new VirtualClock();
   const calls = Object.assign(new InFlight(), { markLoops: UndeclaredWork.prototype.markLoops });
   const providers = [];
+  const warnings = [];
   const app = {
     clock,
-    log: { info() {}, warn() {}, failure() {}, flush() {} },
+    log: { info() {}, warn: (line) => warnings.push(line), failure() {}, flush() {} },
     settings: { limits: { ...DEFAULT_LIMITS, ...limits } },
     providers: { ...graph, nodesOf: (node) => [node], all: providers },
     undeclared: calls,
@@ -38,5 +39,5 @@ export function shutdownRig(limits = {}) {
   };
   const trigger = (occasion = 'deploy', reason = { kind: 'manual' }) =>
     new Shutdown(reason, occasion, app, run);
-  return { clock, calls, providers, run, trigger };
+  return { clock, calls, providers, warnings, run, trigger };
 }
