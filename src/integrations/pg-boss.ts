@@ -37,9 +37,15 @@ interface Database {
 
 type Ids = string | readonly string[];
 
+interface Worker {
+  readonly name: string;
+  readonly stopped: boolean;
+  readonly options: { readonly teamRefill?: boolean };
+}
+
 /** Of version 9. Only its workers call `fetch`, `complete` and `fail` through this object. */
 interface Manager {
-  getWorkers(): readonly { readonly name: string; readonly stopped: boolean }[];
+  getWorkers(): readonly Worker[];
   /** Tells the workers to stop, and does not wait for them. */
   stop(): Promise<void>;
   fetch(name: string, ...rest: unknown[]): Promise<readonly { id: string }[] | null>;
@@ -114,6 +120,8 @@ function drainManager(kit: Kit, manager: Manager): void {
   );
 
   // With `teamRefill` a worker does not wait for its jobs, so each counts from its fetch to its outcome.
+  const refills = (queue: string): boolean =>
+    manager.getWorkers().some(({ name, options }) => name === queue && options.teamRefill);
   const inHand = new Map<string, () => void>();
   const end = (id: string): void => {
     inHand.get(id)?.();
@@ -121,7 +129,7 @@ function drainManager(kit: Kit, manager: Manager): void {
   };
   kit.patch(manager, 'fetch', async (proceed, args) => {
     const jobs = await proceed(...args);
-    for (const { id } of isInternal(args[0]) ? [] : (jobs ?? [])) {
+    for (const { id } of refills(args[0]) ? (jobs ?? []) : []) {
       end(id);
       inHand.set(id, work.begin(`job ${args[0]}`));
     }
