@@ -26,7 +26,8 @@ export const croner = defineIntegration({
       stop: () => waitWhile(() => [...busyWhenFound].some((job) => job.isBusy())),
     });
 
-    kit.onHeld<Cron>(['msToNext', 'schedule', 'pause', 'resume'], CRON, (job, field) => {
+    // One with no `fn` only works out dates.
+    kit.onHeld<Cron>(['msToNext', 'schedule', 'pause', 'fn'], CRON, (job, field) => {
       const work = scheduled();
       let skipsRun = false;
       if (job.isBusy()) busyWhenFound.add(job);

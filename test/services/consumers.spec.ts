@@ -192,9 +192,6 @@ describe.each(KINDS)('%s', (kind, start, option, step) => {
       await Promise.all([app.ready(), app.waitFor('wrote a')]);
       producer.open('b');
       await app.waitFor('wrote b');
-      // On Nest alone, pg-boss 11 crashes if it is stopped while it completes a job.
-      producer.open('idle');
-      await producer.waitFor('idle');
       app.open('close');
       expect(app.output.includes('could not attach')).toBe(Boolean(IS_TOO_OLD && hasModule));
       return { exit: await app.exit, said: app.said.toSorted() };
