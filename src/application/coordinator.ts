@@ -210,7 +210,9 @@ export class Coordinator implements Lifecycle {
 
   initialise(init: ModuleInit): Promise<void> {
     if (init.hook === 'onModuleInit') this.#integrations.offerClientsOf(init.app);
-    return this.#startUp.initialise(init, () => this.#run.throwIfStopping());
+    const call: ModuleInit['call'] = (module) =>
+      this.#integrations.searchDuring(init.hook, module, () => init.call(module));
+    return this.#startUp.initialise({ ...init, call }, () => this.#run.throwIfStopping());
   }
 
   #becomeReady(run: Run): void {

@@ -1,7 +1,7 @@
 import { types } from 'node:util';
 import { InFlight, type Call } from '../tracking/in-flight.js';
 import type { PackageWork } from '../tracking/package-calls.js';
-import { definerOf, hasMethods, peek } from '../util/shape.js';
+import { definerOf, hasMethods } from '../util/shape.js';
 import { defineIntegration, type Kit } from './integration.js';
 import type { Members } from './members.js';
 
@@ -16,6 +16,14 @@ interface Channel {
   readonly connection: Connection;
   /** The callback of each consumer, by its tag. */
   readonly consumers: Pick<Map<string, object>, 'get' | 'keys'>;
+  consume(
+    queue: string,
+    callback: object,
+    options?: { noAck?: boolean },
+    ...rest: unknown[]
+  ): unknown;
+  /** Called when the broker has confirmed a consumer. */
+  registerConsumer(...args: unknown[]): void;
   /** Calls a consumer, and gives its result. There is no message if the broker has cancelled it. */
   dispatchMessage(fields: Delivery, message: object | null): unknown;
   /** Every publish ends here. */
@@ -24,17 +32,22 @@ interface Channel {
   sendImmediately(method: unknown, fields: { deliveryTag?: number; multiple?: boolean }): unknown;
   ack(message: { readonly fields: Delivery }, ...rest: unknown[]): unknown;
   /** The broker confirms it for a tag that is gone, too. */
-  cancel(consumerTag: string, done: () => void): unknown;
+  cancel(consumerTag: string, done: (error: unknown) => void): unknown;
   once(event: 'close', listener: () => void): unknown;
 }
 
 interface Connection {
-  readonly channels: readonly ({ readonly channel: Channel } | null)[];
+  readonly channels: readonly ({ readonly channel: object } | null)[];
+  /** Gives a new channel its number. */
+  freshChannel(channel: Channel, ...rest: unknown[]): number;
 }
 
+const CONNECTION: Members<Connection> = { channels: 'array', freshChannel: 'function' };
 const CHANNEL: Members<Channel> = {
-  connection: { channels: 'array' },
+  connection: CONNECTION,
   consumers: { get: 'function', keys: 'function' },
+  consume: 'function',
+  registerConsumer: 'function',
   dispatchMessage: 'function',
   sendMessage: 'function',
   sendImmediately: 'function',
@@ -46,14 +59,13 @@ const CHANNEL: Members<Channel> = {
 /** A callback that returns no promise may keep a message for a batch, which only a hook acknowledges. */
 const UNACKNOWLEDGED: PackageWork = { kind: 'unanswered' };
 
-function isConsuming(channel: unknown): boolean {
-  if (!hasMethods(channel, ['registerConsumer', 'dispatchMessage'])) return false;
-  const consumers = peek(channel, 'consumers') as object;
-  return (types.isMap(consumers) ? consumers.size : Object.keys(consumers).length) > 0;
-}
+const IS_CHANNEL = ['handleDelivery', 'unregisterConsumer'];
 
-const consumingChannelsOf = ({ channels }: Connection): Channel[] =>
-  channels.flatMap((slot) => (isConsuming(slot?.channel) ? slot!.channel : []));
+/** The first slot is the connection's own. */
+const channelsOf = ({ channels }: Connection): Channel[] =>
+  channels
+    .map((slot) => slot?.channel)
+    .filter((one): one is Channel => hasMethods(one, IS_CHANNEL));
 
 /** Consumers are cancelled at the trigger. Their channels stay open for acks, replies and publishing. */
 export const amqplib = defineIntegration({
@@ -62,25 +74,18 @@ export const amqplib = defineIntegration({
   versions: '0.10 to 2.4',
   setUp(kit) {
     const consumers = new Consumers(kit);
-    kit.onHeld<Channel>(isConsuming, CHANNEL, (channel, name) => consumers.drain(channel, name));
-    kit.onHeld<Connection>(
-      (connection) =>
-        hasMethods(connection, ['freshChannel', 'releaseChannel']) &&
-        consumingChannelsOf(connection as Connection).length > 0,
-      CHANNEL.connection as Members<Connection>,
-      (connection, name) => {
-        const channel = consumingChannelsOf(connection)[0]!;
-        kit.require(channel, CHANNEL);
-        consumers.drain(channel, name);
-      },
+    kit.onHeld<Channel>(IS_CHANNEL, CHANNEL, ({ connection }, name) =>
+      consumers.drain(connection, name),
+    );
+    kit.onHeld<Connection>(['freshChannel', 'releaseChannel'], CONNECTION, (connection, name) =>
+      consumers.drain(connection, name),
     );
   },
 });
 
 /**
- * amqplib keeps neither the queue nor the options of a consumer, so its messages must tell what it is.
- * One that gets the replies to this process's requests is left alone, as draining work waits for
- * those. So one that has had no message yet is cancelled only by its first.
+ * A consumer that gets the replies to this process's requests is left alone, as draining work waits
+ * for those. Only its messages tell that, so one that has had none yet is cancelled by its first.
  */
 class Consumers {
   readonly #kit: Kit;
@@ -89,7 +94,9 @@ class Consumers {
   readonly #acknowledging = new WeakSet<object>();
   /** The queues that requests have named in `replyTo`, each until a reply has come from it. */
   readonly #replyQueues = new Set<string>();
-  readonly #drained = new WeakSet<Connection>();
+  /** For each connection that was found, what adds its source. */
+  readonly #sources = new WeakMap<Connection, () => unknown>();
+  readonly #cancelled = new WeakMap<Channel, Set<string>>();
   readonly #work = new WeakMap<Connection, InFlight>();
   /** By their delivery tags. */
   readonly #unacknowledged = new WeakMap<Channel, Map<number, Call>>();
@@ -98,27 +105,40 @@ class Consumers {
     this.#kit = kit;
   }
 
-  /** Drains all channels of this one's connection. */
-  drain(channel: Channel, name: string): void {
-    const { connection } = channel;
-    if (this.#drained.has(connection)) return;
-    this.#followClassOf(channel);
-    this.#kit.addSource({
+  /** Drains all channels of a connection, also those that it opens later. */
+  drain(connection: Connection, name: string): void {
+    if (this.#sources.has(connection)) return;
+    const consumers = (): [Channel, string][] =>
+      channelsOf(connection).flatMap((channel) =>
+        [...channel.consumers.keys()].map((tag): [Channel, string] => [channel, tag]),
+      );
+    for (const channel of channelsOf(connection)) this.#followClassOf(channel);
+    this.#kit.patch(connection, 'freshChannel', (proceed, args) => {
+      this.#kit.attempt(() => this.#followClassOf(args[0]));
+      return proceed(...args);
+    });
+    const addSource = this.#kit.lazySource({
       name: `amqplib ${name}`,
       work: this.#workOf(connection),
-      stop: () =>
-        Promise.all(
-          consumingChannelsOf(connection).flatMap((one) =>
-            [...one.consumers.keys()].map((tag) => this.#cancelIfWork(one, tag)),
-          ),
-        ),
+      stop: () => Promise.all(consumers().map((one) => this.#cancelIfWork(...one))),
     });
-    this.#drained.add(connection);
+    if (consumers().length > 0) addSource();
+    this.#sources.set(connection, addSource);
   }
 
   /** On the class, since the channels of a reconnection are found only at the trigger. */
   #followClassOf(channel: Channel): void {
     const kit = this.#kit;
+    kit.require(channel, CHANNEL);
+    kit.patch(definerOf(channel, 'registerConsumer'), 'registerConsumer', (proceed, args, self) => {
+      proceed(...args);
+      this.#sources.get(self.connection)?.();
+    });
+    kit.patch(definerOf(channel, 'consume'), 'consume', (proceed, args) => {
+      const [, callback, options] = args;
+      if (typeof callback === 'function' && !options?.noAck) this.#acknowledging.add(callback);
+      return proceed(...args);
+    });
     kit.patch(definerOf(channel, 'dispatchMessage'), 'dispatchMessage', (proceed, args, self) => {
       const [fields, message] = args;
       const callback = message && this.#noteWork(self, fields);
@@ -154,24 +174,21 @@ class Consumers {
     const isReply = isNamedByBroker(routingKey) || this.#replyQueues.delete(routingKey);
     if (isReply) this.#roles.set(callback, 'replies');
     if (this.#roles.get(callback) === 'replies') return undefined;
-    const isFirst = !this.#roles.has(callback);
     this.#roles.set(callback, 'work');
-    if (isFirst && this.#kit.isStopping && this.#drained.has(channel.connection)) {
+    if (this.#kit.isStopping && this.#sources.has(channel.connection)) {
       this.#workOf(channel.connection).watch('cancel', this.#cancelIfWork(channel, consumerTag));
     }
     return callback;
   }
 
   async #cancelIfWork(channel: Channel, tag: string): Promise<void> {
-    if (this.#roles.get(channel.consumers.get(tag)!) !== 'work') return;
+    const cancelled = this.#cancelled.get(channel) ?? new Set();
+    if (cancelled.has(tag) || this.#roles.get(channel.consumers.get(tag)!) !== 'work') return;
+    this.#cancelled.set(channel, cancelled.add(tag));
     try {
-      await new Promise<void>((done) => {
+      await new Promise((done) => {
         const result = channel.cancel(tag, done);
-        if (types.isPromise(result))
-          result.then(
-            () => done(),
-            () => done(),
-          );
+        if (types.isPromise(result)) done(result);
       });
     } catch {
       // The channel has closed, and its consumers have gone with it.

@@ -135,7 +135,8 @@ export class Kit {
 
   /**
    * The same, and also for what providers hold in their fields. Those are searched when a provider is
-   * built, when the application is ready, for a plan and at the trigger, so work may already be running.
+   * built, during its init hooks, when the application is ready, for a plan and at the trigger. So work
+   * may already be running.
    */
   onHeld<T>(shape: Shape, members: Members<T>, attach: Attach<T>): void {
     this.onInstance(shape, members, attach, true);

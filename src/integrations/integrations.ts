@@ -1,8 +1,9 @@
 import type { Registry } from '../lifecycle/registry.js';
 import { decoratedClientsOf, rpcServerOf } from '../nest-compat/application.js';
-import type { Application, ServingApplication } from '../nest-compat/application.js';
+import type { Application, ModuleRecord, ServingApplication } from '../nest-compat/application.js';
 import { isNestInternal, type Provider, type Providers } from '../nest-compat/providers.js';
-import { classNameOf } from '../util/shape.js';
+import { afterEachTurn } from '../util/clock.js';
+import { classNameOf, hasMethods } from '../util/shape.js';
 import { searchFields, type Searched } from './field-search.js';
 import { Kit, type Integration, type KitHost, type Recogniser } from './integration.js';
 
@@ -51,6 +52,22 @@ export class Integrations {
   /** Takes the proxies of `@Client()` properties, which are no providers. */
   offerClientsOf(app: Application): void {
     for (const client of decoratedClientsOf(app)) this.#offer(client);
+  }
+
+  /**
+   * Runs an init hook of one module. A consumer that it opens may have work before the hook returns.
+   * So whenever the hook has waited for I/O, what its providers have newly put in a field is searched.
+   */
+  async searchDuring(hook: string, module: ModuleRecord, call: () => Promise<void>): Promise<void> {
+    const searched: Searched = new Map();
+    let running: Provider[] | undefined;
+    const stop = afterEachTurn(() => {
+      running ??= this.#providers.all.filter(
+        (one) => one.module === module && hasMethods(one.instance, [hook]),
+      );
+      for (const provider of running) this.#search(provider, this.#forFields, searched);
+    });
+    await call().finally(stop);
   }
 
   /** Searches the fields of all providers again: consumers are often created in `onModuleInit`, or later. */

@@ -9,10 +9,12 @@ export interface PackageWork {
   readonly provider?: object;
 }
 
+export class PackageEntry extends UndeclaredEntry {}
+
 /** Undeclared work that an integration sees, such as a query. Each call's subject is a `PackageWork`. */
 export class PackageCalls extends UndeclaredCalls {
   protected override entryFor({ name, subject }: Call): Entry | undefined {
     const { provider, kind } = subject as PackageWork;
-    return this.isIgnored(name) ? undefined : new UndeclaredEntry(name, provider, kind);
+    return this.isIgnored(name) ? undefined : new PackageEntry(name, provider, kind);
   }
 }

@@ -55,6 +55,16 @@ export function repeat(ms: number, callback: () => void): () => void {
   return () => clearTimeout(timer);
 }
 
+/** Calls back after each turn of the event loop, without causing any. The result stops it. */
+export function afterEachTurn(callback: () => void): () => void {
+  const again = (): void => {
+    immediate = setImmediate(again).unref();
+    callback();
+  };
+  let immediate = setImmediate(again).unref();
+  return () => clearImmediate(immediate);
+}
+
 /** Whether `work` settles within `ms`. Leaves no timer behind. */
 export function settlesWithin(
   work: Promise<unknown>,

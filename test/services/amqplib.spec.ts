@@ -25,7 +25,15 @@ async function start(config = {}, backlog = []) {
     return channel.waitForConfirms();
   };
   await send(...backlog);
-  const app = launch('amqplib', { url: broker.url, queue, style: 'async', ...config });
+  const app = launch('amqplib', {
+    url: broker.url,
+    queue,
+    style: 'async',
+    hasBacklog: backlog.length > 0,
+    ...config,
+  });
+  // Its first messages come while its init hook is still running.
+  if (backlog.length > 0) await app.waitFor('began m4').then(() => app.open('ready'));
   await app.ready();
 
   async function handle(name) {
@@ -57,9 +65,11 @@ test.each([
 ])(
   'with %j, nothing is fetched after the signal, and what is saved is acknowledged',
   async (config) => {
-    const { app, send, handle, expectLeft, consumers } = await start(config);
-    await handle('first');
-    await send(...NAMES);
+    const { app, send, expectLeft, consumers } = await start(
+      config,
+      config.reconnects ? [] : NAMES,
+    );
+    if (config.reconnects) await send(...NAMES);
     await app.waitFor('began m4');
     app.kill();
     await untilCancelled(consumers);
@@ -84,8 +94,7 @@ test('a consumer that has had no message handles its first, and is cancelled by 
 });
 
 test('the ack of a message that came before the channel was found fetches no other', async () => {
-  const { app, expectLeft } = await start({ hasSlowRequest: true }, NAMES);
-  await app.waitFor('began m4');
+  const { app, expectLeft } = await start({ hasSlowRequest: true, holds: 'late' }, NAMES);
   await app.terminateUntil('intake');
   NAMES.forEach(app.open);
   await app.waitFor('wrote m4');

@@ -21,6 +21,7 @@ async function withWork(work, config = {}) {
   const count = async (sql) => (await client.query(sql, [id])).rowCount;
   await count('SELECT pg_advisory_lock($1)');
   const app = launch('typeorm', { url: postgres.url, id, work, ...config });
+  await app.ready();
   if (work !== 'query') await app.waitFor('paused');
   else while ((await count('SELECT FROM pg_locks WHERE objid = $1 AND NOT granted')) === 0);
   return {
@@ -34,6 +35,7 @@ test.each([
   ['query', false],
   ['query', true],
   ['transaction', false],
+  ['transaction', true],
   ['runner', false],
 ])('a %s ends before its DataSource closes (in a field: %s)', async (work, isHeld) => {
   const { app, release, saved } = await withWork(work, { isHeld });
@@ -75,5 +77,5 @@ test('results and errors are as on Nest alone, and what has ended holds nothing 
   };
   const [alone, withModule] = await Promise.all([false, true].map(observe));
   expect(withModule).toEqual(alone);
-  expect(alone).toHaveLength(4);
+  expect(alone).toHaveLength(5);
 });

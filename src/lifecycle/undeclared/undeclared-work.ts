@@ -2,7 +2,7 @@ import type { Built, Construction, Providers } from '../../nest-compat/providers
 import { waitWhile } from '../../tracking/entry.js';
 import { InFlight } from '../../tracking/in-flight.js';
 import { Outbound } from '../../tracking/outbound.js';
-import { PackageCalls } from '../../tracking/package-calls.js';
+import { PackageCalls, PackageEntry } from '../../tracking/package-calls.js';
 import { RunningCalls, type Owner } from '../../tracking/running-calls.js';
 import { UndeclaredEntry } from '../../tracking/undeclared-entry.js';
 import { hasMethods, isObject, peek } from '../../util/shape.js';
@@ -73,10 +73,15 @@ export class UndeclaredWork {
     return this.#counters.flatMap((counter) => counter.running()) as UndeclaredEntry[];
   }
 
-  /** Takes the running work that began before this time for loops. By default that is all of it. */
-  markLoops(begunBefore = Infinity): void {
+  /**
+   * Takes the running work that began before this time for loops. With no time, at the end of the
+   * start-up, it takes all but queries and messages, which are no loops however early they begin.
+   */
+  markLoops(begunBefore?: number): void {
     for (const entry of this.running()) {
-      entry.isLoop ||= entry.kind !== 'listener' && entry.since < begunBefore;
+      const isOld =
+        begunBefore === undefined ? !(entry instanceof PackageEntry) : entry.since < begunBefore;
+      entry.isLoop ||= isOld && entry.kind !== 'listener';
     }
   }
 
