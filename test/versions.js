@@ -31,7 +31,7 @@ export const SETS = {
   'too-old': { amqplib: '0.8.0', 'sqs-consumer': '7.3.0' },
 
   'vendure-oldest': { '@vendure/core': '3.3.4' },
-  'vendure-newest': { '@vendure/core': '3.8.2' },
+  'vendure-newest': { '@vendure/core': '3.8.2', '@vendure/job-queue-plugin': '3.8.2' },
 };
 
 /** What is installed beside a package, so that it loads that version and not the one of test/nest11. */

@@ -10,6 +10,8 @@ interface JobQueueService {
   readonly jobQueueStrategy: {
     /** How long that wait is, 20 s by default. Only the strategies that poll have it. */
     gracefulShutdownTimeout?: number;
+    /** Of the strategy for BullMQ, which closes it as it stops, and again as it is destroyed. */
+    readonly queue?: { close(): Promise<void> };
   };
 }
 
@@ -43,22 +45,23 @@ export const vendure = defineIntegration({
   },
 });
 
-/**
- * The hook of `JobQueueService` is its drain, and so goes first. That holds for the strategies that
- * poll, such as the SQL queue. With BullMQ the hook also closes the queue to which requests add jobs,
- * so there it keeps its place, and the worker is drained like any other of BullMQ.
- */
+/** The hook of `JobQueueService` is its drain, and so goes first. */
 function stopQueuesFirst(kit: Kit, service: JobQueueService): void {
   const strategy = service.jobQueueStrategy;
-  if (strategy.gracefulShutdownTimeout === undefined) return;
-  // A longer wait than the hook has would leave the job marked as running, for ever.
   kit.patch(service, 'onModuleDestroy', (proceed) => {
+    if (!kit.isStopping) return proceed();
+    // A longer wait than the hook has would leave the job marked as running, for ever.
     const { limits } = kit.settings;
-    const mayWaitMs = stepLimit(limits, limits.timeout, Phase.Close) - HAND_BACK_MS;
-    if (kit.isStopping && mayWaitMs < strategy.gracefulShutdownTimeout!) {
-      strategy.gracefulShutdownTimeout = Math.max(Math.round(mayWaitMs), 0);
+    const mayWaitMs = Math.max(stepLimit(limits, limits.timeout, Phase.Close) - HAND_BACK_MS, 0);
+    if (mayWaitMs < (strategy.gracefulShutdownTimeout ?? 0)) {
+      strategy.gracefulShutdownTimeout = Math.round(mayWaitMs);
     }
-    return proceed();
+    // Requests and event handlers still add jobs.
+    let keepsQueueOpen = true;
+    if (hasMethods(strategy.queue, ['addBulk', 'close'])) {
+      kit.patch(strategy.queue!, 'close', async (close) => (keepsQueueOpen ? undefined : close()));
+    }
+    return Promise.resolve(proceed()).finally(() => (keepsQueueOpen = false));
   });
   kit.onBuilt(() => kit.registry.stopFirst.add(service));
 }

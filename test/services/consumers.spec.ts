@@ -38,6 +38,9 @@ const KINDS = [
   ['mqtt', servers.startMosquitto, 'microservices', 'microservice mqtt'],
 ].filter(([kind]) => isUnderTest(kind));
 
+/** These can tell, at the trigger, what they have in hand. */
+const CAN_BE_FOUND_LATE = ['bullmq', 'sqs-consumer', 'pg-boss', 'graphile-worker'];
+
 const IS_TOO_OLD = PACKAGES?.endsWith('too-old');
 const ifSupported = IS_TOO_OLD ? test.skip : test;
 
@@ -168,15 +171,34 @@ describe.each(KINDS)('%s', (kind, start, option, step) => {
     });
   }
 
-  if (kind === 'pg-boss' && !isAtLeast(kind, '10')) {
-    test('a job that its worker does not wait for finishes too', async () => {
-      const { app } = await withJobInHand('held', { refills: true });
+  ifSupported.each([
+    {},
+    ...(CAN_BE_FOUND_LATE.includes(kind) ? [{ isFoundLate: true }] : []),
+    // Such a worker of version 9 does not wait for its jobs.
+    ...(kind === 'pg-boss' && !isAtLeast(kind, '10') ? [{ refills: true }] : []),
+  ])('with %j, what it has in hand holds the shutdown by itself', async (config) => {
+    const { app } = await withJobInHand('held', config);
+    app.open('request');
+    await app.waitFor('request done');
+    await app.settle();
+    app.open('held');
+    await app.expectExit(0);
+    app.expectOrder('wrote held', 'phase drain');
+  });
+
+  if (kind === 'sqs-consumer' && !IS_TOO_OLD) {
+    test('one that is found between two polls makes no other', async () => {
+      const { producer, consumer } = await withQueue();
+      const app = consumer({ isFoundLate: true, sqs: { pollingWaitTimeMs: 1000 } });
+      producer.open('first');
+      await app.waitFor('between polls');
+      await app.terminateUntil('intake');
+      // The producer is the clock: that is more than a second.
+      producer.open('start');
+      await producer.waitFor('sent 60');
       app.open('request');
-      await app.waitFor('phase intake');
-      await app.settle();
-      app.open('held');
       await app.expectExit(0);
-      app.expectOrder('wrote held', 'phase drain');
+      expect(linesOf(app, 'began')).toEqual(['first']);
     });
   }
 

@@ -2,7 +2,7 @@
 import { randomUUID } from 'node:crypto';
 import { beforeAll, describe, expect, test } from '@jest/globals';
 import pg from 'pg';
-import { startPostgres } from '../../scripts/servers.js';
+import { startPostgres, startRedis } from '../../scripts/servers.js';
 import { afterTest } from '../support/cleanup.js';
 import { launch } from '../support/launch.js';
 import { isUnderTest, PACKAGES } from '../support/packages.js';
@@ -60,6 +60,21 @@ const env = { VENDURE_DISABLE_TELEMETRY: 'true' };
     expect(app.report.clean).toBe(true);
     expect(app.output).not.toContain('could not attach');
   });
+
+  if (isUnderTest('@vendure/job-queue-plugin')) {
+    test('with BullMQ it claims none either, and its queue stays open', async () => {
+      const redis = await startRedis();
+      afterTest(redis.stop);
+      const jobs = ['a', 'b', 'c', 'd', 'e'];
+      const { app } = await start({ jobs, redis: redis.port });
+      await app.waitFor('began c');
+      await app.terminateUntil('intake');
+      for (const name of jobs) app.open(name);
+      await app.expectExit(0);
+      expect(app.said.filter((line) => /^(began|wrote)/.test(line))).toHaveLength(6);
+      expect([app.step('adds a job').status, app.report.clean]).toEqual(['ok', true]);
+    });
+  }
 
   test('a scheduled task that is in the middle of a query finishes', async () => {
     const { app, client } = await start({ hasTask: true });
