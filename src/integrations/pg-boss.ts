@@ -87,7 +87,7 @@ export const pgBoss = defineIntegration({
   },
 });
 
-/** The name of the source, and whether it is a service, for a version that tells its queues. */
+/** Adds the source for a version that tells its queues, and gives its work. With no queue it only sends jobs. */
 function addNamedSource(kit: Kit, queues: () => Set<string>, stop: () => unknown): InFlight {
   return kit.addSource({
     get name() {

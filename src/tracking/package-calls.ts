@@ -9,6 +9,7 @@ export interface PackageWork {
   readonly provider?: object;
 }
 
+/** Unlike a provider's call, it is not taken for a loop when it has begun during the start-up. */
 export class PackageEntry extends UndeclaredEntry {}
 
 /** Undeclared work that an integration sees, such as a query. Each call's subject is a `PackageWork`. */
