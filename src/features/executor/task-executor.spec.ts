@@ -4,6 +4,7 @@ import { expect, jest, test } from '@jest/globals';
 import fc from 'fast-check';
 import { deferred, forever, untilAborted } from '../../../test/support/deferred.js';
 import { ShuttingDownError } from '../../engine/errors.js';
+import { systemClock } from '../../util/clock.js';
 import { QueueFullError, TaskExecutor } from './task-executor.js';
 
 test('it runs no more than `concurrency` at once, in the order of arrival', async () => {
@@ -141,6 +142,8 @@ test('a promise in place of a task is refused', () => {
 });
 
 test('no task is lost, run twice or left unsettled', async () => {
+  // A time slice that is used up delays the queue by a turn, which the seed would not decide.
+  const now = jest.spyOn(systemClock, 'now').mockReturnValue(0);
   const action = fc.oneof(
     { weight: 8, arbitrary: fc.constantFrom('returns', 'throws', 'waits', 'spawns') },
     { weight: 3, arbitrary: fc.constantFrom('release', 'turn') },
@@ -194,4 +197,5 @@ test('no task is lost, run twice or left unsettled', async () => {
     ),
     { seed: 2, numRuns: 300 },
   );
+  now.mockRestore();
 });
