@@ -59,19 +59,18 @@ export const golevelupRabbitmq = defineIntegration({
         },
       });
 
-      function countMessages(channel: Channel): void {
-        if (handlers) return;
-        kit.patch(channel, 'dispatchMessage', (proceed, args) =>
-          subscribed().watch('message', proceed(...args)),
-        );
-      }
-
       if (connection.consumerTags.length > 0) subscribed();
-      for (const { channel } of subscriptions()) countMessages(channel);
-      kit.patch(connection, 'setupQueue', (proceed, args) => {
-        countMessages(args[1]);
-        return proceed(...args);
-      });
+      if (!handlers) {
+        const countMessages = (channel: Channel): void =>
+          kit.patch(channel, 'dispatchMessage', (proceed, args) =>
+            subscribed().watch('message', proceed(...args)),
+          );
+        for (const { channel } of subscriptions()) countMessages(channel);
+        kit.patch(connection, 'setupQueue', (proceed, args) => {
+          countMessages(args[1]);
+          return proceed(...args);
+        });
+      }
       kit.patch(connection, 'registerConsumerForQueue', (proceed, [subscription]) => {
         proceed(subscription);
         subscribed();

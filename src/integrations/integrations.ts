@@ -3,13 +3,13 @@ import { decoratedClientsOf, rpcServerOf } from '../nest-compat/application.js';
 import type { Application, ModuleRecord, ServingApplication } from '../nest-compat/application.js';
 import { isNestInternal, type Provider, type Providers } from '../nest-compat/providers.js';
 import { afterEachTurn } from '../util/clock.js';
-import { classNameOf, hasMethods } from '../util/shape.js';
+import { classNameOf } from '../util/shape.js';
 import { searchFields, type Searched } from './field-search.js';
 import { Kit, type Integration, type KitHost, type Recogniser } from './integration.js';
 
 /** Shows one application's objects to the integrations. */
 export class Integrations {
-  readonly #providers: Pick<Providers, 'all' | 'nodeOf'>;
+  readonly #providers: Pick<Providers, 'all' | 'nodeOf' | 'withHook'>;
   readonly #registry: Pick<Registry, 'isClaimed'>;
   readonly #kits: readonly Kit[];
   readonly #recognisers: readonly Recogniser[];
@@ -62,9 +62,7 @@ export class Integrations {
     const searched: Searched = new Map();
     let running: Provider[] | undefined;
     const stop = afterEachTurn(() => {
-      running ??= this.#providers.all.filter(
-        (one) => one.module === module && hasMethods(one.instance, [hook]),
-      );
+      running ??= this.#providers.withHook(module, hook);
       for (const provider of running) this.#search(provider, this.#forFields, searched);
     });
     await call().finally(stop);

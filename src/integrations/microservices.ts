@@ -8,7 +8,7 @@ import { classNameOf, hasMethods } from '../util/shape.js';
 import { asText } from '../util/text.js';
 import { ignore } from '../util/waiters.js';
 import { EndlessStreams } from './endless-streams.js';
-import { defineIntegration, type Kit } from './integration.js';
+import { defineIntegration, type Integration, type Kit } from './integration.js';
 import type { Members } from './members.js';
 
 /** What all of Nest's transport servers inherit. */
@@ -19,29 +19,33 @@ export interface RpcServer {
   handleMessage?(...args: never[]): unknown;
 }
 
-export const MICROSERVICES = {
-  option: 'microservices',
-  package: '@nestjs/microservices',
-  versions: '11 and 12',
-} as const;
+const SERVER: Members<RpcServer> = { listen: 'function', addHandler: 'function', send: 'function' };
 
-export const RPC_SERVER = ['addHandler', 'getHandlerByPattern'];
-
-export const SERVER: Members<RpcServer> = {
-  listen: 'function',
-  addHandler: 'function',
-  send: 'function',
-};
+/**
+ * Defines the integration for one kind of server.
+ *
+ * @param methods What tells it from the other transports.
+ * @param members What it relies on beyond an `RpcServer`.
+ */
+export function defineTransport<Server extends RpcServer>(
+  methods: readonly string[],
+  members: Members<Omit<Server, keyof typeof SERVER>>,
+  attach: (kit: Kit, server: Server) => void,
+): Integration<'microservices'> {
+  const shape = ['addHandler', 'getHandlerByPattern', ...methods];
+  const all = { ...SERVER, ...members } as Members<Server>;
+  return defineIntegration({
+    option: 'microservices',
+    package: '@nestjs/microservices',
+    versions: '11 and 12',
+    setUp: (kit) => kit.onInstance<Server>(shape, all, (server) => attach(kit, server)),
+  });
+}
 
 /** A transport that we do not know has its handlers awaited, and receives until Nest closes it. */
-export const microservices = defineIntegration({
-  ...MICROSERVICES,
-  setUp(kit) {
-    kit.onInstance<RpcServer>(RPC_SERVER, SERVER, (server) => {
-      drainServer(kit, server, { name: classNameOf(server) ?? 'custom' });
-    });
-  },
-});
+export const microservices = defineTransport<RpcServer>([], {}, (kit, server) =>
+  drainServer(kit, server, { name: classNameOf(server) ?? 'custom' }),
+);
 
 /** How a transport server stops receiving while it can still reply. */
 export interface Transport {

@@ -5,7 +5,6 @@ import type { ModuleInit } from '../nest-compat/nest-patches.js';
 import type { Provider, Providers } from '../nest-compat/providers.js';
 import { InFlight } from '../tracking/in-flight.js';
 import { nextTurn } from '../util/clock.js';
-import { hasMethods } from '../util/shape.js';
 import { SEQUENCE } from './sequence.js';
 
 /** After a factory has failed, the others that are still running get this long before the error is passed on. */
@@ -13,7 +12,7 @@ const FAILED_BUILD_MS = 2000;
 
 /** Knows how far the start-up has come, and what a trigger that comes now has to wait for. */
 export class StartUp {
-  readonly #providers: Pick<Providers, 'all' | 'underConstruction'>;
+  readonly #providers: Pick<Providers, 'withHook' | 'underConstruction'>;
   readonly #running = new InFlight(false);
   /** The applications that are inside `init()` or `listen()`, and this object during the build. */
   readonly #callers = new Set<object>();
@@ -22,7 +21,7 @@ export class StartUp {
   #isBootstrapped = false;
   #hasFailedBuild = false;
 
-  constructor(providers: Pick<Providers, 'all' | 'underConstruction'>) {
+  constructor(providers: Pick<Providers, 'withHook' | 'underConstruction'>) {
     this.#providers = providers;
   }
 
@@ -119,8 +118,6 @@ export class StartUp {
   #runningHooks(): string[] {
     if (!this.#current) return [];
     const { hook, module } = this.#current;
-    return this.#providers.all
-      .filter((provider) => provider.module === module && hasMethods(provider.instance, [hook]))
-      .map(({ token }) => `${token}.${hook}`);
+    return this.#providers.withHook(module, hook).map(({ token }) => `${token}.${hook}`);
   }
 }

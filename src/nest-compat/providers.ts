@@ -3,7 +3,7 @@ import { STATIC_CONTEXT } from '@nestjs/core/injector/constants.js';
 import { InstanceWrapper } from '@nestjs/core/injector/instance-wrapper.js';
 import { Module } from '@nestjs/core/injector/module.js';
 import type { Graph } from '../engine/step.js';
-import { isObject } from '../util/shape.js';
+import { hasMethods, isObject } from '../util/shape.js';
 import type { Container, ModuleRecord } from './application.js';
 
 /** An instance that Nest has built: a provider, controller, enhancer, middleware or module class. */
@@ -96,6 +96,11 @@ export class Providers implements Graph {
   /** The tokens of all providers, built or not. */
   get tokens(): unknown[] {
     return [...this.#modules.values()].flatMap(({ providers }) => [...providers.keys()]);
+  }
+
+  /** The providers of a module that have this hook. */
+  withHook(module: ModuleRecord, hook: string): Provider[] {
+    return this.all.filter((one) => one.module === module && hasMethods(one.instance, [hook]));
   }
 
   /** The instances that a token stands for, in any module. Text may also be the name of a class or a symbol. */

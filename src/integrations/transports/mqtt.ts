@@ -5,15 +5,9 @@ import { allEnded } from '../../tracking/entry.js';
 import type { InFlight } from '../../tracking/in-flight.js';
 import type { Trigger } from '../../tracking/source.js';
 import { settlesWithin } from '../../util/clock.js';
-import { defineIntegration, type Kit } from '../integration.js';
+import type { Kit } from '../integration.js';
 import type { Members } from '../members.js';
-import {
-  drainServer,
-  MICROSERVICES,
-  RPC_SERVER,
-  SERVER,
-  type RpcServer,
-} from '../microservices.js';
+import { defineTransport, drainServer, type RpcServer } from '../microservices.js';
 
 interface Session {
   readonly properties?: { readonly sessionExpiryInterval?: number };
@@ -42,7 +36,6 @@ interface ServerMqtt extends RpcServer {
   bindEvents(client: Client): void;
 }
 
-const MEMBERS: Members<ServerMqtt> = { ...SERVER, bindEvents: 'function' };
 const CLIENT: Members<Client> = {
   options: {},
   subscribe: 'function',
@@ -53,23 +46,22 @@ const CLIENT: Members<Client> = {
   endAsync: 'function',
 };
 
-export const mqtt = defineIntegration({
-  ...MICROSERVICES,
-  setUp(kit) {
-    kit.onInstance<ServerMqtt>([...RPC_SERVER, 'createMqttClient'], MEMBERS, (server) => {
-      let connection: Connection | undefined;
-      const { work } = drainServer(kit, server, {
-        name: 'mqtt',
-        stop: (trigger) => connection?.stop(trigger, work),
-        finish: () => connection?.finish(),
-      });
-      kit.patch(server, 'bindEvents', (proceed, [client]) => {
-        kit.attempt(() => (connection = new Connection(kit, client)));
-        proceed(client);
-      });
+export const mqtt = defineTransport<ServerMqtt>(
+  ['createMqttClient'],
+  { bindEvents: 'function' },
+  (kit, server) => {
+    let connection: Connection | undefined;
+    const { work } = drainServer(kit, server, {
+      name: 'mqtt',
+      stop: (trigger) => connection?.stop(trigger, work),
+      finish: () => connection?.finish(),
+    });
+    kit.patch(server, 'bindEvents', (proceed, [client]) => {
+      kit.attempt(() => (connection = new Connection(kit, client)));
+      proceed(client);
     });
   },
-});
+);
 
 /**
  * With a clean session it unsubscribes, and handles what was already sent to it.

@@ -6,15 +6,7 @@ import { GOODBYE_MS } from '../../http/upgrades.js';
 import { idleTogether } from '../../tracking/activity.js';
 import { settlesWithin } from '../../util/clock.js';
 import { patch } from '../../util/patch.js';
-import { defineIntegration } from '../integration.js';
-import type { Members } from '../members.js';
-import {
-  drainServer,
-  MICROSERVICES,
-  RPC_SERVER,
-  SERVER,
-  type RpcServer,
-} from '../microservices.js';
+import { defineTransport, drainServer, type RpcServer } from '../microservices.js';
 
 interface JsonSocket {
   readonly netSocket: Socket;
@@ -31,15 +23,6 @@ interface ServerTCP extends RpcServer {
   handleClose(): unknown;
 }
 
-const MEMBERS: Members<ServerTCP> = {
-  ...SERVER,
-  server: { on: 'function' },
-  serializer: { serialize: 'function' },
-  deserializer: { deserialize: 'function' },
-  handleMessage: 'function',
-  handleClose: 'function',
-};
-
 const REFUSAL = {
   status: 'error',
   code: 'SHUTTING_DOWN',
@@ -47,57 +30,56 @@ const REFUSAL = {
 };
 
 /** Open connections still deliver: their requests are refused, and their events are handled. */
-export const tcp = defineIntegration({
-  ...MICROSERVICES,
-  setUp(kit) {
-    kit.onInstance<ServerTCP>(
-      [...RPC_SERVER, 'bindHandler', 'getSocketInstance'],
-      MEMBERS,
-      (transport) => {
-        const server = transport.server as Server;
-        const sockets = openSocketsOf(server);
-        let state: 'open' | 'closing' | 'closed' = 'open';
+export const tcp = defineTransport<ServerTCP>(
+  ['bindHandler', 'getSocketInstance'],
+  {
+    server: { on: 'function' },
+    serializer: { serialize: 'function' },
+    deserializer: { deserialize: 'function' },
+    handleMessage: 'function',
+    handleClose: 'function',
+  },
+  (kit, transport) => {
+    const server = transport.server as Server;
+    const sockets = openSocketsOf(server);
+    let state: 'open' | 'closing' | 'closed' = 'open';
 
-        const { requests } = drainServer(kit, transport, {
-          name: 'tcp',
-          phase: Phase.Intake,
-          check: () => void (state = 'open'),
-          async stop({ reason }) {
-            state = 'closing';
-            try {
-              await closeListener(server, acceptLimit(reason, kit.settings.limits));
-            } finally {
-              state = 'closed';
-              await idleTogether(() => [requests]);
-              // Half-closed, a socket still brings the events that its client has already written.
-              for (const socket of sockets.keys()) socket.end();
-              await settlesWithin(Promise.all(sockets.values()), GOODBYE_MS);
-            }
-          },
-        });
-
-        async function refuseRequest(
-          socket: JsonSocket,
-          raw: unknown,
-          handle: () => unknown,
-        ): Promise<unknown> {
-          const { id } = await transport.deserializer.deserialize(raw);
-          if (id === undefined) return handle();
-          if (!socket.netSocket.writable) return;
-          socket.sendMessage(
-            transport.serializer.serialize({ id, err: REFUSAL, isDisposed: true }),
-          );
+    const { requests } = drainServer(kit, transport, {
+      name: 'tcp',
+      phase: Phase.Intake,
+      check: () => void (state = 'open'),
+      async stop({ reason }) {
+        state = 'closing';
+        try {
+          await closeListener(server, acceptLimit(reason, kit.settings.limits));
+        } finally {
+          state = 'closed';
+          await idleTogether(() => [requests]);
+          // Half-closed, a socket still brings the events that its client has already written.
+          for (const socket of sockets.keys()) socket.end();
+          await settlesWithin(Promise.all(sockets.values()), GOODBYE_MS);
         }
-
-        kit.patch(transport, 'handleClose', (proceed) => state === 'open' && proceed());
-        // This layer has an owner of its own, so that it does not replace the one that counts.
-        patch(transport, 'handleMessage', (proceed, args) =>
-          state === 'closed' ? refuseRequest(...args, () => proceed(...args)) : proceed(...args),
-        );
       },
+    });
+
+    async function refuseRequest(
+      socket: JsonSocket,
+      raw: unknown,
+      handle: () => unknown,
+    ): Promise<unknown> {
+      const { id } = await transport.deserializer.deserialize(raw);
+      if (id === undefined) return handle();
+      if (!socket.netSocket.writable) return;
+      socket.sendMessage(transport.serializer.serialize({ id, err: REFUSAL, isDisposed: true }));
+    }
+
+    kit.patch(transport, 'handleClose', (proceed) => state === 'open' && proceed());
+    // This layer has an owner of its own, so that it does not replace the one that counts.
+    patch(transport, 'handleMessage', (proceed, args) =>
+      state === 'closed' ? refuseRequest(...args, () => proceed(...args)) : proceed(...args),
     );
   },
-});
+);
 
 /** Each with a promise of its end. */
 function openSocketsOf(server: Server): ReadonlyMap<Socket, Promise<void>> {
