@@ -18,6 +18,7 @@ export type { PlanData, PlannedStep, Wait, WaitReason } from './engine/plan-data
 export type { ShutdownPlan } from './engine/plan.js';
 export type { ShutdownReason } from './engine/reason.js';
 export type {
+  CountedWork,
   Leftovers,
   NamedWork,
   ShutdownReport,

@@ -1,14 +1,18 @@
 import type { InjectionToken } from '@nestjs/common';
+import { routePath } from '../features/health/readiness-route.js';
 import { INTEGRATIONS, type IntegrationName } from '../integrations/list.js';
-import type { GivenOptions } from '../lifecycle/settings.js';
+import type { GivenOptions, Overrides } from '../lifecycle/settings.js';
 import { catchableSignal } from '../process/signals.js';
 import * as checks from '../util/option-checks.js';
 import type { Duration } from '../util/option-checks.js';
-import { isObject } from '../util/shape.js';
+import { readVariables } from './variables.js';
 
 /**
  * The options of `ShutdownModule.forRoot()`. Each also takes the text of an environment variable,
  * such as `'30s'`, `'false'` or `'SIGTERM,SIGINT'`. Empty text means that it is not set.
+ *
+ * The environment overrides them: `PREDESTROY_TIMEOUT` sets `timeout`, and `PREDESTROY_PROBES_PORT`
+ * sets `probes.port`.
  */
 export interface ShutdownModuleOptions {
   /**
@@ -30,6 +34,13 @@ export interface ShutdownModuleOptions {
    * @default terminus's `gracefulShutdownTimeoutMs`; else in Kubernetes 5 s, or a quarter of `timeout` if that is less; else 0
    */
   readonly readinessDelay?: Duration;
+  /**
+   * The route of your readiness probe, as the probe asks for it: with any global prefix. From the
+   * trigger on it answers 503. Until then it is untouched.
+   *
+   * @example '/health'
+   */
+  readonly readinessPath?: string;
   /**
    * The signals that begin a shutdown.
    *
@@ -76,6 +87,7 @@ const CHECKS = {
   timeout: checks.positiveDuration,
   reserve: checks.duration,
   readinessDelay: checks.duration,
+  readinessPath: routePath,
   signals: checks.listOf(catchableSignal),
   handleCrashes: checks.boolean,
   probes: checks.group({ port: checks.integer(1, 65_535) }, ['port']),
@@ -87,10 +99,7 @@ const CHECKS = {
   integrations: checks.group(
     Object.fromEntries(INTEGRATIONS.map(({ option }) => [option, checks.boolean])),
   ),
-  runningCalls: (value: unknown, name: string) =>
-    isObject(value)
-      ? checks.group({ ignore: checks.listOf(checks.text) })(value, name)
-      : checks.boolean(value, name),
+  runningCalls: checks.switchable(checks.group({ ignore: checks.listOf(checks.text) })),
   stopFirst: checks.listOf(
     checks.check<InjectionToken>("a provider's token", (token) =>
       ['function', 'string', 'symbol'].includes(typeof token),
@@ -106,4 +115,9 @@ const CHECKS = {
 /** @internal */
 export function checkModuleOptions(options: unknown): GivenOptions {
   return checks.checkOptions('ShutdownModule', options, CHECKS);
+}
+
+/** @internal */
+export function overridesIn(env: NodeJS.ProcessEnv): Overrides {
+  return readVariables(env, CHECKS);
 }

@@ -11,7 +11,7 @@ import { lifecycleOf, patchNest, type CreateLifecycle } from '../nest-compat/nes
 import { valuesIn } from '../nest-compat/providers.js';
 import { SELF_CHECK_PROVIDERS } from '../nest-compat/self-check.js';
 import { isFirstCopy } from './one-copy.js';
-import { checkModuleOptions, type ShutdownModuleOptions } from './options.js';
+import { checkModuleOptions, overridesIn, type ShutdownModuleOptions } from './options.js';
 import { ShutdownHealthIndicator } from './shutdown.health.js';
 import { ShutdownService } from './shutdown.service.js';
 
@@ -93,10 +93,11 @@ function withSettings(base: DynamicModule): DynamicModule {
 const createLifecycle: CreateLifecycle = (container, isTesting) => {
   const known = valuesIn(container, ShutdownModule, MODULE_OPTIONS_TOKEN);
   if (!known) return undefined;
-  const coordinator = new Coordinator(container, isTesting);
-  // Those of `forRoot()` apply from before the first provider is built.
-  for (const options of known) coordinator.settings.add(checkModuleOptions(options));
-  return coordinator;
+  // These apply from before the first provider is built.
+  return new Coordinator(container, isTesting, (settings) => {
+    settings.override(overridesIn(process.env));
+    for (const options of known) settings.add(checkModuleOptions(options));
+  });
 };
 
 if (isFirstCopy) patchNest(createLifecycle);

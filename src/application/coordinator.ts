@@ -57,7 +57,12 @@ export class Coordinator implements Lifecycle {
   #run: Run;
   #hasStartedAgain = false;
 
-  constructor(container: Container, isTesting: boolean) {
+  /** @param addKnownOptions Gives the settings the options that need no provider. It throws if one is wrong. */
+  constructor(
+    container: Container,
+    isTesting: boolean,
+    private readonly addKnownOptions: (settings: Settings) => void,
+  ) {
     const { log, currentRun } = this;
     const settings = (this.settings = new Settings(isTesting));
     const providers = (this.#providers = new Providers(container.getModules()));
@@ -102,9 +107,12 @@ export class Coordinator implements Lifecycle {
     requestPorts();
     try {
       await this.#startUp.followBuild(async () => {
+        this.addKnownOptions(this.settings);
         // From now on a signal is caught, even while asynchronous options are still on their way.
         this.#listen();
         await this.load(() => proceed().then(check)).catch(explain);
+        // A module that is imported with no `forRoot()` has only the environment's options.
+        await this.configure({});
       });
       run.throwIfStopping();
     } catch (error) {
@@ -220,6 +228,7 @@ export class Coordinator implements Lifecycle {
     const providers = this.#providers;
     this.#discover(providers.scan());
     run.isReady = true;
+    if (settings.overridden) log.info(`The environment overrides options: ${settings.overridden}`);
     settings.lookForWatcher();
     warnOfOrder([...run.steps], providers, (provider) => this.#hooksOf(provider), log);
     this.#undeclared.markLoops();

@@ -63,7 +63,7 @@ test('Announce ends on time, and a hook that hangs there unwinds beside Intake',
   add('hung', { phase: Phase.Announce, run: forever });
   add('intake', { phase: Phase.Intake });
   add('drain', { phase: Phase.Drain });
-  expect(await starts()).toEqual({ hung: 0, intake: 4000, drain: 5000 });
+  expect(await starts()).toEqual({ hung: 0, intake: 4000, 'hung unwinding': 4000, drain: 5000 });
 });
 
 test('a timeout names what was pending, and is no failure if nothing was', async () => {

@@ -4,6 +4,7 @@ import { ignore } from '../util/waiters.js';
 import { Bands, runsBeside, type Band } from './bands.js';
 import { Components } from './components.js';
 import type { ShutdownEvent } from './events.js';
+import { MIN_GAP_MS, withGapsFilled } from './gaps.js';
 import { announceLimit, stepLimit, unwindLimit, type Limits } from './limits.js';
 import { Countdown, orderBand, type Vertex } from './order.js';
 import { Phase, PHASES } from './phase.js';
@@ -20,7 +21,7 @@ export interface EngineHost {
   readonly limits: Limits;
   readonly reason: ShutdownReason;
   emit(event: ShutdownEvent): void;
-  /** May hold a step back whose turn has come. Its time limit counts from when it begins. */
+  /** May hold a step back for running calls when its turn has come. Its time limit counts from when it begins. */
   before?(step: Step): Promise<void> | undefined;
 }
 
@@ -38,6 +39,8 @@ export class Engine {
   readonly #running = new Set<Step>();
   /** A step takes its place here when it begins, and fills it when it ends. */
   readonly #reports: (StepReport | undefined)[] = [];
+  /** The times of quiet steps, of steps that were held back, and of those that unwound late. */
+  readonly #waits: StepReport[] = [];
   readonly #faults = new Set<string>();
   /** For how long the calls of all steps have blocked the event loop. */
   readonly #blocked = { ms: 0 };
@@ -75,9 +78,10 @@ export class Engine {
     return [...this.running, ...this.waiting.filter(({ quiet }) => !quiet)].map(({ name }) => name);
   }
 
-  /** The steps that have ended, in the order in which they began. */
+  /** The steps that have ended, in the order in which they began, and the waits that explain the time between them. */
   get reports(): StepReport[] {
-    return this.#reports.filter((step) => step !== undefined);
+    const ended = this.#reports.filter((step) => step !== undefined);
+    return withGapsFilled(ended, this.#waits, this.elapsed);
   }
 
   /** Whether a step has failed or timed out, other than one with `ignoreFailure`. */
@@ -187,7 +191,11 @@ export class Engine {
       const start = async (vertex: Vertex): Promise<void> => {
         const { step } = vertex;
         const held = step && this.#waiting.has(step) && this.guard(() => this.#host.before?.(step));
-        if (held) await held.catch((error: unknown) => this.fail(error));
+        if (held) {
+          const startMs = this.elapsed;
+          await held.catch((error: unknown) => this.fail(error));
+          this.#noteWait(`running calls before ${step.name}`, startMs);
+        }
         await (step && this.#waiting.delete(step) && this.runStep(step));
         for (const next of countdown.end(vertex)) void start(next);
         if (--unfinished === 0) resolve();
@@ -216,12 +224,12 @@ export class Engine {
       clock,
     });
     if (unwinding) {
-      await this.#unwind(unwinding);
+      await this.#unwind(name, unwinding);
       this.guard(() => step.giveUp?.(), name);
     }
 
     this.#running.delete(step);
-    if (quiet && outcome.status === 'ok') return;
+    if (quiet && outcome.status === 'ok') return this.#noteWait(name, startMs);
     if (quiet) this.#emit({ type: 'step-begin', phase, name });
     if (outcome.status !== 'ok' && !step.ignoreFailure) this.#failed = true;
     const report = { name, phase, ...outcome, startMs, durationMs: this.elapsed - startMs };
@@ -230,13 +238,20 @@ export class Engine {
   }
 
   /** Announce ends on time: what still unwinds then does so beside Intake. */
-  async #unwind(unwinding: Promise<unknown>): Promise<void> {
+  async #unwind(name: string, unwinding: Promise<unknown>): Promise<void> {
     const { clock } = this.#host;
     const limit = unwindLimit(this.left);
     const unwound = settlesWithin(unwinding, limit, clock);
     if (limit <= this.#leftInPhase()) return void (await unwound);
-    this.#stragglers.push(unwound);
+    const startMs = this.elapsed;
+    this.#stragglers.push(unwound.then(() => this.#noteWait(`${name} unwinding`, startMs)));
     await settlesWithin(unwound, this.#leftInPhase(), clock);
+  }
+
+  #noteWait(name: string, startMs: number): void {
+    const durationMs = this.elapsed - startMs;
+    if (durationMs < MIN_GAP_MS) return;
+    this.#waits.push({ name, phase: this.#phase, status: 'ok', startMs, durationMs });
   }
 
   #leftInPhase(): number {

@@ -27,13 +27,16 @@ export const WORK_CAUSES = [
 /** Why work is named. Only `'work-cut'` is a sure loss, and fails the shutdown. */
 export type WorkCause = (typeof WORK_CAUSES)[number];
 
-/** Work that did not end before something that it needs was closed. */
-export interface NamedWork {
+export interface CountedWork {
   /** Such as `Mail.send`, or `POST example.com`. */
   readonly name: string;
-  readonly cause: WorkCause;
   /** How many calls, requests or jobs of that name. */
   readonly count: number;
+}
+
+/** Work that did not end before something that it needs was closed. */
+export interface NamedWork extends CountedWork {
+  readonly cause: WorkCause;
 }
 
 /** What the exit has dropped that no step waits for. It changes neither `clean` nor the exit code. */
@@ -52,10 +55,12 @@ export interface ShutdownReport {
   /** Whether work was cut, a step failed or the application crashed, for which the exit code is 1. */
   readonly failed: boolean;
   readonly durationMs: number;
-  /** In the order in which they began. */
+  /** In the order in which they began. A built-in wait that the plan leaves out is here if it alone took time. */
   readonly steps: readonly StepReport[];
   /** The work that was cut, or may have been. */
   readonly work: readonly NamedWork[];
+  /** The jobs that went back to their queue, and the tasks that `onAbandoned` has saved. */
+  readonly handedBack: readonly CountedWork[];
   /** The work that had not ended when the shutdown did, such as `Mail.send`: one name for each. */
   readonly stillRunning: readonly string[];
   /** The first ten errors that have begun the shutdown, or that nothing caught during it. */

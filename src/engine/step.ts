@@ -60,7 +60,7 @@ export interface Step extends Place {
   // How it is reported.
   /** Whether it is the user's code, which fails if it ends late because it has blocked the event loop. */
   readonly isHook?: boolean;
-  /** Whether the plan omits it, and the report too unless it fails. */
+  /** Whether the plan omits it, and the report too unless it fails or it alone takes time. */
   readonly quiet?: boolean;
   /** A failure is reported, but leaves the exit code alone. */
   readonly ignoreFailure?: boolean;

@@ -9,9 +9,10 @@ import {
   oneLine,
   show,
 } from '../util/text.js';
+import { gapsBetween } from './gaps.js';
 import { describeReason } from './reason.js';
 import { WORK_CAUSES, type Leftovers, type NamedWork, type WorkCause } from './report.js';
-import type { ShutdownReport, StepReport } from './report.js';
+import type { CountedWork, ShutdownReport, StepReport } from './report.js';
 
 export interface Finding {
   readonly cause: string;
@@ -116,7 +117,7 @@ export function findingsOf(report: ShutdownReport): Finding[] {
 
 /** One line: how it ended, and all that did not end well. */
 export function summarize(report: ShutdownReport): string {
-  const { reason, durationMs, steps, clean, work, crashes, leftAtExit } = report;
+  const { reason, durationMs, steps, clean, work, handedBack, crashes, leftAtExit } = report;
   const failures = failuresOf(report).map(({ name }) => name);
   const part = (heading: string, list: string): string[] => (list ? [`${heading}: ${list}`] : []);
   const headings = [...new Set(Object.values(HEADINGS))];
@@ -130,6 +131,7 @@ export function summarize(report: ShutdownReport): string {
     ...headings.flatMap((heading) =>
       part(heading, listWork(work.filter(({ cause }) => HEADINGS[cause] === heading))),
     ),
+    ...part('handed back', listWork(handedBack)),
     ...part('left at the exit', leftAtExit ? listLeftovers(leftAtExit) : ''),
   ].join('; ');
   return `Shutdown (${describeReason(reason)}) took ${formatMs(durationMs)}; ${outcome}`;
@@ -137,7 +139,16 @@ export function summarize(report: ShutdownReport): string {
 
 function timeline(report: ShutdownReport): string {
   const column = (ms: number): number => (ms / (report.durationMs || 1)) * BAR_WIDTH;
-  const rows = report.steps.map(({ name, phase, status, startMs, durationMs, error }) => {
+  // The engine reports every wait, so in the time that is left some code was running.
+  const busy = gapsBetween(report.steps, report.durationMs).map((gap) => ({
+    ...gap,
+    name: '(the event loop was busy)',
+    phase: '',
+    status: 'ok',
+    error: undefined,
+  }));
+  const all = [...report.steps, ...busy].sort((a, b) => a.startMs - b.startMs);
+  const rows = all.map(({ name, phase, status, startMs, durationMs, error }) => {
     const from = Math.min(Math.floor(column(startMs)), BAR_WIDTH - 1);
     const length = Math.min(Math.round(column(durationMs)), BAR_WIDTH - from);
     const bar = (' '.repeat(from) + ('█'.repeat(length) || '▏')).padEnd(BAR_WIDTH);
@@ -147,7 +158,7 @@ function timeline(report: ShutdownReport): string {
   return [summarize(report), ...rows].join('\n');
 }
 
-function listWork(work: readonly NamedWork[]): string {
+function listWork(work: readonly CountedWork[]): string {
   return listCounts(work.map(({ name, count }) => [name, count]));
 }
 

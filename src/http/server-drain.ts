@@ -13,6 +13,9 @@ import { Http2Connection } from './http2-connection.js';
 import { closeListener } from './listener.js';
 import { Upgrades } from './upgrades.js';
 
+/** May answer a request in the application's place, and tells whether it has. */
+type Intercept = (request: Request, response: Response) => boolean;
+
 /** Drains HTTP, HTTPS and HTTP/2 servers, once, without cutting a request that was sent. */
 export class ServerDrain implements Activity {
   readonly upgrades = new Upgrades();
@@ -34,13 +37,19 @@ export class ServerDrain implements Activity {
   /** The socket of the latest connection. */
   #newest?: WeakRef<Socket>;
   readonly #onOrphan: (response: Response) => void;
+  readonly #intercept: Intercept;
 
   /**
    * @param onOrphan Is given each response whose client leaves before it has ended.
    * @param drains The drain that gets each server's events. A server may listen again after a
    * shutdown, and the drain that then attaches it takes over from the last.
    */
-  constructor(onOrphan: (response: Response) => void, drains: WeakMap<Server, ServerDrain>) {
+  constructor(
+    onOrphan: (response: Response) => void,
+    drains: WeakMap<Server, ServerDrain>,
+    intercept: Intercept,
+  ) {
+    this.#intercept = intercept;
     this.#onOrphan = onOrphan;
     this.#drains = drains;
   }
@@ -180,12 +189,17 @@ export class ServerDrain implements Activity {
   /** Whether the request of this event may run now. */
   #admit(server: Server, emit: Method, args: unknown[]): boolean {
     const request = args[1] as Request;
+    const response = args[2] as Response;
+    let isAdmitted: boolean | undefined;
     if (request.httpVersionMajor === 2 && 'stream' in request) {
+      const later = (): unknown => this.#intercept(request, response) || emit.apply(server, args);
       const connection = this.#sessions.get(request.stream.session!);
-      return connection?.admit(args[2] as Http2ServerResponse, emit.bind(server, ...args)) ?? true;
+      isAdmitted = connection?.admit(response as Http2ServerResponse, later);
+    } else {
+      const connection = this.#connections.get(request.socket) as Http1Connection | undefined;
+      isAdmitted = connection?.admit(response as ServerResponse);
     }
-    const connection = this.#connections.get(request.socket) as Http1Connection | undefined;
-    return connection?.admit(args[2] as ServerResponse) ?? true;
+    return isAdmitted !== false && !this.#intercept(request, response);
   }
 
   #addSession(socket: Socket, session: ServerHttp2Session): void {

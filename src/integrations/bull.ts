@@ -104,6 +104,7 @@ function prepareHandBack(
     try {
       // Bull has no move from active to waiting. `promote()` fails if a queue has been quicker.
       await job.moveToDelayed(Date.now());
+      kit.noteHandedBack(`job ${job.name}`);
       await job.promote().catch(ignore);
     } finally {
       letGo(null);

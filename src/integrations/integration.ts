@@ -52,7 +52,10 @@ export interface Recogniser {
 
 /** What an integration may know of the run. */
 export interface RunView extends Pick<Run, 'state' | 'stopping' | 'signals' | 'exit'> {
-  readonly shutdown?: Trigger & { readonly wasListening: boolean };
+  readonly shutdown?: Trigger & {
+    readonly wasListening: boolean;
+    addHandedBack(name: string): void;
+  };
 }
 
 export interface KitHost {
@@ -177,6 +180,11 @@ export class Kit {
 
   addStep(step: DeclaredStep): void {
     this.#onUndo(this.registry.addStep(step));
+  }
+
+  /** Tells the report that a job has gone back to its queue. */
+  noteHandedBack(job: string): void {
+    this.currentRun().shutdown?.addHandedBack(job);
   }
 
   /** `patch()` for this application. It throws if the method is missing. */

@@ -10,6 +10,8 @@ interface JobQueueService {
   readonly jobQueueStrategy: {
     /** How long that wait is, 20 s by default. Only the strategies that poll have it. */
     gracefulShutdownTimeout?: number;
+    /** Stores a job's state. Only the strategies that poll have it, and they hand a job back as PENDING. */
+    update?(job: { readonly queueName: string; readonly state: string }): Promise<void>;
     /** Of the strategy for BullMQ, which closes it as it stops, and again as it is destroyed. */
     readonly queue?: { close(): Promise<void> };
   };
@@ -55,6 +57,12 @@ function stopQueuesFirst(kit: Kit, service: JobQueueService): void {
     const mayWaitMs = Math.max(stepLimit(limits, limits.timeout, Phase.Close) - HAND_BACK_MS, 0);
     if (mayWaitMs < (strategy.gracefulShutdownTimeout ?? 0)) {
       strategy.gracefulShutdownTimeout = Math.round(mayWaitMs);
+    }
+    if (hasMethods(strategy, ['update'])) {
+      kit.patch(strategy, 'update', async (update, [job]) => {
+        await update(job);
+        if (job.state === 'PENDING') kit.noteHandedBack(`job ${job.queueName}`);
+      });
     }
     // Requests and event handlers still add jobs.
     let keepsQueueOpen = true;

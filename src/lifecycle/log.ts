@@ -1,19 +1,28 @@
 import { Logger } from '@nestjs/common';
+import { logWithFields, writesText, type LogLevel } from '../nest-compat/structured-log.js';
 import { printError } from '../process/stdio.js';
 import { stackOf } from '../util/text.js';
 
+const CONTEXT = 'Shutdown';
+
 /** Nest's logger, except that one which throws, as a closed one may, stops nothing. */
 export class Log {
-  readonly #logger = new Logger('Shutdown');
+  readonly #logger = new Logger(CONTEXT);
   /** What `warnOnce()` has said, each with its cause. */
   readonly warnings = new Map<string, string>();
 
-  info(message: string): void {
-    this.#write(message, () => this.#logger.log(message));
+  /** Whether a person reads it, so that a chart is of use. */
+  get isText(): boolean {
+    return writesText(this.#logger.localInstance);
   }
 
-  warn(message: string): void {
-    this.#write(message, () => this.#logger.warn(message));
+  /** @param fields For a logger that takes them. They pass by `bufferLogs`, so call `flush()` first. */
+  info(message: string, fields?: object): void {
+    this.#line('log', message, fields);
+  }
+
+  warn(message: string, fields?: object): void {
+    this.#line('warn', message, fields);
   }
 
   /** For something in the application's set-up. `cause` names its kind for `nestjs-predestroy check`. */
@@ -39,6 +48,15 @@ export class Log {
   /** Writes what `bufferLogs` has held back. */
   flush(): void {
     this.#write('The buffered log could not be written.', () => Logger.flush());
+  }
+
+  #line(level: LogLevel, message: string, fields?: object): void {
+    const logger = this.#logger;
+    this.#write(message, () => {
+      const isWritten =
+        fields && logWithFields(logger.localInstance, level, { message, context: CONTEXT, fields });
+      if (!isWritten) logger[level](message);
+    });
   }
 
   #write(message: string, write: () => void): void {

@@ -4,6 +4,7 @@ import type { ShutdownEvent } from '../engine/events.js';
 import type { Phase } from '../engine/phase.js';
 import type { ShutdownPlan } from '../engine/plan.js';
 import type { ShutdownReason } from '../engine/reason.js';
+import type { ShutdownReport } from '../engine/report.js';
 import type { ServingApplication } from '../nest-compat/application.js';
 import { processListeners, type Member } from '../process/process-listeners.js';
 import { ignoreBrokenPipes } from '../process/stdio.js';
@@ -102,6 +103,12 @@ export class Run implements RunParts, Member {
 
   get unfinished(): string[] {
     return this.#shutdown?.unfinished ?? [];
+  }
+
+  exitCodeAfter({ reason, failed }: ShutdownReport, isService: boolean): number | undefined {
+    // With an empty event loop the process ends by itself.
+    const ofIdle = reason.kind === 'idle' ? Number(process.exitCode) || Number(failed) : undefined;
+    return processListeners.exitCodeAfter({ failed, isService }) ?? ofIdle;
   }
 
   /** Gives what `create` has given for this key, and calls it only the first time in this run. */

@@ -7,14 +7,18 @@ import { signalsOfShutdownHooks } from '../process/signals.js';
 import type { Occasion } from '../tracking/budget.js';
 import { hasFakeTimers } from '../util/clock.js';
 import { MAX_TIMER_MS } from '../util/option-checks.js';
-import { formatMs, show } from '../util/text.js';
+import { isObject } from '../util/shape.js';
+import { formatMs, oneLine, show } from '../util/text.js';
 import { ignore } from '../util/waiters.js';
 
 /** Inside the 30 s of Kubernetes, ECS and Heroku. */
 const TIMEOUT_MS = 25_000;
 
+export const VARIABLE_PREFIX = 'PREDESTROY_';
+
 /** `ShutdownModuleOptions`, checked, with durations in milliseconds. */
 export interface GivenOptions extends Partial<Limits> {
+  readonly readinessPath?: string;
   readonly signals?: readonly string[];
   readonly handleCrashes?: boolean;
   readonly probes?: { readonly port: number };
@@ -26,12 +30,21 @@ export interface GivenOptions extends Partial<Limits> {
   readonly terminationLog?: string | boolean;
 }
 
-/** The options of all imports of the module, with the defaults for what none of them gives. */
+/** The options that the environment sets. */
+export interface Overrides {
+  readonly options: GivenOptions;
+  /** The variables that set them, each with its text. */
+  readonly variables: ReadonlyMap<string, string>;
+}
+
+/** The options of the environment and of all imports of the module, with the defaults for the rest. */
 export class Settings {
   given: GivenOptions = {};
   /** The same object at all times, so that a running shutdown sees options that arrive late. */
   readonly limits: Limits;
   readonly platform = platformOf(process.env);
+  #inCode: GivenOptions = {};
+  #overrides: Overrides = { options: {}, variables: new Map() };
   #terminusDelay?: number;
   #isWatched = false;
   readonly #inKubernetes = Boolean(process.env.KUBERNETES_SERVICE_HOST);
@@ -79,17 +92,35 @@ export class Settings {
     return reason.kind === 'crash' ? 'crash' : 'deploy';
   }
 
+  /** What the environment overrides, for the log. Empty if it overrides nothing. */
+  get overridden(): string {
+    const variables = [...this.#overrides.variables].map(([name, text]) => `${name}=${text}`);
+    return oneLine(variables.sort().join(', '));
+  }
+
+  /**
+   * Takes the environment's options, before any of the code's. Their limits may fit only with a
+   * `timeout` that arrives later, so they are not held against each other until `add()`.
+   */
+  override(overrides: Overrides): void {
+    this.#overrides = overrides;
+    this.given = overrides.options;
+    Object.assign(this.limits, this.#limitsOf({ timeout: this.given.timeout }));
+  }
+
   /** Adds the options of one more import of the module. Throws if they do not fit the others. */
   add(options: GivenOptions): void {
     for (const [key, value] of Object.entries(options)) {
-      const other = this.given[key as keyof GivenOptions];
+      const other = this.#inCode[key as keyof GivenOptions];
       if (other === undefined || isDeepStrictEqual(other, value)) continue;
       throw new Error(
         `ShutdownModule is imported twice, with ${key} ${show(other)} and ${show(value)}. Set it once.`,
       );
     }
-    const given = { ...this.given, ...options };
+    const inCode = { ...this.#inCode, ...options };
+    const given = overlay(inCode, this.#overrides.options) as GivenOptions;
     Object.assign(this.limits, this.#limitsOf(given));
+    this.#inCode = inCode;
     this.given = given;
   }
 
@@ -120,18 +151,30 @@ export class Settings {
       ? within(given.timeout)
       : (fitting ?? defaults.at(-1)!);
     const delayName = isTerminus ? "terminus's gracefulShutdownTimeoutMs" : 'readinessDelay';
+    const origin = this.overridden && ` The environment has ${this.overridden}.`;
     if (reserve >= timeout) {
       throw new RangeError(
-        `ShutdownModule: reserve (${formatMs(reserve)}) must be less than timeout (${formatMs(timeout)}).`,
+        `ShutdownModule: reserve (${formatMs(reserve)}) must be less than timeout (${formatMs(timeout)}).${origin}`,
       );
     }
     if (readinessDelay >= timeout - reserve) {
       throw new RangeError(
         `ShutdownModule: ${delayName} (${formatMs(readinessDelay)}) leaves no time to drain: it must ` +
           `be less than timeout (${formatMs(timeout)}) minus reserve (${formatMs(reserve)}). ` +
-          `Raise timeout, and terminationGracePeriodSeconds with it, or lower ${delayName}.`,
+          `Raise timeout, and terminationGracePeriodSeconds with it, or lower ${delayName}.${origin}`,
       );
     }
     return { timeout, reserve, readinessDelay };
   }
+}
+
+/** `above` wins, field by field. `true` only switches on, and so keeps the fields that are `below`. */
+function overlay(below: unknown, above: unknown): unknown {
+  if (!isObject(below) || Array.isArray(below)) return above;
+  if (!isObject(above)) return above === true ? below : above;
+  const fields = Object.entries(above).map(([key, one]) => [
+    key,
+    overlay(Reflect.get(below, key), one),
+  ]);
+  return { ...below, ...Object.fromEntries(fields) };
 }

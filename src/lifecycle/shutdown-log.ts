@@ -3,6 +3,7 @@ import type { ShutdownReport, StepReport } from '../engine/report.js';
 import { describeFailure, failuresOf, summarize, workFindingsOf } from '../engine/verdict.js';
 import { writeTerminationLog } from '../process/termination-log.js';
 import { formatMs, listNames, messageOf, oneLine } from '../util/text.js';
+import { beginFields, endFields } from './log-fields.js';
 import type { Log } from './log.js';
 import type { Suspect } from './undeclared/held-hooks.js';
 
@@ -31,7 +32,10 @@ export class ShutdownLog {
   begin(reason: ShutdownReason, timeout: number): void {
     if (this.#logsOnlyTrouble) return;
     this.#log.flush();
-    this.#log.info(`Shutting down (${describeReason(reason)}), within ${formatMs(timeout)}`);
+    this.#log.info(
+      `Shutting down (${describeReason(reason)}), within ${formatMs(timeout)}`,
+      beginFields(reason, timeout),
+    );
   }
 
   progress(waits: readonly Waiting[], leftMs: number): void {
@@ -61,7 +65,7 @@ export class ShutdownLog {
     }
   }
 
-  end(report: ShutdownReport, terminationLog: string | false): void {
+  end(report: ShutdownReport, exitCode: number | undefined, terminationLog: string | false): void {
     const log = this.#log;
     if (this.#logsOnlyTrouble && report.clean) return;
     log.flush();
@@ -74,8 +78,10 @@ export class ShutdownLog {
       if (fatal) log.failure(message);
       else log.warn(message);
     }
-    const showsTimeline = failuresOf(report).length > 0 && report.steps.length <= MAX_TIMELINE_ROWS;
-    if (report.clean) log.info(summarize(report));
-    else log.warn(showsTimeline ? String(report) : summarize(report));
+    const fields = endFields(report, exitCode);
+    const showsTimeline =
+      log.isText && failuresOf(report).length > 0 && report.steps.length <= MAX_TIMELINE_ROWS;
+    if (report.clean) log.info(summarize(report), fields);
+    else log.warn(showsTimeline ? String(report) : summarize(report), fields);
   }
 }

@@ -14,6 +14,7 @@ import { offerPort } from '../process/ports.js';
 import { budgetFor, type Budget, type Occasion } from '../tracking/budget.js';
 import type { Source, Trigger } from '../tracking/source.js';
 import { pause, repeat, type Clock } from '../util/clock.js';
+import { countEach } from '../util/text.js';
 import { ignore, Waiters } from '../util/waiters.js';
 import { withinDeadline } from './deadline.js';
 import { endingWithin, type DeclaredStep } from './declared-step.js';
@@ -25,6 +26,7 @@ import { SEQUENCE } from './sequence.js';
 import type { Settings } from './settings.js';
 import { ShutdownLog } from './shutdown-log.js';
 import type { Sources } from './sources.js';
+import { tellApart } from './step-names.js';
 import { startFirst } from './stop-first.js';
 import type { ProviderGraph } from './undeclared/needs.js';
 import { UndeclaredDrain, type Counted } from './undeclared/undeclared-drain.js';
@@ -61,6 +63,8 @@ export interface RunParts {
   /** Whether the process exits when this shutdown has ended, and waits for no other. */
   readonly isLastBeforeExit: boolean;
   readonly rehearsal?: { hold(phase: Phase): Promise<void> | undefined };
+  /** The code with which the process is going to exit, if it is. */
+  exitCodeAfter(report: ShutdownReport, isService: boolean): number | undefined;
 }
 
 /** One shutdown, from its trigger to its report. `run()` is the whole of it. */
@@ -83,6 +87,7 @@ export class Shutdown implements Trigger {
   readonly #hookHost: HookWorkHost;
   readonly #end = new Waiters();
   readonly #crashes = new Set<unknown>();
+  readonly #handedBack: string[] = [];
   /** The engine's step for each declared one. */
   readonly #scheduled = new Map<DeclaredStep, Step>();
   #budget?: Budget;
@@ -161,7 +166,13 @@ export class Shutdown implements Trigger {
     engine.guard(() =>
       this.#log.suggestStopFirst(this.#undeclared.waits.heldHooks.suspects(report)),
     );
-    engine.guard(() => this.#log.end(report, settings.terminationLog));
+    engine.guard(() =>
+      this.#log.end(
+        report,
+        this.#run.exitCodeAfter(report, this.wasService),
+        settings.terminationLog,
+      ),
+    );
     events.next({ type: 'end', report });
     events.complete();
     this.#end.wake();
@@ -171,7 +182,7 @@ export class Shutdown implements Trigger {
   /** The steps that are yet to run. */
   plan(): ShutdownPlan {
     const { providers, settings } = this.#app;
-    const steps = this.#hasCollected ? this.#engine.waiting : this.#collectSteps();
+    const steps = this.#hasCollected ? this.#engine.waiting : [...this.#collectSteps().values()];
     // Before a trigger, there is no report that could name what has thrown.
     const [fault] = this.#run.signals.hasFired('trigger') ? [] : this.#engine.reports;
     if (fault) throw fault.error;
@@ -181,6 +192,11 @@ export class Shutdown implements Trigger {
   /** Notes an error that has begun the shutdown, or that nothing has caught during it. */
   addCrash(error: unknown): void {
     if (this.#crashes.size < MAX_CRASHES) this.#crashes.add(error);
+  }
+
+  /** Notes a job that has gone back to its queue, or a task that was saved for later. */
+  addHandedBack(name: string): void {
+    this.#handedBack.push(name);
   }
 
   // Announce collects all steps. What these three are given after that catches up with the others.
@@ -240,7 +256,7 @@ export class Shutdown implements Trigger {
   #announce(hasInterruptedStartUp: boolean): void {
     const { sources, signals, rehearsal, wasAskedToListen } = this.#run;
     this.#engine.guard(() => this.#app.findProviders());
-    for (const step of this.#collectSteps()) this.#schedule(step);
+    for (const [declared, named] of this.#collectSteps()) this.#schedule(declared, named);
     // Only a hook can end a call that the start-up has begun, or one that waits while the event loop is empty.
     const areAllLoops = hasInterruptedStartUp || this.reason.kind === 'idle';
     this.#undeclared.follow(areAllLoops, () => this.#drain.work.forEach((work) => work.names()));
@@ -253,19 +269,24 @@ export class Shutdown implements Trigger {
     }
   }
 
-  /** All steps. sequence.ts has the places of the built-in ones. */
-  #collectSteps(): DeclaredStep[] {
+  /** All steps, each as it was declared and under a name of its own. sequence.ts has the places of the built-in ones. */
+  #collectSteps(): Map<DeclaredStep, DeclaredStep> {
     const { steps, sources } = this.#run;
     this.#engine.guard(() => this.#app.findConsumers());
-    return [
+    const providers = this.#app.providers.all;
+    const all = [
       ...steps,
       ...sources.all.flatMap((source) => this.#stepsOf(source)),
       ...this.#drain.laterSteps(),
       this.#undeclared.lastStep(),
       ...this.#nestServers(),
       ...(this.#engine.guard(() => this.#readinessDelay()) ?? []),
-      ...this.#app.providers.all.flatMap((provider) => this.#hooksOf(provider)),
+      ...providers.flatMap((provider) => this.#hooksOf(provider)),
     ];
+    const names = this.#engine.guard(() => tellApart(all, providers));
+    return new Map(
+      all.map((step) => [step, names?.has(step) ? { ...step, name: names.get(step)! } : step]),
+    );
   }
 
   // A source or a provider that throws when it is looked at fails a step, and the others go on.
@@ -293,10 +314,10 @@ export class Shutdown implements Trigger {
     return [{ name: 'readiness delay', ...SEQUENCE.readinessDelay, run, pending: () => [] }];
   }
 
-  #schedule(declared: DeclaredStep): void {
+  #schedule(declared: DeclaredStep, named = declared): void {
     const { testCloseMs } = this.budget;
     const { heldHooks } = this.#undeclared.waits;
-    let step = declared.isHook ? withItsWork(heldHooks.watch(declared), this.#hookHost) : declared;
+    let step = declared.isHook ? withItsWork(heldHooks.watch(named), this.#hookHost) : named;
     if (declared.isHook && declared.stopsIn) {
       const [wait, end] = startFirst(step, this.reason);
       this.#engine.add(wait);
@@ -332,6 +353,7 @@ export class Shutdown implements Trigger {
       durationMs: engine.elapsed,
       steps: engine.reports,
       work: [...countAs('work-cut', cut), ...work],
+      handedBack: [...countEach(this.#handedBack)].map(([name, count]) => ({ name, count })),
       stillRunning: [...cut, ...stillRunning],
       crashes: [...this.#crashes],
       ...(this.#run.isLastBeforeExit && { leftAtExit: countLeftovers() }),

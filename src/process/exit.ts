@@ -28,15 +28,16 @@ export class Exit {
 
   constructor(readonly reason: ShutdownReason) {}
 
-  get code(): number {
+  /** Its code. An application that has not yet left may add how its own shutdown has ended. */
+  code({ failed = false, isService = false } = {}): number {
     const { reason, requestedCode } = this;
     const chosen = requestedCode || Number(process.exitCode);
     if (chosen) return chosen;
     if (this.#crashes.size > 0) return 1;
     if (reason.kind === 'restart') return RESTART;
-    if (this.failed) return 1;
+    if (this.failed || failed) return 1;
     const isInterrupted =
-      reason.kind === 'signal' && !this.isService && requestedCode === undefined;
+      reason.kind === 'signal' && !this.isService && !isService && requestedCode === undefined;
     return isInterrupted ? interruptedBy(reason.signal) : 0;
   }
 

@@ -61,6 +61,11 @@ class ProcessListeners {
     return this.isExiting && this.#members.size === 1 && this.#members.has(member);
   }
 
+  /** The code of the coming exit, if there is one, once a member has left with this outcome. */
+  exitCodeAfter(outcome: Pick<Outcome, 'failed' | 'isService'>): number | undefined {
+    return this.#exit?.code(outcome);
+  }
+
   /** The listeners of other code for this event of the process. */
   othersFor(event: string): { readonly name: string }[] {
     return (process as NodeJS.EventEmitter)
@@ -107,7 +112,7 @@ class ProcessListeners {
 
     await exit.prepare(outcome.leftMs);
     if (this.#members.size > 0 || !this.#exit) return;
-    exitNow(exit.code);
+    exitNow(exit.code());
     // Only a test that has replaced `process.exit` gets here.
     this.#exit = undefined;
     this.#listen();

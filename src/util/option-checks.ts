@@ -1,4 +1,5 @@
 import ms from 'ms';
+import { isObject } from './shape.js';
 import { oneLine, show } from './text.js';
 
 /** Milliseconds, or a string such as `'25s'` or `'25000'`. Text from 1 to 120 needs a unit. */
@@ -6,6 +7,13 @@ export type Duration = number | string;
 
 /** Gives the value to use, or throws an error with the option's `name`. */
 export type Check<T> = (value: unknown, name: string) => T;
+
+/** The check of an option that has options inside. */
+export interface GroupCheck<T = unknown> extends Check<T> {
+  readonly fields: Readonly<Record<string, Check<unknown>>>;
+  /** Whether the option may also be `true` or `false`. */
+  readonly isSwitchable?: boolean;
+}
 
 type Checked<C> = { [K in keyof C]?: C[K] extends Check<infer T> ? T : never };
 
@@ -91,15 +99,15 @@ export function listOf<T>(item: Check<T>): Check<T[]> {
 }
 
 /** An environment variable that is empty is not set. */
-const isUnset = (value: unknown): boolean =>
+export const isUnset = (value: unknown): boolean =>
   value === undefined || (typeof value === 'string' && value.trim() === '');
 
 /** An option that is itself an object of options. */
 export function group<C extends Record<string, Check<unknown>>, R extends keyof C = never>(
   checks: C,
   required: readonly R[] = [],
-): Check<NoInfer<Checked<C> & Required<Pick<Checked<C>, R>>>> {
-  return (value, name) => {
+): GroupCheck<NoInfer<Checked<C> & Required<Pick<Checked<C>, R>>>> {
+  const checkAll: Check<Checked<C> & Required<Pick<Checked<C>, R>>> = (value, name) => {
     const prefix = name.endsWith(':') ? `${name} ` : `${name}.`;
     if (typeof value !== 'object' || value === null || Array.isArray(value)) {
       refuse(name.endsWith(':') ? `${name} the options` : name, 'an object', value);
@@ -119,6 +127,14 @@ export function group<C extends Record<string, Check<unknown>>, R extends keyof 
     }
     return checked as Checked<C> & Required<Pick<Checked<C>, R>>;
   };
+  return Object.assign(checkAll, { fields: checks });
+}
+
+/** A group that can also be switched on or off as a whole. */
+export function switchable<T>(inner: GroupCheck<T>): GroupCheck<T | boolean> {
+  const checkEither: Check<T | boolean> = (value, name) =>
+    isObject(value) ? inner(value, name) : boolean(value, name);
+  return Object.assign(checkEither, { fields: inner.fields, isSwitchable: true });
 }
 
 /** Checks the options given to `owner`. One that is `undefined` or empty is left out of the result. */

@@ -39,7 +39,10 @@ export function engineRig(limits = {}, { enter = undefined, ...host } = {}) {
   const run = async () => {
     await clock.run(runPhases());
     const facts = { reason, durationMs: engine.elapsed, steps: engine.reports };
-    return createReport({ ...facts, work: [], stillRunning: [], crashes: [] }, engine.failed);
+    return createReport(
+      { ...facts, work: [], handedBack: [], stillRunning: [], crashes: [] },
+      engine.failed,
+    );
   };
   return {
     clock,

@@ -36,6 +36,7 @@ export function shutdownRig(limits = {}) {
     steps: new Set(),
     apps: new Set(),
     isReady: true,
+    exitCodeAfter() {},
   };
   const trigger = (occasion = 'deploy', reason = { kind: 'manual' }) =>
     new Shutdown(reason, occasion, app, run);

@@ -12,12 +12,13 @@ import { TaskExecutor } from './task-executor.js';
 /** Makes a source of the provider, if it is a `TaskExecutor`. */
 export function drainExecutor(
   { instance, token }: Provider,
-  run: Pick<Run, 'addSource' | 'log'>,
+  run: Pick<Run, 'addSource' | 'log' | 'shutdown'>,
 ): void {
   if (!(instance instanceof TaskExecutor)) return;
   const { log } = run;
   instance.logError = (message, error) => log.error(message, error);
-  run.addSource(new ExecutorDrain(instance, token, log).asSource());
+  const onSaved = (task: string): void => run.shutdown?.addHandedBack(task);
+  run.addSource(new ExecutorDrain(instance, token, log, onSaved).asSource());
 }
 
 /** One executor's part in a shutdown: finish its tasks, or else account for each of them. */
@@ -29,7 +30,12 @@ class ExecutorDrain implements Drainable {
   /** Set once it has given up. */
   #rescue?: Rescue;
 
-  constructor(executor: TaskExecutor, token: string, log: Log) {
+  constructor(
+    executor: TaskExecutor,
+    token: string,
+    log: Log,
+    private readonly onSaved: (task: string) => void,
+  ) {
     this.#executor = executor;
     this.#name = `executor ${executor.settings.name ?? token}`;
     this.#log = log;
@@ -59,7 +65,7 @@ class ExecutorDrain implements Drainable {
   giveUp(): void {
     if (this.#rescue) return;
     const jobs = this.#executor.takeAbandoned();
-    this.#rescue = new Rescue(jobs);
+    this.#rescue = new Rescue(jobs, this.onSaved);
     this.#givenUp.wake();
     if (jobs.length === 0) return;
     const names = listNames(jobs.map(({ name }) => name));

@@ -14,7 +14,10 @@ export class Rescue {
   readonly #errors: unknown[] = [];
   #next = 0;
 
-  constructor(abandoned: readonly Job[]) {
+  constructor(
+    abandoned: readonly Job[],
+    private readonly onSaved: (name: string) => void,
+  ) {
     this.#jobs = abandoned.filter(({ options }) => options?.onAbandoned);
   }
 
@@ -49,6 +52,7 @@ export class Rescue {
     this.#saving.add(job);
     try {
       await job.runInAsyncScope(job.options!.onAbandoned!);
+      this.onSaved(job.name);
     } catch (error) {
       this.#failed.push(job.name);
       if (this.#errors.length < MAX_ERRORS_KEPT) this.#errors.push(error);

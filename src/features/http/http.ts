@@ -6,9 +6,10 @@ import type { Run } from '../../lifecycle/run.js';
 import type { Settings } from '../../lifecycle/settings.js';
 import type { ServingApplication } from '../../nest-compat/application.js';
 import * as adapter from '../../nest-compat/http-adapter.js';
+import { answerReadinessProbe } from '../health/readiness-route.js';
 import { HttpDrain, type HttpRun } from './http-drain.js';
 
-type CurrentRun = () => HttpRun & Pick<Run, 'once'>;
+type CurrentRun = () => HttpRun & Pick<Run, 'once' | 'shutdown' | 'state' | 'settings'>;
 
 /** Finds an application's HTTP servers and counts their handlers, for the `HttpDrain` of each run. */
 export class Http {
@@ -52,7 +53,9 @@ export class Http {
   get #drain(): HttpDrain {
     const run = this.#currentRun();
     return run.once(this, () => {
-      const servers = new ServerDrain(this.#handlers.addOrphan, this.#drains);
+      const servers = new ServerDrain(this.#handlers.addOrphan, this.#drains, (request, response) =>
+        answerReadinessProbe(run, request, response),
+      );
       return new HttpDrain(servers, this.#handlers, this.#settings, run);
     });
   }

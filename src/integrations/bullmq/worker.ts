@@ -59,8 +59,10 @@ export function drainWorker(kit: Kit, worker: Worker, drained: Set<string>): InF
     const run = (signal: AbortSignal): Promise<unknown> =>
       new Promise((resolve, reject) => {
         const handBack = async (): Promise<void> => {
-          if (inHand.delete(handBack))
-            await moveToWait(job, token).finally(() => reject(leftAlone()));
+          if (!inHand.delete(handBack)) return;
+          await moveToWait(job, token)
+            .then(() => kit.noteHandedBack(`job ${job.name}`))
+            .finally(() => reject(leftAlone()));
         };
         const settle = (outcome: () => void): void => {
           if (kit.isStopping) drained.add(`${worker.name}:${job.id}`);

@@ -1,0 +1,30 @@
+import type { ServerResponse } from 'node:http';
+import type { Request, Response } from '../../http/event-stream.js';
+import type { Run } from '../../lifecycle/run.js';
+import { refuse, type Check } from '../../util/option-checks.js';
+
+/** One slash before it, and neither a slash nor a query string after it. */
+const bare = (path: string): string => `/${path.split('?', 1)[0]!.replace(/^\/+|\/+$/g, '')}`;
+
+/** Checks the option `readinessPath`. */
+export const routePath: Check<string> = (value, name) =>
+  typeof value === 'string' && /^(?!\w+:\/\/)\S+$/.test(value.trim())
+    ? bare(value.trim())
+    : refuse(name, "the path of a route, such as '/health'", value);
+
+/** Answers a probe of `readinessPath` with 503 once the shutdown has begun, and tells whether it has answered. */
+export function answerReadinessProbe(
+  run: Pick<Run, 'shutdown' | 'state' | 'settings'>,
+  request: Request,
+  response: Response,
+): boolean {
+  const path = run.shutdown && run.settings.given.readinessPath;
+  // Any other method may bring work, which is still taken.
+  const isProbe = request.method === 'GET' || request.method === 'HEAD';
+  if (!path || !isProbe || bare(request.url!) !== path) return false;
+  request.resume();
+  (response as ServerResponse)
+    .writeHead(503, { 'Content-Type': 'application/json', 'Cache-Control': 'no-store' })
+    .end(JSON.stringify({ state: run.state }));
+  return true;
+}
