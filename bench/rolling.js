@@ -54,7 +54,11 @@ async function startReplica(variant, env, port) {
 
 async function measure(variant) {
   const [postgres, redis] = await Promise.all([startPostgres(), startRedis()]);
-  const env = { DATABASE_URL: postgres.url, REDIS_URL: redis.url, READINESS_DELAY: '1000' };
+  const env = {
+    DATABASE_URL: postgres.url,
+    REDIS_URL: redis.url,
+    PREDESTROY_READINESS_DELAY: '1000',
+  };
   const ports = [await freePort(), await freePort()];
   const haproxy = await startHaproxy(haproxyConfig(ports));
   const replicas = await Promise.all(ports.map((port) => startReplica(variant, env, port)));

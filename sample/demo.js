@@ -17,7 +17,7 @@ const env = {
   DATABASE_URL,
   PGLITE_DIR: folder,
   REDIS_URL: REDIS_URL || redis?.url,
-  READINESS_DELAY: '750ms',
+  PREDESTROY_READINESS_DELAY: '750ms',
 };
 
 console.log(`Database: ${DATABASE_URL ? 'PostgreSQL at DATABASE_URL' : 'embedded PGlite'}`);

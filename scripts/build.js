@@ -17,7 +17,10 @@ const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc');
 execFileSync(process.execPath, [tsc, '--noCheck', '--emitDeclarationOnly'], { stdio: 'inherit' });
 cpSync('dist/esm', 'dist/cjs', { recursive: true });
 
-const FORMATS = { esm: { ...LIBRARY, ...CLI }, cjs: LIBRARY };
+const FORMATS = {
+  esm: { ...LIBRARY, ...CLI },
+  cjs: { ...LIBRARY, 'cli/preload': 'src/cli/preload.ts' },
+};
 for (const [format, entryPoints] of Object.entries(FORMATS)) {
   buildSync({
     entryPoints,

@@ -33,7 +33,9 @@ describe('check', () => {
         expect.stringMatching(
           /^order-conflict: Database\.onModuleDestroy .* Poller\.flush .*lower priority/,
         ),
-        expect.stringMatching(/^signal-listener: .*SIGTERM: flushTraces\. .*shutdown\.register/),
+        expect.stringMatching(
+          /^signal-listener: .*SIGTERM: flushTraces, added at .*adopted\.js:\d+\. .*shutdown\.register/,
+        ),
         expect.stringMatching(/^crash-listener: .*console\.error.*handleCrashes: true/),
       ],
     );
@@ -59,12 +61,54 @@ describe('check', () => {
       timeoutMs: 2000,
       readinessDelayMs: 500,
     });
-    expect(causesIn(result)).toEqual([
-      'grace-too-short',
-      'liveness-is-readiness',
-      'no-readiness-probe',
-    ]);
+    expect(causesIn(result)).toEqual(['grace-too-short', 'no-readiness-probe']);
     expect(result.code).toBe(1);
+  });
+
+  test.each([
+    ['/plain?probe=1', [], ["readiness-never-fell Set readinessPath: '/plain'."]],
+    ['/plain?probe=1', [{ name: 'PREDESTROY_READINESS_PATH', value: '/plain' }], []],
+    ['/absent', [], []],
+  ])(
+    'a readiness probe of %s, with the variables %j, has the findings %j',
+    async (path, env, expected) => {
+      const readinessProbe = {
+        httpGet: { path, port: 3000 },
+        periodSeconds: 1,
+        failureThreshold: 1,
+      };
+      const checking = run(['check', '--json', '--manifest', '-'], {
+        options: { readinessDelay: '2s' },
+      });
+      checking.child.stdin.end(
+        JSON.stringify({ spec: { containers: [{ name: 'app', env, readinessProbe }] } }),
+      );
+      const { findings } = JSON.parse((await checking).stdout);
+      expect(
+        findings.map(({ cause, message }) => `${cause} ${message.split('. ').at(-1)}`),
+      ).toEqual(expected);
+    },
+  );
+
+  test.each([
+    [
+      ['--strict'],
+      1,
+      /FAIL +0 to fix, 1 to look at, which --strict does not accept\.\nNote: .*\[signal-listener\]\n$/,
+    ],
+    [
+      ['--strict', '--allow', 'SIGTERM', '--expect', 'http'],
+      0,
+      /PASS +Nothing else needs a look\.\nAllowed: Other code listens/,
+    ],
+    [
+      ['--expect', 'bullmq mail'],
+      1,
+      /Cause: The shutdown has no step 'bullmq mail'.*addSource.* are http, /,
+    ],
+  ])('with %j it exits %i', async (flags, expected, text) => {
+    const { code, stdout } = await run(['check', ...flags], { listener: 'idles' });
+    expect([code, stdout]).toEqual([expected, expect.stringMatching(text)]);
   });
 
   test.each([
@@ -135,6 +179,31 @@ describe('the drill', () => {
     expect(stdout).toMatch(/^Cause: Mail\.send.*: cut, .*raise ShutdownModule's timeout/m);
     expect(stdout).toMatch(/^Cause: --verify exited with code 3.*\| mails are missing/ms);
     expect(code).toBe(1);
+  });
+
+  test('--before runs once the application is ready, so that the signal meets its work', async () => {
+    const port = await freePort();
+    const signUp = `fetch('http://127.0.0.1:${port}/users', { method: 'POST', headers: { 'content-type': 'application/json' }, body: '{}' })`;
+    const flags = ['--warm-up', '1ms', '--before', `${process.execPath} -e "${signUp}"`];
+    const { code, stdout } = await run(['drill', ...flags], {
+      port,
+      mailMs: 60_000,
+      options: { timeout: '1s' },
+    });
+    expect([code, stdout]).toEqual([1, expect.stringMatching(/^Cause: Mail\.send: cut/m)]);
+  });
+
+  test('cannot run if --before fails', async () => {
+    expect(await run(['drill', '--before', 'echo no queue; exit 3'])).toMatchObject({
+      code: 2,
+      stderr: expect.stringMatching(/^--before exited with code 3\..*\| no queue/s),
+    });
+  });
+
+  test('takes --strict and --expect too', async () => {
+    const flags = ['--json', '--warm-up', '1ms', '--strict', '--expect', 'http'];
+    const result = await run(['drill', ...flags], { listener: 'idles' });
+    expect([result.code, causesIn(result)]).toEqual([1, ['signal-listener']]);
   });
 
   test.each([

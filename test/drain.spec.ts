@@ -101,6 +101,7 @@ describe('executors', () => {
       /waiting for deaf, gives up, finishes, queued, unsaved/,
     );
     expect(stepNamed(report, 'executor a onAbandoned').status).toBe('ok');
+    expect(report.handedBack.map(({ name }) => name).sort()).toEqual(rows.toSorted());
     expect(stepNamed(report, 'executor b').status).toBe('ok');
     expect(logged.error).toContainEqual(
       'executor a abandoned 4 of its tasks: deaf, queued, unsaved, gives up',

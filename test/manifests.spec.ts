@@ -6,10 +6,10 @@ import { judgePod } from '../src/cli/check/pod-rules.js';
 import { podOf } from '../src/cli/check/pod.js';
 
 test("the check finds nothing in the sample's manifest", async () => {
-  const pod = podOf(await readTarget('sample/kubernetes/deployment.yaml', undefined));
+  const pod = podOf(await readTarget('sample/kubernetes/deployment.yaml', undefined), {});
   const { timeout, readinessDelay } = checkModuleOptions({
-    timeout: pod.env.SHUTDOWN_TIMEOUT,
-    readinessDelay: pod.env.READINESS_DELAY,
+    timeout: pod.env.PREDESTROY_TIMEOUT,
+    readinessDelay: pod.env.PREDESTROY_READINESS_DELAY,
   });
 
   expect([timeout, readinessDelay]).toEqual([25_000, 5000]);
@@ -18,6 +18,6 @@ test("the check finds nothing in the sample's manifest", async () => {
 });
 
 test("the sample's image ends within Docker's 10 s", () => {
-  const timeout = /SHUTDOWN_TIMEOUT=(\w+)/.exec(readFileSync('sample/Dockerfile', 'utf8'))[1];
+  const timeout = /PREDESTROY_TIMEOUT=(\w+)/.exec(readFileSync('sample/Dockerfile', 'utf8'))[1];
   expect(checkModuleOptions({ timeout }).timeout).toBeLessThan(10_000);
 });

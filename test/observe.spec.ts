@@ -70,6 +70,38 @@ test.each([
   },
 );
 
+test('steps with one name are told apart by their tokens, or else by their modules', async () => {
+  class Queue {
+    onApplicationShutdown() {}
+  }
+  class Cache {
+    onModuleDestroy() {}
+  }
+  const queues = ['mail', Symbol('sms')].map((provide) => ({
+    provide,
+    useFactory: () => new Queue(),
+  }));
+  const imports = [class Shop {}, class Admin {}].map((module) => ({ module, providers: [Cache] }));
+  const { app, shutdown, close } = await start({ imports, providers: [...queues, Db] });
+  const register = ({ provide }) =>
+    shutdown.register(() => {}, { name: 'pause', owner: app.get(provide) });
+  queues.forEach(register);
+
+  const planned = shutdown.plan().phases.flatMap(({ steps }) => steps.map(({ name }) => name));
+  const names = [
+    'Cache.onModuleDestroy (Admin)',
+    'Cache.onModuleDestroy (Shop)',
+    'Db.close',
+    'Queue.onApplicationShutdown (mail)',
+    'Queue.onApplicationShutdown (sms)',
+    'pause (mail)',
+    'pause (sms)',
+    'tracked work',
+  ];
+  expect(planned.sort()).toEqual(names);
+  expect((await close()).steps.map(({ name }) => name).sort()).toEqual(names);
+});
+
 test('a subscriber of events$ that throws is logged, and changes nothing', async () => {
   const { shutdown, logged, close } = await start(metadata);
   const boom = () => {

@@ -12,7 +12,7 @@ spec:
     metadata:
       labels: { app: orders }
     spec:
-      # Above SHUTDOWN_TIMEOUT.
+      # Above PREDESTROY_TIMEOUT.
       terminationGracePeriodSeconds: 30
       containers:
         - name: orders
@@ -21,9 +21,9 @@ spec:
           ports:
             - { name: http, containerPort: 3000 }
           env:
-            - { name: SHUTDOWN_TIMEOUT, value: 25s }
+            - { name: PREDESTROY_TIMEOUT, value: 25s }
             # Above the readiness probe's period × failure threshold.
-            - { name: READINESS_DELAY, value: 5s }
+            - { name: PREDESTROY_READINESS_DELAY, value: 5s }
           envFrom:
             # DATABASE_URL and REDIS_URL.
             - secretRef: { name: orders }
@@ -35,8 +35,6 @@ spec:
             httpGet: { path: /ready, port: http }
             periodSeconds: 1
             failureThreshold: 2
-          # The listener closes during a restart(), so this must bear with a whole shutdown.
+          # The kubelet stops this probe before it sends SIGTERM.
           livenessProbe:
             httpGet: { path: /live, port: http }
-            periodSeconds: 10
-            failureThreshold: 4

@@ -5,15 +5,16 @@ import { config } from './config.js';
 import { HealthController } from './health.controller.js';
 import { JobsModule } from './jobs/jobs.module.js';
 import { OrdersModule } from './orders/orders.module.js';
+import { Packing } from './orders/packing.js';
 import { PaymentsModule } from './payments/payments.module.js';
 import { QuotesModule } from './quotes/quotes.module.js';
 import { TimelinePrinter } from './timeline-printer.js';
 
 @Module({
   imports: [
+    // The time limits come from the environment: PREDESTROY_TIMEOUT and PREDESTROY_READINESS_DELAY.
     ShutdownModule.forRoot({
-      timeout: config.shutdownTimeout,
-      readinessDelay: config.readinessDelay,
+      stopFirst: [Packing],
       restartOn: config.configFile ? { files: [config.configFile], jitter: '30s' } : undefined,
     }),
     ExecutorModule.register({ name: 'mail', concurrency: 128 }),

@@ -17,6 +17,4 @@ export const config = {
   mailUrl: env.MAIL_URL,
   /** A change to this file restarts the service. */
   configFile: env.CONFIG_FILE,
-  shutdownTimeout: env.SHUTDOWN_TIMEOUT,
-  readinessDelay: env.READINESS_DELAY,
 };

@@ -9,7 +9,7 @@ export type ShutdownHealth<Key extends string> = Record<
 >;
 
 /**
- * A terminus indicator for the readiness probe. Never put it in the liveness probe.
+ * A terminus indicator for the readiness probe. In a liveness probe it would cut a `restart()` short.
  *
  * @example
  * this.health.check([() => this.shutdownHealth.isReady()]);

@@ -79,14 +79,14 @@ export class Coordinator implements Lifecycle {
       findProviders: () => this.#discover(providers.scan()),
       findConsumers: () => this.#integrations.searchAll(),
       hooksOf: (provider) => this.#hooksOf(provider),
+      followHook: (hook) => this.#inspector?.followHook(hook) ?? hook,
       startUpStep: (reason) => this.#startUp.step(reason),
     };
     this.#run = new Run(this.#runHost);
     this.#http = new Http(settings, currentRun);
-    this.#inspector = Inspector.ifAsked(settings, log);
+    this.#inspector = Inspector.ifAsked(settings, log, () => this.#integrations.drainedPackages);
     this.#inspector?.follow(this.#run);
-    const onAsked = (): void => this.#inspector?.readinessAsked();
-    const readiness = (this.readiness = new Readiness(settings, providers, onAsked));
+    const readiness = (this.readiness = new Readiness(settings, providers));
     const kitHost = {
       log,
       settings,

@@ -1,17 +1,23 @@
 import { randomUUID } from 'node:crypto';
 import type { Server } from 'node:net';
-import { findingsOf, type Finding } from '../engine/verdict.js';
+import { findingsOf } from '../engine/verdict.js';
 import { loopbackOrigin } from '../http/listener.js';
+import type { DeclaredStep } from '../lifecycle/declared-step.js';
 import type { Log } from '../lifecycle/log.js';
 import type { Run } from '../lifecycle/run.js';
 import type { Settings } from '../lifecycle/settings.js';
-import { INSPECTION_FILE, writeInspection } from '../process/inspection-file.js';
+import {
+  INSPECTION_FILE,
+  IS_CHECK,
+  WATCH_MS,
+  writeInspection,
+} from '../process/inspection-file.js';
 import type { Inspection } from '../process/inspection-file.js';
-import { processListeners } from '../process/process-listeners.js';
 import { backgroundClock } from '../util/clock.js';
-import { oneLine } from '../util/text.js';
+import { listenerFindings } from './listener-findings.js';
+import { TimerWatch } from './timer-watch.js';
 
-/** What main.ts does after `listen()`, such as adding a signal listener, is seen by then. */
+/** What main.ts does after `listen()`, such as starting a queue, or a tick after its query, is seen by then. */
 const SETTLE_MS = 300;
 /** An HTTP application that has been initialised may never listen. */
 const MAX_WAITS_FOR_LISTEN = 10;
@@ -24,25 +30,35 @@ export class Inspector {
   readonly #file: string;
   readonly #settings: Settings;
   readonly #log: Log;
+  readonly #isCheck = Boolean(process.env[IS_CHECK]);
+  readonly #timers: TimerWatch;
 
   /** Gives one only if one of those commands has started the process. */
-  static ifAsked(settings: Settings, log: Log): Inspector | undefined {
+  static ifAsked(
+    settings: Settings,
+    log: Log,
+    drainedPackages: () => string[],
+  ): Inspector | undefined {
     const file = process.env[INSPECTION_FILE];
-    return file && !settings.isTesting ? new Inspector(file, settings, log) : undefined;
+    return file && !settings.isTesting
+      ? new Inspector(file, settings, log, drainedPackages)
+      : undefined;
   }
 
-  private constructor(file: string, settings: Settings, log: Log) {
+  private constructor(file: string, settings: Settings, log: Log, drainedPackages: () => string[]) {
     this.#file = file;
     this.#settings = settings;
     this.#log = log;
+    const ignored = (): readonly string[] => settings.ignoredCalls;
+    this.#timers = new TimerWatch({ isIdle: this.#isCheck, drainedPackages, ignored });
   }
 
   built(): void {
     this.#write({ type: 'built' });
   }
 
-  readinessAsked(): void {
-    this.#write({ type: 'readiness asked' });
+  followHook(hook: DeclaredStep): DeclaredStep {
+    return this.#timers.follow(hook);
   }
 
   ready(run: Inspected, servers: () => Server[], waitsLeft = MAX_WAITS_FOR_LISTEN): void {
@@ -62,51 +78,38 @@ export class Inspector {
         isListening: run.sources.isListening,
         origins: servers().flatMap((server) => loopbackOrigin(server) ?? []),
         probePort: this.#settings.given.probes?.port,
-        findings: [...warnings, ...otherListeners(this.#settings)],
+        findings: warnings,
       });
+      if (this.#isCheck) this.#watchTimers(backgroundClock.now() + WATCH_MS);
     });
   }
 
   /** Tells how the shutdown of this run ends. */
   follow(run: Inspected): void {
     run.events.subscribe((event) => {
+      if (event.type === 'begin') {
+        this.#write({ type: 'begin' });
+        this.#write({ type: 'notes', findings: listenerFindings(this.#settings) });
+      }
       if (event.type !== 'end') return;
       const { report } = event;
       const { clean, stillRunning } = report;
       const findings = findingsOf(report);
-      this.#write({ type: 'end', clean, text: String(report), stillRunning, findings });
+      const steps = report.steps.map(({ name }) => name);
+      this.#write({ type: 'end', clean, text: String(report), steps, stillRunning, findings });
+      this.#write({ type: 'notes', findings: this.#timers.findings(report) });
     });
+  }
+
+  /** A tick needs a moment to set its next timer, so it ends only when two looks in a row find nothing to wait for. */
+  #watchTimers(until: number, wasSettled = true): void {
+    const isSettled = !this.#timers.awaitsTick;
+    if ((isSettled && wasSettled) || backgroundClock.now() >= until)
+      return this.#write({ type: 'watched' });
+    backgroundClock.after(SETTLE_MS, () => this.#watchTimers(until, isSettled));
   }
 
   #write(message: Inspection): void {
     writeInspection(this.#file, this.#id, message);
   }
-}
-
-function otherListeners(settings: Settings): Finding[] {
-  const found = (cause: string, events: readonly string[], fix: string): Finding[] =>
-    [...new Set(events)].flatMap((event) =>
-      processListeners.othersFor(event).map((listener) => {
-        const name = listener.name || String(listener).replace(/\s+/g, ' ').slice(0, 60);
-        return {
-          cause,
-          fatal: false,
-          message: `Other code listens for ${event}: ${oneLine(name)}. ${fix}`,
-        };
-      }),
-    );
-  return [
-    ...found(
-      'signal-listener',
-      settings.signals,
-      'It runs at the signal, while work still drains, and its first process.exit() is postponed. If it closes or ' +
-        'flushes something, move that into a hook: shutdown.register(hook, { name, phase: Phase.Final }).',
-    ),
-    ...found(
-      'crash-listener',
-      settings.handleCrashes === undefined ? ['uncaughtException'] : [],
-      'If it exits, the application drains first. If it does not, the application serves on after a crash: ' +
-        'set handleCrashes: true to shut down then too.',
-    ),
-  ];
 }

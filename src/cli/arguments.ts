@@ -1,11 +1,48 @@
+import * as checks from '../util/option-checks.js';
+
 export const COMMON_FLAGS = {
+  strict: { type: 'boolean', default: false },
+  allow: { type: 'string', multiple: true },
+  expect: { type: 'string', multiple: true },
   'start-timeout': { type: 'string', default: '60s' },
   json: { type: 'boolean', default: false },
   help: { type: 'boolean', short: 'h' },
 } as const;
 
-/** What follows the subcommand. */
-export function commandIn([, ...command]: readonly string[]): string[] {
-  if (command.length > 0) return command;
-  throw new Error('The command to start is missing. Put it last, after --.');
+export const COMMON_USAGE = `  --strict                fail on any finding
+  --allow <text>          accept the findings that have this text or cause; one that fails
+                          by itself is accepted only by its cause. May be repeated.
+  --expect <step>         fail unless the shutdown has this step or queue. May be repeated.
+  --start-timeout <time>  how long the command may take to get ready (default: 60s)
+  --json                  print the result as JSON
+  -h, --help`;
+
+export interface CommonOptions {
+  readonly command: readonly string[];
+  readonly strict: boolean;
+  readonly allow: readonly string[];
+  readonly expect: readonly string[];
+  readonly startTimeoutMs: number;
+  readonly json: boolean;
+}
+
+interface CommonValues {
+  readonly strict: boolean;
+  readonly allow?: readonly string[];
+  readonly expect?: readonly string[];
+  readonly 'start-timeout': string;
+  readonly json: boolean;
+}
+
+/** @param positionals The subcommand, and then the command to start. */
+export function commonOptions(values: CommonValues, positionals: readonly string[]): CommonOptions {
+  // Empty text, as from a variable that is not set, would allow everything.
+  const texts = (flag: 'allow' | 'expect'): string[] =>
+    (values[flag] ?? []).map((text) => checks.text(text.trim(), `--${flag}`));
+  const startTimeoutMs = checks.positiveDuration(values['start-timeout'], '--start-timeout');
+  const command = positionals.slice(1);
+  if (command.length === 0)
+    throw new Error('The command to start is missing. Put it last, after --.');
+  const { strict, json } = values;
+  return { command, strict, allow: texts('allow'), expect: texts('expect'), startTimeoutMs, json };
 }

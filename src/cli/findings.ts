@@ -7,7 +7,7 @@ import { describeExit, type Exit } from './service-process.js';
 const OUTPUT_LINES = 20;
 
 export const START_DIRECTLY =
-  'Start the server directly, as in `node dist/main.js`: `npm start` and shells do not pass the signal on.';
+  'Start the server directly, as in `node dist/main.js`: a shell, also that of `npm start`, may keep the signal.';
 
 export const havePassed = (findings: readonly Finding[]): boolean =>
   !findings.some(({ fatal }) => fatal);
@@ -25,8 +25,20 @@ export function renderVerdict(passed: boolean, text: string): string {
   return `${passed ? styleText('green', 'PASS') : styleText('red', 'FAIL')}  ${text}`;
 }
 
-export function renderFinding({ fatal, message }: Finding): string {
-  return `${fatal ? styleText('red', 'Cause:') : styleText('yellow', 'Note:')} ${message}`;
+/** One line for each: what fails, then the rest, then what `--allow` has accepted. */
+export function renderFindings(
+  findings: readonly Finding[],
+  allowed: readonly Finding[],
+): string[] {
+  const labelOf = ({ cause, fatal }: Finding): string =>
+    fatal
+      ? styleText('red', 'Cause:')
+      : styleText('yellow', cause.endsWith('-unknown') ? 'Unknown:' : 'Note:');
+  const sorted = findings.toSorted((a, b) => Number(b.fatal) - Number(a.fatal));
+  return [
+    ...sorted.map((finding) => `${labelOf(finding)} ${finding.message} [${finding.cause}]`),
+    ...allowed.map(({ message }) => styleText('dim', `Allowed: ${message.split('. ', 1)[0]}.`)),
+  ];
 }
 
 /** The last lines that a command printed, as plain text. */

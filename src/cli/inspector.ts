@@ -1,8 +1,10 @@
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
+import { createRequire } from 'node:module';
 import { setTimeout } from 'node:timers/promises';
-import { INSPECTION_FILE } from '../process/inspection-file.js';
+import type { Finding } from '../engine/verdict.js';
+import { INSPECTION_FILE, WATCH_MS } from '../process/inspection-file.js';
 import type { Ending, Inspection, Readiness } from '../process/inspection-file.js';
 import { systemClock } from '../util/clock.js';
 import { formatMs } from '../util/text.js';
@@ -13,12 +15,12 @@ const POLL_MS = 20;
 const NOT_IMPORTED =
   'Add ShutdownModule.forRoot() to the imports of its root module, and build it again.';
 
+type Line<T> = Extract<Inspection, { type: T }> & { app: string };
+
 /** Reads what an application that has ShutdownModule tells about itself. */
 export class Inspector {
   readonly #folder = mkdtempSync(join(tmpdir(), 'nestjs-predestroy-'));
   readonly #file = join(this.#folder, 'inspection');
-  /** For the command's environment. */
-  readonly env = { [INSPECTION_FILE]: this.#file };
   /** The applications that had ended before the signal, such as a context that runs migrations. */
   #earlier = new Set<string>();
 
@@ -32,17 +34,31 @@ export class Inspector {
     rmSync(this.#folder, { recursive: true, force: true });
   };
 
-  get timesAskedForReadiness(): number {
-    return this.#read('readiness asked').length;
+  /** The environment for the command. */
+  addTo(env: NodeJS.ProcessEnv): NodeJS.ProcessEnv {
+    const root = dirname(createRequire(import.meta.url).resolve('nestjs-predestroy/package.json'));
+    const preload = `--require ${JSON.stringify(join(root, 'dist/cjs/cli/preload.js'))}`;
+    return {
+      ...env,
+      [INSPECTION_FILE]: this.#file,
+      NODE_OPTIONS: `${env.NODE_OPTIONS ?? ''} ${preload}`,
+    };
+  }
+
+  /** What the applications say of their timers and of other listeners, each thing once. */
+  get notes(): Finding[] {
+    const all = this.#readCurrent('notes').flatMap(({ findings }) => findings);
+    return [...new Map(all.map((finding) => [finding.message, finding])).values()];
   }
 
   /** The reports of the shutdown that began with the signal, as one. */
   get ending(): Ending | undefined {
-    const all = this.#read('end').filter(({ app }) => !this.#earlier.has(app));
+    const all = this.#readCurrent('end');
     if (all.length === 0) return undefined;
     return {
       clean: all.every(({ clean }) => clean),
       text: all.map(({ text }) => text).join('\n'),
+      steps: all.flatMap(({ steps }) => steps),
       stillRunning: all.flatMap(({ stillRunning }) => stillRunning),
       findings: all.flatMap(({ findings }) => findings),
     };
@@ -58,7 +74,7 @@ export class Inspector {
     for (; ; await setTimeout(POLL_MS)) {
       const { exit, output } = service;
       this.forgetEnded();
-      const ready = this.#read('ready').findLast(({ app }) => !this.#earlier.has(app));
+      const ready = this.#readCurrent('ready').at(-1);
       if (exit) throw new CannotRun(`The command ${describeExit(exit)} before it was ready.`);
       if (ready) return ready;
       const hasModule = this.#read('built').length > 0;
@@ -73,9 +89,19 @@ export class Inspector {
     }
   }
 
-  #read<T extends Inspection['type']>(
-    type: T,
-  ): (Extract<Inspection, { type: T }> & { app: string })[] {
+  /** Resolves when the application has said this, has exited, or is too busy to say it. */
+  async until(type: 'watched' | 'begin', service: ServiceProcess): Promise<boolean> {
+    const giveUpAt = systemClock.now() + 2 * WATCH_MS;
+    const hasSaidIt = (): boolean => this.#readCurrent(type).length > 0;
+    while (!hasSaidIt() && !service.exit && systemClock.now() < giveUpAt) await setTimeout(POLL_MS);
+    return hasSaidIt();
+  }
+
+  #readCurrent<T extends Inspection['type']>(type: T): Line<T>[] {
+    return this.#read(type).filter(({ app }) => !this.#earlier.has(app));
+  }
+
+  #read<T extends Inspection['type']>(type: T): Line<T>[] {
     // The last line is empty, or is still being written.
     const lines = readFileSync(this.#file, 'utf8').split('\n').slice(0, -1);
     return lines.map((line) => JSON.parse(line)).filter((message) => message.type === type);

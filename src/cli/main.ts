@@ -7,7 +7,7 @@ import { check, failedInTheApplication, renderCheck } from './check/check.js';
 import { DRILL_USAGE, parseDrillOptions } from './drill/drill-options.js';
 import { drill } from './drill/drill.js';
 import { renderResult } from './drill/render.js';
-import { renderOutput } from './findings.js';
+import { havePassed, renderOutput } from './findings.js';
 import type { Hooks } from './session.js';
 
 const COULD_NOT_RUN = 2;
@@ -89,7 +89,7 @@ async function main(args: readonly string[]): Promise<number> {
           parse: parseDrillOptions,
           run: drill,
           render: renderResult,
-          needsOutput: ({ passed }) => !passed,
+          needsOutput: ({ findings }) => !havePassed(findings),
         },
         args,
       );

@@ -15,7 +15,7 @@ export async function withService<T>(
   const inspector = new Inspector();
   let service: ServiceProcess | undefined;
   try {
-    service = await ServiceProcess.start(command, { ...env, ...inspector.env });
+    service = await ServiceProcess.start(command, inspector.addTo(env));
     return await use(service, inspector).finally(() => service!.dispose());
   } catch (error) {
     throw error instanceof CannotRun ? new CannotRun(error.message, service?.output) : error;

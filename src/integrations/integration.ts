@@ -20,6 +20,8 @@ export interface Integration<Option extends string = string> {
   /** Its key in the `integrations` option. */
   readonly option: Option;
   readonly package: string;
+  /** Other packages that set the timers of its work. `check` leaves those out, like its own. */
+  readonly timersIn?: readonly string[];
   /** The range that works, as docs/integrations.md states it. The tests run on both of its ends. */
   readonly versions: string;
   /** Called once for each application, before any provider is built. */
@@ -81,6 +83,7 @@ export class Kit {
   readonly recognisers: Recogniser[] = [];
   readonly applicationListeners: ((app: ServingApplication) => void)[] = [];
   readonly #integration: Integration;
+  #hasAttached = false;
   /** Held back until the options are known, which may switch the integration off. */
   #deferred?: (() => void)[] = [];
   /** Takes back what has been attached until then. */
@@ -102,6 +105,12 @@ export class Kit {
   /** Whether the shutdown has been triggered. */
   get isStopping(): boolean {
     return this.currentRun().stopping.aborted;
+  }
+
+  /** The packages that it drains in this application. */
+  get drainedPackages(): string[] {
+    const { package: name, timersIn = [] } = this.#integration;
+    return this.isOn && this.#hasAttached ? [name, ...timersIn] : [];
   }
 
   get isOn(): boolean {
@@ -132,6 +141,7 @@ export class Kit {
         this.attempt(() => {
           requireMembers(instance, members);
           attach(instance as T, name, holder);
+          this.#hasAttached = true;
         }),
     });
   }

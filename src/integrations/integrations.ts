@@ -29,6 +29,10 @@ export class Integrations {
     this.#forFields = this.#recognisers.filter(({ inFields }) => inFields);
   }
 
+  get drainedPackages(): string[] {
+    return this.#kits.flatMap((kit) => kit.drainedPackages);
+  }
+
   /** Takes an instance that Nest has just built. */
   offerProvider(provider: Provider): void {
     this.#search(provider, this.#recognisers, this.#searchedWhileBuilding);

@@ -1,4 +1,5 @@
-import { classNameOf } from '../util/shape.js';
+import { markAsKnown } from '../util/clock.js';
+import { classNameOf, isObject } from '../util/shape.js';
 import { asText } from '../util/text.js';
 import { defineIntegration } from './integration.js';
 import type { Members } from './members.js';
@@ -34,6 +35,7 @@ const REGISTRY: Members<Registry> = {
 export const schedule = defineIntegration({
   option: 'schedule',
   package: '@nestjs/schedule',
+  timersIn: ['cron'],
   versions: '6 and 12',
   setUp(kit) {
     const guarded = new WeakSet<Tick>();
@@ -74,7 +76,7 @@ export const schedule = defineIntegration({
       for (const add of ['addInterval', 'addTimeout'] as const) {
         kit.patch(registry, add, (proceed, [name, timer]) => {
           proceed(name, timer);
-          if (timer) guard(name, timer, '_onTimeout');
+          if (isObject(timer)) guard(name, markAsKnown(timer), '_onTimeout');
         });
       }
     });

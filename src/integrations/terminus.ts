@@ -48,10 +48,7 @@ export const terminus = defineIntegration({
       takeDelay(executor);
       kit.patch(executor, 'execute', (proceed, args) => {
         // With a readiness check of ours, the other routes may be for liveness, and must stay up.
-        if (!kit.readiness.hasOurCheck) {
-          kit.readiness.noteAsked();
-          executor.isShuttingDown ||= kit.isStopping;
-        }
+        if (!kit.readiness.hasOurCheck) executor.isShuttingDown ||= kit.isStopping;
         return proceed(...args);
       });
     });

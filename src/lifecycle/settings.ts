@@ -72,6 +72,12 @@ export class Settings {
     return this.given.handleCrashes ?? (this.isTesting ? false : undefined);
   }
 
+  /** The names in `runningCalls.ignore`. */
+  get ignoredCalls(): readonly string[] {
+    const { runningCalls } = this.given;
+    return (isObject(runningCalls) && runningCalls.ignore) || [];
+  }
+
   get terminationLog(): string | false {
     const isRead = this.#inKubernetes && !this.isTesting;
     const path = this.given.terminationLog ?? isRead;

@@ -47,6 +47,8 @@ export interface ApplicationParts {
   /** Looks for consumers that providers have created since the start-up. */
   findConsumers(): void;
   hooksOf(provider: Provider): Step[];
+  /** The same hook, which `check` and the drill may watch. */
+  followHook(hook: DeclaredStep): DeclaredStep;
   /** The step that waits for the start-up, if that has not ended well. */
   startUpStep(reason: ShutdownReason): Step | undefined;
 }
@@ -317,7 +319,9 @@ export class Shutdown implements Trigger {
   #schedule(declared: DeclaredStep, named = declared): void {
     const { testCloseMs } = this.budget;
     const { heldHooks } = this.#undeclared.waits;
-    let step = declared.isHook ? withItsWork(heldHooks.watch(named), this.#hookHost) : named;
+    let step = declared.isHook
+      ? withItsWork(heldHooks.watch(this.#app.followHook(named)), this.#hookHost)
+      : named;
     if (declared.isHook && declared.stopsIn) {
       const [wait, end] = startFirst(step, this.reason);
       this.#engine.add(wait);

@@ -6,6 +6,13 @@ import { ignore } from './waiters.js';
 const { clearImmediate, clearTimeout, setImmediate, setTimeout } = timers;
 const now = performance.now.bind(performance);
 
+/** Marks a timer of ours, or of a source that we drain, which `check` and the drill leave out. */
+export const KNOWN_TIMER = Symbol.for('nestjs-predestroy.known-timer');
+
+export function markAsKnown<T extends object>(timer: T): T {
+  return Object.defineProperty(timer, KNOWN_TIMER, { value: true });
+}
+
 export interface Clock {
   now(): number;
   /** Calls back after `ms`. The result cancels. */
@@ -20,7 +27,7 @@ export const systemClock: Clock = {
       const immediate = setImmediate(callback);
       return () => clearImmediate(immediate);
     }
-    const timer = setTimeout(callback, Math.ceil(ms));
+    const timer = markAsKnown(setTimeout(callback, Math.ceil(ms)));
     return () => clearTimeout(timer);
   },
 };

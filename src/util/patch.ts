@@ -131,7 +131,9 @@ function lookUp(target: object, key: PropertyKey): () => Method {
 }
 
 function define(target: object, key: PropertyKey, value: Method): void {
-  const attributes = Object.hasOwn(target, key) ? {} : { writable: true, configurable: true };
+  // A plain field keeps its attributes. One that takes the place of a getter must stay writable.
+  const isField = 'value' in (Object.getOwnPropertyDescriptor(target, key) ?? {});
+  const attributes = isField ? {} : { writable: true, configurable: true };
   Object.defineProperty(target, key, { value, ...attributes });
 }
 

@@ -135,6 +135,8 @@ describe.each(KINDS)('%s', (kind, start, option, step) => {
         const failed = app.report.steps.filter(({ status }) => status !== 'ok');
         expect(failed.map(({ phase }) => phase)).toEqual(['intake', 'intake']);
         expect(app.output).not.toMatch(/Missing lock|Error:/);
+        expect(app.report.handedBack).toEqual([{ name: expect.stringMatching(/^job /), count: 1 }]);
+        expect(app.output).toContain('; handed back: job ');
         producer.open('waiting');
         expect(await producer.waitFor(/^waiting/)).toBe('waiting 1');
         await consumer().waitFor('began held');

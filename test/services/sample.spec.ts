@@ -9,6 +9,7 @@ import { startKafka, startPostgres, startRedis } from '../../scripts/servers.js'
 import { untilReady } from '../../src/cli/drill/drill.js';
 import { ServiceProcess } from '../../src/cli/service-process.js';
 import { afterTest } from '../support/cleanup.js';
+import { cli } from '../support/cli.js';
 import { connectProducer } from '../support/kafka.js';
 import { IS_LONG, NEST } from '../support/launch.js';
 import { useServer } from '../support/use-server.js';
@@ -24,7 +25,7 @@ function shutDownUnderLoad(entry, platform, round) {
     PLATFORM: platform,
     DATABASE_URL: postgres.url,
     REDIS_URL: redis.url,
-    READINESS_DELAY: '0',
+    PREDESTROY_READINESS_DELAY: '0',
   };
   return rehearse(entry, env, [
     '--rate',
@@ -46,6 +47,7 @@ onNest12.each(['express', 'fastify'])(
       const { result, orders } = await shutDownUnderLoad('main', platform, round);
       expect(result.findings.filter(({ fatal }) => fatal)).toEqual([]);
       expect(result.report.findings).toEqual([]);
+      expect(result.findings.filter(({ cause }) => cause.startsWith('timer-'))).toEqual([]);
       expect(result.exit.code).toBe(0);
       expect(orders.accepted).toBeGreaterThan(0);
       expect(orders).toMatchObject({ stored: orders.accepted, lostTasks: 0, lostCalls: 0 });
@@ -61,6 +63,22 @@ onNest12.each(['express', 'fastify'])(
     expect(Math.min(orders.lostTasks, orders.lostCalls)).toBeGreaterThan(0);
   },
 );
+
+onNest12('check finds nothing in it, nor in its manifest', async () => {
+  const flags = [
+    '--strict',
+    '--expect',
+    'bullmq receipts',
+    '--manifest',
+    'sample/kubernetes/deployment.yaml',
+  ];
+  const env = { PORT: await freePort(), DATABASE_URL: postgres.url, REDIS_URL: redis.url };
+  const { code, stdout } = await cli(
+    ['check', ...flags, '--', process.execPath, 'sample/dist/main.js'],
+    env,
+  );
+  expect([code, stdout]).toEqual([0, expect.stringMatching(/PASS +Nothing needs a look\.\n$/)]);
+});
 
 onNest12('its workers price a quote, and its pump marks an order as paid', async () => {
   const kafka = await startKafka();

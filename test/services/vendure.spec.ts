@@ -4,7 +4,8 @@ import { beforeAll, describe, expect, test } from '@jest/globals';
 import pg from 'pg';
 import { startPostgres, startRedis } from '../../scripts/servers.js';
 import { afterTest } from '../support/cleanup.js';
-import { launch } from '../support/launch.js';
+import { cli } from '../support/cli.js';
+import { fixturePath, launch } from '../support/launch.js';
 import { isUnderTest, PACKAGES } from '../support/packages.js';
 import { useServer } from '../support/use-server.js';
 
@@ -45,9 +46,30 @@ const env = { VENDURE_DISABLE_TELEMETRY: 'true' };
       await app.exit;
       expect(await states()).toEqual([state]);
       expect(app.output.includes('stopFirst: [JobQueueService]')).toBe(state === 'RUNNING');
+      const isDrained = config.hasModule !== false && !config.options?.integrations;
+      expect(app.output.includes('"handedBack":[{')).toBe(isDrained);
     },
     120_000,
   );
+
+  test.each([
+    ['true', []],
+    [
+      'false',
+      [expect.stringMatching(/^The timer of @vendure\/core\/.*stopFirst: \[JobQueueService\]/)],
+    ],
+  ])('with the integration set to %s, check finds %j', async (isOn, expected) => {
+    const FIXTURE = JSON.stringify({ url: postgres.url, queue: randomUUID() });
+    const variables = { ...env, FIXTURE, PREDESTROY_INTEGRATIONS_VENDURE: isOn };
+    const { stdout } = await cli(
+      ['check', '--json', '--', process.execPath, fixturePath('vendure')],
+      variables,
+    );
+    const polls = JSON.parse(stdout).findings.filter(({ message }) =>
+      message.includes('@vendure/'),
+    );
+    expect(polls.map(({ message }) => message)).toEqual(expected);
+  });
 
   test('it claims no job after the signal, and finishes the three that it has', async () => {
     const jobs = ['a', 'b', 'c', 'd', 'e'];

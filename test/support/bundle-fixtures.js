@@ -61,7 +61,7 @@ const leaveOutUnused = (source) => ({
 });
 
 /** Bundles `<folder>/<name>.js` into `<folder>/bundles`. */
-export function bundleFixture(folder, name, { minify, external = EXTERNAL }) {
+export function bundleFixture(folder, name, { minify, sourcemap = false, external = EXTERNAL }) {
   const entry = join(folder, `${name}.js`);
   const format = NEST === 11 ? 'cjs' : 'esm';
   return build({
@@ -71,6 +71,7 @@ export function bundleFixture(folder, name, { minify, external = EXTERNAL }) {
     platform: 'node',
     format,
     minify,
+    sourcemap,
     keepNames: !minify,
     external,
     plugins: [leaveOutUnused(fs.readFileSync(entry, 'utf8'))],

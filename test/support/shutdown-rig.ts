@@ -27,6 +27,7 @@ export function shutdownRig(limits = {}) {
     findProviders() {},
     findConsumers() {},
     hooksOf: ({ hooks }) => hooks,
+    followHook: (hook) => hook,
     startUpStep() {},
   };
   const run = {

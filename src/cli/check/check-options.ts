@@ -1,14 +1,10 @@
 import { parseArgs } from 'node:util';
-import * as checks from '../../util/option-checks.js';
-import { COMMON_FLAGS, commandIn } from '../arguments.js';
+import { COMMON_FLAGS, COMMON_USAGE, commonOptions, type CommonOptions } from '../arguments.js';
 
-export interface CheckOptions {
-  readonly command: readonly string[];
+export interface CheckOptions extends CommonOptions {
   /** A path, or `-` for standard input. */
   readonly manifest?: string;
   readonly container?: string;
-  readonly startTimeoutMs: number;
-  readonly json: boolean;
 }
 
 export const CHECK_USAGE = `Usage: nestjs-predestroy check [options] -- <command> [args...]
@@ -17,19 +13,19 @@ Shows what a shutdown of your application does, and what needs a look. The
 application needs ShutdownModule in its imports, and no other change.
 
 It starts the command for real, with your environment: the application connects to
-its database and consumes from its queues. Once it is ready, it gets SIGTERM.
+its database and consumes from its queues. Once it is ready, and its timers have had
+up to 5 s to tick, it gets SIGTERM.
 
   --manifest <file>       also hold it against these Kubernetes manifests; - reads them
                           from standard input. No cluster is contacted.
   --container <name>      which container, if there are several; or workload/container
-  --start-timeout <time>  how long the command may take to get ready (default: 60s)
-  --json                  print the result as JSON
-  -h, --help
+${COMMON_USAGE}
 
 Exit code: 0 if nothing fails, 1 if something does, 2 if the check could not run.
 
 Examples:
   nestjs-predestroy check -- node dist/main.js
+  nestjs-predestroy check --strict --expect 'bullmq mail' -- node dist/worker.js
   helm template ./chart | nestjs-predestroy check --manifest - -- node dist/main.js`;
 
 const FLAGS = {
@@ -47,12 +43,11 @@ export function parseCheckOptions(args: readonly string[]): CheckOptions | 'help
     tokens: true,
   });
   if (values.help) return 'help';
-  const { manifest, container, json } = values;
+  const { manifest, container } = values;
   if (tokens.filter((token) => token.kind === 'option' && token.name === 'manifest').length > 1) {
     throw new Error('--manifest takes one file. Give it the one with the workload.');
   }
   if (container !== undefined && manifest === undefined)
     throw new Error('--container needs --manifest.');
-  const startTimeoutMs = checks.positiveDuration(values['start-timeout'], '--start-timeout');
-  return { command: commandIn(positionals), manifest, container, startTimeoutMs, json };
+  return { ...commonOptions(values, positionals), manifest, container };
 }

@@ -1,34 +1,34 @@
+import { setTimeout } from 'node:timers/promises';
 import type { PlanData } from '../../engine/plan-data.js';
 import type { Finding } from '../../engine/verdict.js';
-import { AS_IN_POD, type Ending, type Readiness } from '../../process/inspection-file.js';
+import { AS_IN_POD, IS_CHECK, type Ending, type Readiness } from '../../process/inspection-file.js';
 import { formatMs, oneLine } from '../../util/text.js';
 import {
   findUncleanExit,
   havePassed,
-  renderFinding,
+  renderFindings,
   renderVerdict,
   START_DIRECTLY,
 } from '../findings.js';
-import type { Inspector } from '../inspector.js';
-import { probe } from '../requests.js';
+import { applyPolicy, type Judgement } from '../policy.js';
+import { isReady, probe } from '../requests.js';
 import { describeExit, type Exit } from '../service-process.js';
 import { withService, type Hooks } from '../session.js';
 import type { CheckOptions } from './check-options.js';
 import { readTarget } from './manifest.js';
 import { judgePod } from './pod-rules.js';
-import { podOf, type Pod } from './pod.js';
+import { podOf, type Pod, type Probe } from './pod.js';
 
 /** How long after its own deadline the application is killed. */
 const MARGIN_MS = 2000;
+const PROBE_MS = 200;
 
-export interface CheckResult {
-  readonly passed: boolean;
+export interface CheckResult extends Judgement {
   readonly plan: PlanData;
   readonly planText: string;
   readonly pod: Pod | null;
   readonly report: Ending | null;
   readonly exit: Exit;
-  readonly findings: readonly Finding[];
   /** The end of what the command printed. */
   readonly output: string;
 }
@@ -36,35 +36,39 @@ export interface CheckResult {
 /** Starts the command, and shuts it down once it is ready. Throws `CannotRun` if it cannot. */
 export async function check(options: CheckOptions, hooks: Hooks = {}): Promise<CheckResult> {
   const { manifest, container, command, startTimeoutMs } = options;
-  const pod = manifest === undefined ? undefined : podOf(await readTarget(manifest, container));
-  const env = { ...process.env, ...(pod && { ...pod.env, [AS_IN_POD]: '1' }) };
+  const pod =
+    manifest === undefined ? undefined : podOf(await readTarget(manifest, container), process.env);
+  const env = { ...process.env, [IS_CHECK]: '1', ...(pod && { ...pod.env, [AS_IN_POD]: '1' }) };
 
   return withService(command, env, async (service, inspector) => {
     hooks.onProgress?.('Waiting for the application to get ready');
     const ready = await inspector.untilReady(service, startTimeoutMs);
     const { plan, planText } = ready;
-    const ofPod = pod
-      ? judgePod(pod, { ...ready, livenessFalls: await livenessFalls(pod, ready, inspector) })
-      : [];
+    hooks.onProgress?.('Watching its timers');
+    await inspector.until('watched', service);
 
     hooks.onProgress?.('SIGTERM sent, waiting for the exit');
-    const { exit, wasKilled } = await service.terminateWithin(plan.timeoutMs + MARGIN_MS);
+    const [{ exit, wasKilled }, staysReady] = await Promise.all([
+      service.terminateWithin(plan.timeoutMs + MARGIN_MS),
+      probeStaysReady(pod?.readiness, ready, inspector.until('begin', service)),
+    ]);
     await service.dispose();
     const report = inspector.ending;
     const findings = [
       ...(report ? findingsOfShutdown(report, exit) : [noShutdown(exit, wasKilled, plan)]),
       ...ready.findings,
-      ...ofPod,
+      ...inspector.notes,
+      ...(pod ? judgePod(pod, { ...ready, staysReady }) : []),
     ];
+    const planned = plan.phases.flatMap(({ steps }) => steps.map(({ name }) => name));
     const { output } = service;
     return {
-      passed: havePassed(findings),
+      ...applyPolicy(options, findings, [...planned, ...(report?.steps ?? [])]),
       plan,
       planText,
       pod: pod ?? null,
       report: report ?? null,
       exit,
-      findings,
       output,
     };
   });
@@ -82,18 +86,23 @@ function noShutdown(exit: Exit, wasKilled: boolean, plan: PlanData): Finding {
   return { cause: 'signal-never-arrived', fatal: true, message };
 }
 
-/** Asks the route of the liveness probe, and sees whether that makes the application look at its readiness. */
-async function livenessFalls(
-  { liveness }: Pod,
-  ready: Readiness,
-  inspector: Inspector,
+/** Whether the route of the readiness probe answers "ready" from the trigger until its listener closes. */
+async function probeStaysReady(
+  { path, port }: Partial<Probe> = {},
+  { plan, origins, probePort }: Readiness,
+  begun: Promise<boolean>,
 ): Promise<boolean> {
-  if (liveness?.path === undefined) return false;
-  if (liveness.port === ready.probePort) return liveness.path.split('?')[0] === '/ready';
-  const before = inspector.timesAskedForReadiness;
-  // The path begins with one slash, so the host stays ours.
-  for (const origin of ready.origins) await probe(new URL(origin + liveness.path));
-  return inspector.timesAskedForReadiness > before;
+  if (!(await begun) || path === undefined || plan.readinessDelayMs === 0) return false;
+  const answers = await Promise.all(
+    (port === probePort ? [`http://127.0.0.1:${port}`] : origins).map(async (origin) => {
+      for (let wasReady = false; ; wasReady = true, await setTimeout(PROBE_MS)) {
+        // The path begins with one slash, so the host stays ours.
+        const reply = await probe(new URL(origin + path));
+        if (!isReady(reply)) return wasReady && reply.status === undefined;
+      }
+    }),
+  );
+  return answers.includes(true);
 }
 
 /** As opposed to a failure in the manifest. */
@@ -101,7 +110,14 @@ export function failedInTheApplication({ report, exit }: CheckResult): boolean {
   return !report || !havePassed(findingsOfShutdown(report, exit));
 }
 
-export function renderCheck({ passed, planText, pod, report, findings }: CheckResult): string {
+export function renderCheck({
+  passed,
+  planText,
+  pod,
+  report,
+  findings,
+  allowed,
+}: CheckResult): string {
   const variables = Object.entries(pod?.env ?? {}).map(([name, value]) => `${name}=${value}`);
   const heading =
     pod &&
@@ -110,15 +126,16 @@ export function renderCheck({ passed, planText, pod, report, findings }: CheckRe
         (variables.length > 0 ? `, and ${variables.join(' ')}` : ''),
     );
   const failures = findings.filter(({ fatal }) => fatal).length;
-  const notes = findings.length - failures;
+  const strictness = !passed && failures === 0 ? ', which --strict does not accept' : '';
   const verdict =
-    findings.length === 0 ? 'Nothing needs a look.' : `${failures} to fix, ${notes} to look at.`;
-  const sorted = findings.toSorted((a, b) => Number(b.fatal) - Number(a.fatal));
+    findings.length === 0
+      ? `Nothing ${allowed.length > 0 ? 'else ' : ''}needs a look.`
+      : `${failures} to fix, ${findings.length - failures} to look at${strictness}.`;
   return [
     heading,
     planText,
     report?.text.split('\n')[0],
-    [renderVerdict(passed, verdict), ...sorted.map(renderFinding)].join('\n'),
+    [renderVerdict(passed, verdict), ...renderFindings(findings, allowed)].join('\n'),
   ]
     .filter(Boolean)
     .join('\n\n');

@@ -4,15 +4,15 @@ import { describe, expect, test } from '@jest/globals';
 import { scratchFolder } from '../../../test/support/cleanup.js';
 import { readTarget } from './manifest.js';
 import { judgePod } from './pod-rules.js';
-import { podOf, swallowerOf } from './pod.js';
+import { podOf } from './pod.js';
 
-async function read(text, container?) {
+async function read(text, container?, exported = {}) {
   const path = join(scratchFolder(), 'manifest.yaml');
   writeFileSync(path, text);
-  return podOf(await readTarget(path, container));
+  return podOf(await readTarget(path, container), exported);
 }
 
-const SPEC = `{ terminationGracePeriodSeconds: 45, containers: [{ name: app, livenessProbe: { tcpSocket: { port: 80 } } }] }`;
+const SPEC = `{ terminationGracePeriodSeconds: 45, containers: [{ name: app, readinessProbe: { tcpSocket: { port: 80 } } }] }`;
 const DEPLOYMENT = `kind: Deployment\nmetadata:\n  name: orders\nspec:\n  template:\n    spec: ${SPEC}\n`;
 const SERVICE = 'kind: Service\nspec: { ports: [{ port: 80 }] }\n';
 const ALERTS =
@@ -36,7 +36,7 @@ test.each([
   ['as a Pod', `kind: Pod\nspec: ${SPEC}`],
   [
     'as JSON',
-    '{"kind":"Pod","spec":{"terminationGracePeriodSeconds":45,\n\t"containers":[{"name":"app","livenessProbe":{"tcpSocket":{"port":80}}}]}}',
+    '{"kind":"Pod","spec":{"terminationGracePeriodSeconds":45,\n\t"containers":[{"name":"app","readinessProbe":{"tcpSocket":{"port":80}}}]}}',
   ],
   ['with quoted numbers', DEPLOYMENT.replace('45', '"45"').replace('80', "'80'")],
   [
@@ -47,8 +47,8 @@ test.each([
   expect(await read(text)).toMatchObject({
     container: 'app',
     grace: 45,
-    preStop: 0,
-    liveness: { period: 10, threshold: 3, port: 80 },
+    preStop: { seconds: 0, isAll: true },
+    readiness: { period: 10, threshold: 3, port: 80 },
   });
 });
 
@@ -69,6 +69,16 @@ test.each([
     'a unit in a number',
     DEPLOYMENT.replace('45', '45s'),
     "terminationGracePeriodSeconds must be a whole number, but is '45s'",
+  ],
+  [
+    'a command as a string',
+    DEPLOYMENT.replace('name: app', 'name: app, command: npm start'),
+    `command must be a list, but is 'npm start'. Write command: ["npm","start"]`,
+  ],
+  [
+    'variables as a mapping',
+    DEPLOYMENT.replace('name: app', 'name: app, env: { A: b }'),
+    "env must be a list, but is { A: 'b' }.",
   ],
   ['bad indentation', 'a:\n  b: 1\n c: 2\n', /not valid YAML: .* line 3/],
   ['no workload', SERVICE, 'has no workload'],
@@ -95,6 +105,7 @@ test('only variables that may be options of the shutdown are passed on', async (
   const env = {
     SHUTDOWN_TIMEOUT: 50_000,
     STOP_AFTER: '2m',
+    PREDESTROY_RUNNING_CALLS_IGNORE: 'GET example.com:8080',
     DATABASE_URL: 'postgres://db',
     DRAIN_URL: 'http://lb',
   };
@@ -108,21 +119,40 @@ test('only variables that may be options of the shutdown are passed on', async (
   expect((await read(JSON.stringify({ spec: { containers: [container] } }))).env).toEqual({
     SHUTDOWN_TIMEOUT: '50000',
     STOP_AFTER: '2m',
+    PREDESTROY_RUNNING_CALLS_IGNORE: 'GET example.com:8080',
   });
 });
 
-test.each([
-  [[], undefined],
-  [['node', 'dist/main.js'], undefined],
-  [['npm', 'start'], 'npm'],
-  [['/sbin/tini', '--', '/usr/bin/yarn', 'start:prod'], 'yarn'],
-  [['sh', '-c', 'node migrate.js && node main.js'], 'sh'],
-  [['/bin/bash', '-ec', 'node migrate.js\nPORT=80 exec node main.js\n'], undefined],
-  [['sh', '-c', 'exec 2>&1; node main.js'], 'sh'],
-  [['sh', '-c', 'npm run migrate && exec npm start'], 'npm'],
-  [['sh', '-c', 'trap "kill $!" TERM; node main.js & wait'], undefined],
-])('in %j the signal is kept by %s', (command, program) => {
-  expect(swallowerOf(command)).toBe(program);
+test('variables are expanded, and read from the ConfigMaps of the same file', async () => {
+  const container = {
+    name: 'app',
+    command: ['$(RUNNER)', '$$(RUNNER)', '$(ABSENT)'],
+    envFrom: [
+      { prefix: 'PREDESTROY_', configMapRef: { name: 'all' } },
+      { secretRef: { name: 'db' } },
+    ],
+    env: [
+      { name: 'PREDESTROY_READINESS_PATH', value: '/$(LATER)' },
+      { name: 'LATER', value: 'health' },
+      { name: 'RUNNER', value: 'npm' },
+      { name: 'SECONDS', valueFrom: { configMapKeyRef: { name: 'own', key: 'seconds' } } },
+      { name: 'PREDESTROY_TIMEOUT', value: '$(SECONDS)s' },
+      { name: 'PREDESTROY_SIGNALS', valueFrom: { secretKeyRef: {} } },
+    ],
+  };
+  const resources = [
+    { kind: 'ConfigMap', metadata: { name: 'all' }, data: { TIMEOUT: '9s', RESERVE: '1s' } },
+    { spec: { containers: [container] } },
+    { kind: 'ConfigMap', metadata: { name: 'own' }, data: { seconds: '50' } },
+  ];
+  const { env, unknownEnv, command } = await read(JSON.stringify(resources), 'app', {
+    PREDESTROY_SIGNALS: 'SIGTERM',
+  });
+  expect({ env, unknownEnv, command }).toEqual({
+    env: { PREDESTROY_TIMEOUT: '50s', PREDESTROY_RESERVE: '1s' },
+    unknownEnv: ['PREDESTROY_READINESS_PATH'],
+    command: ['npm', '$(RUNNER)', '$(ABSENT)'],
+  });
 });
 
 describe('the rules', () => {
@@ -131,7 +161,7 @@ describe('the rules', () => {
     periodSeconds,
     failureThreshold,
   });
-  const good = { name: 'app', readinessProbe: probe(1, 2), livenessProbe: probe(10, 4) };
+  const good = { name: 'app', readinessProbe: probe(1, 2) };
   const preStop = (hook) => ({ lifecycle: { preStop: hook } });
 
   test.each([
@@ -146,13 +176,37 @@ describe('the rules', () => {
     [preStop({ sleep: { seconds: '5' } }), {}, [/^fails preStop \(5 s\)/]],
     [preStop({ httpGet: { port: 80 } }), {}, [/^warns .*below 5 s/]],
     [{}, { terminationGracePeriodSeconds: 600 }, [/^warns .*600 s .*25 s.* timeout: '595s'/]],
-    [{ livenessProbe: probe(10, 3) }, {}, [/^fails .*kill 20 s .* failureThreshold: 4/]],
     [
-      { livenessProbe: probe(1, 1, 'probes'), ports: [{ name: 'probes', containerPort: 9000 }] },
+      preStop({ exec: { command: ['sh', '-c', 'for i in $(seq 20); do sleep 1; done'] } }),
       {},
-      [],
+      [/^warns .*cannot be told/],
     ],
-    [{ args: ['npm', 'start'] }, {}, [/^fails .*npm does not pass/]],
+    [
+      preStop({ exec: { command: ['sh', '-c', 'touch /tmp/stop; sleep 9'] } }),
+      {},
+      [/^fails preStop \(9 s\)/],
+    ],
+    [{ livenessProbe: probe() }, {}, []],
+    [{ args: ['npm', 'start'] }, {}, [/^warns .*through npm depends on the image/]],
+    [{ command: ['sh', '-c', 'exec node main.js | pino-pretty'] }, {}, [/^fails .*pipeline/]],
+    [{ command: ['sh', '-c', 'node main.js & wait'] }, {}, [/^warns .*cannot be told/]],
+    [
+      { env: [{ name: 'PREDESTROY_TIMEOUT', value: '25s' }] },
+      { terminationGracePeriodSeconds: 10 },
+      [/^fails .* or PREDESTROY_TIMEOUT=8s/],
+    ],
+    [
+      { env: [{ name: 'PREDESTROY_TIMEOUT', valueFrom: {} }] },
+      { terminationGracePeriodSeconds: 10 },
+      [/^warns .*value of PREDESTROY_TIMEOUT/, /^warns timeout \(25 s\) does not fit/],
+    ],
+    [
+      { readinessProbe: undefined },
+      { isKnative: true, timeoutSeconds: 10 },
+      [/^fails .*of 10 s\. Set timeoutSeconds: 30/],
+    ],
+    [{}, { isKnative: true, timeoutSeconds: 26 }, []],
+    [{}, { timeoutSeconds: 10 }, []],
     [{ readinessProbe: undefined }, {}, [/^warns There is no readiness probe/]],
     [{ readinessProbe: probe() }, {}, [/^warns .*30 s .*readinessDelay is 5 s/]],
     [
@@ -162,14 +216,18 @@ describe('the rules', () => {
       },
       [/^warns The sidecar proxy .*initContainers/],
     ],
-  ])('%j in %j', async (container, { sidecars = [], ...pod }, expected) => {
+  ])('%j in %j', async (container, { sidecars = [], isKnative, ...pod }, expected) => {
     const spec = { ...pod, containers: [{ ...good, ...container }, ...sidecars] };
+    const apiVersion = isKnative ? 'serving.knative.dev/v1' : 'apps/v1';
     const app = {
       plan: { timeoutMs: 25_000, readinessDelayMs: 5000 },
       isListening: true,
       probePort: 9000,
     };
-    const findings = judgePod(await read(JSON.stringify({ spec }), 'app'), app);
+    const findings = judgePod(
+      await read(JSON.stringify({ apiVersion, spec: { template: { spec } } }), 'app'),
+      app,
+    );
     expect(findings.map(({ fatal, message }) => `${fatal ? 'fails' : 'warns'} ${message}`)).toEqual(
       expected.map((pattern) => expect.stringMatching(pattern)),
     );

@@ -18,6 +18,9 @@ export interface Target {
   readonly name: string;
   readonly container: Fields;
   readonly pod: Fields;
+  readonly isKnative: boolean;
+  /** The `data` of the ConfigMaps in the same file, by their names. */
+  readonly configMaps: ReadonlyMap<unknown, Fields>;
 }
 
 /** The mapping at this path inside `value`, if there is one. */
@@ -27,8 +30,19 @@ export function fieldsAt(value: unknown, ...path: string[]): Fields | undefined 
   return isObject(found) ? (found as Fields) : undefined;
 }
 
-export const listAt = (fields: Fields | undefined, key: string): unknown[] =>
+/** For resources of any kind, in which a field of the same name may be anything. */
+const anyListAt = (fields: Fields | undefined, key: string): unknown[] =>
   Array.isArray(fields?.[key]) ? fields[key] : [];
+
+/** A list, which is empty if the field is not there. */
+export function listAt(fields: Fields | undefined, key: string): unknown[] {
+  const value = fields?.[key] ?? [];
+  if (Array.isArray(value)) return value;
+  const words =
+    typeof value === 'string' && /^[\w ./:=@-]+$/.test(value) && value.trim().split(/ +/);
+  const hint = words ? ` Write ${key}: ${JSON.stringify(words)}` : '';
+  throw new CannotRun(`In the manifest, ${key} must be a list, but is ${show(value)}.${hint}`);
+}
 
 /** A whole number, also in quotes. */
 export function numberAt(fields: Fields | undefined, key: string, otherwise: number): number {
@@ -43,7 +57,13 @@ export function numberAt(fields: Fields | undefined, key: string, otherwise: num
 /** Reads the manifests at `path`, or on standard input for `-`, and picks the container. */
 export async function readTarget(path: string, wanted: string | undefined): Promise<Target> {
   const source = path === '-' ? 'The manifest on standard input' : `The manifest ${oneLine(path)}`;
-  const targets = parse(await readText(path, source), source).flatMap(targetsIn);
+  const resources = parse(await readText(path, source), source).flatMap(resourcesIn);
+  const configMaps = new Map(
+    resources
+      .filter(({ kind }) => kind === 'ConfigMap')
+      .map((map) => [fieldsAt(map, 'metadata')?.name, fieldsAt(map, 'data') ?? {}]),
+  );
+  const targets = resources.flatMap((resource) => targetsIn(resource, configMaps));
   if (targets.length === 0) {
     throw new CannotRun(`${source} has no workload with a pod template, such as a Deployment.`);
   }
@@ -108,19 +128,24 @@ function parse(text: string, source: string): unknown[] {
   });
 }
 
-function targetsIn(resource: unknown): Target[] {
-  const fields = fieldsAt(resource);
-  const items = Array.isArray(resource) ? resource : listAt(fields, 'items');
-  if (items.length > 0) return items.flatMap(targetsIn);
+function resourcesIn(document: unknown): Fields[] {
+  const fields = fieldsAt(document) ?? {};
+  const items = Array.isArray(document) ? document : anyListAt(fields, 'items');
+  return items.length > 0 ? items.flatMap(resourcesIn) : [fields];
+}
+
+function targetsIn(fields: Fields, configMaps: Target['configMaps']): Target[] {
   const pod = [
     fieldsAt(fields, 'spec', 'template', 'spec'),
     fieldsAt(fields, 'spec', 'jobTemplate', 'spec', 'template', 'spec'),
     fieldsAt(fields, 'template', 'spec'),
     fieldsAt(fields, 'spec'),
-  ].find((spec) => listAt(spec, 'containers').length > 0);
-  const workload = `${fields?.kind}/${fieldsAt(fields, 'metadata')?.name ?? 'unnamed'}`;
+  ].find((spec) => anyListAt(spec, 'containers').length > 0);
+  const workload = `${fields.kind}/${fieldsAt(fields, 'metadata')?.name ?? 'unnamed'}`;
+  const isKnative = String(fields.apiVersion).startsWith('serving.knative.dev/');
   return listAt(pod, 'containers').map((entry) => {
     const container = fieldsAt(entry) ?? {};
-    return { workload, name: String(container.name), container, pod: pod! };
+    const name = String(container.name ?? 'unnamed');
+    return { workload, name, container, pod: pod!, isKnative, configMaps };
   });
 }

@@ -1,101 +1,139 @@
+// Holds an application against its pod. Only what is certainly wrong fails. Each finding has its
+// numbers, and the value to set.
 import type { Finding } from '../../engine/verdict.js';
 import type { Readiness } from '../../process/inspection-file.js';
-import { oneLine } from '../../util/text.js';
-import { swallowerOf, type Pod } from './pod.js';
+import { listNames, oneLine, show } from '../../util/text.js';
+import { signalPathOf } from './commands.js';
+import type { Pod } from './pod.js';
 
 /** What is left between the deadline and SIGKILL in the values that are suggested. */
 const MARGIN = 5;
 
 /** What the running application has shown. */
 export interface Application extends Pick<Readiness, 'plan' | 'isListening' | 'probePort'> {
-  /** Whether the route of the liveness probe fails once a shutdown has begun. */
-  readonly livenessFalls: boolean;
+  /** Whether the route of the readiness probe has answered "ready" all through the readiness delay. */
+  readonly staysReady: boolean;
 }
 
 const s = (seconds: number): string => `${Number(seconds.toFixed(2))} s`;
+const failure = (cause: string, message: string): Finding => ({ cause, fatal: true, message });
+const note = (cause: string, message: string): Finding => ({ cause, fatal: false, message });
 
-/** Holds an application against its pod. Each finding has its numbers, and the value to set. */
 export function judgePod(pod: Pod, app: Application): Finding[] {
-  const findings: Finding[] = [];
-  const fail = (cause: string, message: string): unknown =>
-    findings.push({ cause, fatal: true, message });
-  const warn = (cause: string, message: string): unknown =>
-    findings.push({ cause, fatal: false, message });
-  const { grace, preStop = 0, readiness, liveness } = pod;
-  const [timeout, delay] = [app.plan.timeoutMs / 1000, app.plan.readinessDelayMs / 1000];
-  const needed = preStop + timeout;
-  const fitting = Math.floor(grace - preStop - Math.min(MARGIN, (grace - preStop) / 5));
+  const timeout = app.plan.timeoutMs / 1000;
+  return [
+    ...judgeGrace(pod, timeout),
+    ...judgeCommand(pod),
+    ...(app.isListening && !pod.isKnative ? judgeReadiness(pod, app) : []),
+    ...judgeSidecars(pod, pod.preStop.seconds + timeout),
+  ];
+}
 
-  if (needed >= grace) {
-    fail(
-      'grace-too-short',
-      `preStop (${s(preStop)}) plus timeout (${s(timeout)}) does not fit the grace period of ${s(grace)}. ` +
-        `Set terminationGracePeriodSeconds: ${Math.ceil(needed + MARGIN)}${fitting > 0 ? `, or timeout: '${fitting}s'` : ''}.`,
-    );
-  } else if (grace - preStop > Math.max(2 * timeout, timeout + 30)) {
-    warn(
-      'grace-unused',
-      `The pod has ${s(grace)} to end, but timeout is ${s(timeout)}, so long jobs are cut that used to finish. ` +
-        `Set timeout: '${fitting}s'.`,
+function* judgeGrace(
+  { grace, preStop, isKnative, env, unknownEnv }: Pod,
+  timeout: number,
+): Iterable<Finding> {
+  const needed = preStop.seconds + timeout;
+  const left = grace - preStop.seconds;
+  const fitting = Math.floor(left - Math.min(MARGIN, left / 5));
+  // The option would change nothing while the variable overrides it.
+  const setTimeout = env.PREDESTROY_TIMEOUT
+    ? `PREDESTROY_TIMEOUT=${fitting}s`
+    : `timeout: '${fitting}s'`;
+
+  if (unknownEnv.length > 0) {
+    yield note(
+      'variable-unknown',
+      `The manifest does not have the value of ${listNames(unknownEnv)}, so the application has run without it. ` +
+        'Export it for this check.',
     );
   }
-  if (pod.preStop === undefined && needed < grace) {
-    warn(
+  if (needed >= grace) {
+    const mayDiffer = unknownEnv.some(
+      (name) => !name.startsWith('PREDESTROY_') || name === 'PREDESTROY_TIMEOUT',
+    );
+    const ofPreStop = preStop.seconds > 0 ? `preStop (${s(preStop.seconds)}) plus ` : '';
+    const field = isKnative ? 'timeoutSeconds' : 'terminationGracePeriodSeconds';
+    yield (mayDiffer ? note : failure)(
+      'grace-too-short',
+      `${ofPreStop}timeout (${s(timeout)}) does not fit the grace period of ${s(grace)}. ` +
+        `Set ${field}: ${Math.ceil(needed + MARGIN)}${fitting > 0 ? `, or ${setTimeout}` : ''}.`,
+    );
+  } else if (!preStop.isAll) {
+    yield note(
       'prestop-unknown',
       `The time of the preStop hook cannot be told. Keep it below ${s(grace - timeout)}.`,
     );
+  } else if (left > Math.max(2 * timeout, timeout + 30)) {
+    yield note(
+      'grace-unused',
+      `The pod has ${s(grace)} to end, but timeout is ${s(timeout)}, so long jobs are cut that used to finish. ` +
+        `Set ${setTimeout}.`,
+    );
   }
+}
 
-  const swallower = swallowerOf(pod.command);
-  if (swallower) {
-    fail(
+function* judgeCommand({ command }: Pod): Iterable<Finding> {
+  const path = signalPathOf(command);
+  if (path.outcome === 'arrives') return;
+  const runs = `The container runs ${oneLine(JSON.stringify(command))}`;
+  const fix =
+    'Set command: ["node", "dist/main.js"], or end the script with: exec node dist/main.js';
+  if (path.outcome === 'swallowed') {
+    yield failure(
       'signal-swallowed',
-      `The container runs ${oneLine(JSON.stringify(pod.command))}, and ${swallower} does not pass SIGTERM on. ` +
-        'Set command: ["node", "dist/main.js"], or in a shell script write: exec node dist/main.js',
+      `${runs}. With a pipeline ${path.program} stays the first process, also after exec, and does not pass SIGTERM on. ${fix}`,
+    );
+  } else if (path.outcome === 'depends-on-image') {
+    yield note(
+      'signal-depends-on-image',
+      `${runs}. Whether SIGTERM gets through ${path.program} depends on the image's shell: Alpine's sh lets it through, and Debian's does not. ${fix}`,
+    );
+  } else {
+    yield note(
+      'signal-unknown',
+      `${runs}. Whether that script passes SIGTERM on cannot be told. ${fix}`,
     );
   }
+}
 
-  if (liveness && app.livenessFalls) {
-    fail(
-      'liveness-is-readiness',
-      `The liveness probe asks ${oneLine(liveness.path)}, which answers 503 from the begin of a shutdown, so the pod ` +
-        'can be killed while it drains. Use isReady() in the readiness route only, and give liveness a route without it.',
-    );
-  }
-  // The port of the `probes` option stays open until the exit.
-  if (liveness?.port !== undefined && liveness.port !== app.probePort) {
-    const { period, threshold } = liveness;
-    if (period * (threshold - 1) <= timeout) {
-      fail(
-        'liveness-can-kill',
-        `The liveness probe can kill ${s(period * (threshold - 1))} after the listener has closed (periodSeconds ${period} × ` +
-          `(failureThreshold ${threshold} − 1)), and a drain may take ${s(timeout)}. Set failureThreshold: ${Math.floor(timeout / period) + 2}.`,
-      );
-    }
-  }
-
-  if (app.isListening && !readiness) {
-    warn(
+function* judgeReadiness({ readiness }: Pod, app: Application): Iterable<Finding> {
+  if (!readiness) {
+    return yield note(
       'no-readiness-probe',
       'There is no readiness probe, so the pod gets traffic before it is ready, and through a restart(). ' +
-        'Add one for a route with isReady(), with periodSeconds: 1 and failureThreshold: 2.',
-    );
-  } else if (app.isListening && readiness && readiness.period * readiness.threshold >= delay) {
-    const { period, threshold } = readiness;
-    warn(
-      'readiness-too-slow',
-      `The readiness probe needs up to ${s(period * threshold)} to notice (periodSeconds ${period} × failureThreshold ${threshold}), ` +
-        `and readinessDelay is ${s(delay)}. Set periodSeconds: 1 and failureThreshold: 2${delay > 2 ? '' : ", and readinessDelay: '5s'"}.`,
+        'Add one with periodSeconds: 1 and failureThreshold: 2, and give its route as readinessPath.',
     );
   }
+  const { period, threshold, path, port } = readiness;
+  const delay = app.plan.readinessDelayMs / 1000;
+  if (app.staysReady) {
+    const fix =
+      port === app.probePort
+        ? 'Have it ask /ready'
+        : `Set readinessPath: ${show(path!.split('?')[0])}`;
+    yield note(
+      'readiness-never-fell',
+      `The readiness probe asks ${oneLine(path)}, which still answered "ready" during the shutdown. ${fix}.`,
+    );
+  }
+  if (period * threshold >= delay) {
+    yield note(
+      'readiness-too-slow',
+      `The readiness probe needs up to ${s(period * threshold)} to notice (periodSeconds ${period} × failureThreshold ${threshold}), ` +
+        `and readinessDelay is ${s(delay)}. That matters when the pod is not deleted, as after restart(). ` +
+        `Set periodSeconds: 1 and failureThreshold: 2${delay > 2 ? '' : ", and readinessDelay: '5s'"}.`,
+    );
+  }
+}
 
-  for (const sidecar of pod.sidecars) {
-    if (sidecar.preStop === undefined || sidecar.preStop >= needed) continue;
-    warn(
+function* judgeSidecars({ sidecars }: Pod, needed: number): Iterable<Finding> {
+  for (const { name, preStop } of sidecars) {
+    if (!preStop.isAll || preStop.seconds >= needed) continue;
+    yield note(
       'sidecar-may-leave',
-      `The sidecar ${oneLine(sidecar.name)} gets SIGTERM after ${s(sidecar.preStop)}, and the application may need it for ${s(needed)}. ` +
+      `The sidecar ${oneLine(name)} gets SIGTERM after ${s(preStop.seconds)}, and the application may need it for ${s(needed)}. ` +
         'Move it to initContainers, with restartPolicy: Always, so that it stops after the application.',
     );
   }
-  return findings;
 }

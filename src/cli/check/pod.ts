@@ -1,19 +1,22 @@
-import { basename } from 'node:path';
+import { sleepOf, type Sleep } from './commands.js';
 import { fieldsAt, listAt, numberAt, type Fields, type Target } from './manifest.js';
+import { expand, isShutdownSetting, variablesOf } from './pod-env.js';
 
 /** What a container's part of a manifest comes to, with Kubernetes' defaults. Times are seconds. */
 export interface Pod {
   readonly workload: string;
   readonly container: string;
+  /** Knative takes the grace period from `timeoutSeconds`, and probes the application itself. */
+  readonly isKnative: boolean;
   readonly grace: number;
-  /** Unset if there is a `preStop` hook whose time cannot be told. */
-  readonly preStop?: number;
+  readonly preStop: Sleep;
   readonly command: readonly string[];
   readonly readiness?: Probe;
-  readonly liveness?: Probe;
-  readonly sidecars: readonly { readonly name: string; readonly preStop?: number }[];
-  /** The variables that may be options of the shutdown. Others could lead the application to production. */
+  readonly sidecars: readonly { readonly name: string; readonly preStop: Sleep }[];
+  /** The variables that may be options of the shutdown. */
   readonly env: Readonly<Record<string, string>>;
+  /** Those of them that have no value in the manifest, nor in our own environment. */
+  readonly unknownEnv: readonly string[];
 }
 
 export interface Probe {
@@ -25,46 +28,43 @@ export interface Probe {
   readonly path?: string;
 }
 
-const SECONDS: Record<string, number> = { '': 1, s: 1, m: 60, h: 3600 };
-const TIME = /^\d+(\.\d+)? ?(ms|s|m|h)$/;
-
-export function podOf({ workload, name, container, pod }: Target): Pod {
-  const variables = listAt(container, 'env').flatMap((entry) => {
-    const { name: key, value } = fieldsAt(entry) ?? {};
-    const isAboutShutdown = /SHUTDOWN|READINESS|GRACE|DRAIN|TERMINATION/i.test(String(key));
-    const isPlain = /^[\w .,]*$/.test(String(value));
-    const isPassed =
-      value !== undefined && ((isAboutShutdown && isPlain) || TIME.test(String(value)));
-    return isPassed ? [[String(key), String(value ?? '')]] : [];
-  });
+export function podOf(target: Target, exported: NodeJS.ProcessEnv): Pod {
+  const { workload, name, container, pod, isKnative } = target;
+  const variables = variablesOf(target);
+  const settings = [...variables].filter(([key, value]) => isShutdownSetting(key, value));
   const others = listAt(pod, 'containers')
     .map((other) => fieldsAt(other) ?? {})
     .filter((other) => other !== container);
+  const words = [...listAt(container, 'command'), ...listAt(container, 'args')].map(String);
   return {
     workload,
     container: name,
-    grace: numberAt(pod, 'terminationGracePeriodSeconds', 30),
+    isKnative,
+    grace: isKnative
+      ? numberAt(pod, 'timeoutSeconds', 0) || 300
+      : numberAt(pod, 'terminationGracePeriodSeconds', 30),
     preStop: preStopOf(container),
-    command: [...listAt(container, 'command'), ...listAt(container, 'args')].map(String),
-    readiness: probeOf(container, 'readinessProbe'),
-    liveness: probeOf(container, 'livenessProbe'),
+    command: words.map((word) => expand(word, variables) ?? word),
+    readiness: readinessProbeOf(container),
     sidecars: others.map((other) => ({ name: String(other.name), preStop: preStopOf(other) })),
-    env: Object.fromEntries(variables),
+    env: Object.fromEntries(
+      settings.flatMap(([key, value]) => (value === undefined ? [] : [[key, value]])),
+    ),
+    unknownEnv: settings.flatMap(([key, value]) =>
+      (value ?? exported[key]) === undefined ? key : [],
+    ),
   };
 }
 
-function preStopOf(container: Fields): number | undefined {
+/** Kubernetes expands no `$(NAME)` in a hook. */
+function preStopOf(container: Fields): Sleep {
   const hook = fieldsAt(container, 'lifecycle', 'preStop');
-  if (!hook) return 0;
-  if (hook.sleep) return numberAt(fieldsAt(hook, 'sleep'), 'seconds', 0);
-  const script = listAt(fieldsAt(hook, 'exec'), 'command').join(' ');
-  const sleeps = [...script.matchAll(/\bsleep +(\d+(?:\.\d+)?)([smh]?)\b/g)];
-  if (sleeps.length === 0 || /\b(while|until)\b/.test(script)) return undefined;
-  return sleeps.reduce((sum, [, time, unit]) => sum + Number(time) * SECONDS[unit!]!, 0);
+  if (hook && !hook.sleep) return sleepOf(listAt(fieldsAt(hook, 'exec'), 'command').map(String));
+  return { seconds: numberAt(fieldsAt(hook, 'sleep'), 'seconds', 0), isAll: true };
 }
 
-function probeOf(container: Fields, kind: string): Probe | undefined {
-  const probe = fieldsAt(container, kind);
+function readinessProbeOf(container: Fields): Probe | undefined {
+  const probe = fieldsAt(container, 'readinessProbe');
   if (!probe) return undefined;
   const action =
     fieldsAt(probe, 'httpGet') ?? fieldsAt(probe, 'tcpSocket') ?? fieldsAt(probe, 'grpc');
@@ -78,28 +78,4 @@ function probeOf(container: Fields, kind: string): Probe | undefined {
     port: action && (Number(fieldsAt(named)?.containerPort ?? action.port) || 0),
     path: probe.httpGet ? String(action?.path ?? '').replace(/^\/*/, '/') : undefined,
   };
-}
-
-const INITS = ['tini', 'dumb-init', 'env', 'exec'];
-const RUNNERS = ['npm', 'npx', 'yarn', 'pnpm'];
-const SHELLS = ['sh', 'bash', 'ash', 'dash', 'zsh'];
-
-/** The program that gets SIGTERM in the application's place and keeps it, if there is one. */
-export function swallowerOf(command: readonly string[]): string | undefined {
-  const isPrefix = (word: string): boolean =>
-    INITS.includes(basename(word)) || /^(-|\w+=)/.test(word);
-  const start = command.findIndex((word) => !isPrefix(word));
-  const [program, args] = [basename(command[start] ?? ''), command.slice(start + 1)];
-  if (RUNNERS.includes(program)) return program;
-  const flag = args.findIndex((arg) => /^-[a-z]*c[a-z]*$/.test(arg));
-  if (!SHELLS.includes(program) || flag < 0) return undefined;
-  const script = args.slice(flag + 1).find((arg) => arg !== '--') ?? '';
-  // A script that traps the signal passes it on by itself.
-  if (/\btrap\b.*\b(SIG)?TERM\b/.test(script)) return undefined;
-  const last = [
-    ...script
-      .replace(/\\\r?\n/g, ' ')
-      .matchAll(/(?:^|[;&|])\s*(?:\w+=\S* +)*exec +([^\d<>\s].*)/gm),
-  ].at(-1);
-  return last ? swallowerOf(last[1]!.split(/\s+/)) : program;
 }

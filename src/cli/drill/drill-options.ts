@@ -2,13 +2,13 @@ import { METHODS, validateHeaderName, validateHeaderValue } from 'node:http';
 import { isIPv4 } from 'node:net';
 import { parseArgs } from 'node:util';
 import * as checks from '../../util/option-checks.js';
-import { commandIn, COMMON_FLAGS } from '../arguments.js';
+import { COMMON_FLAGS, COMMON_USAGE, commonOptions, type CommonOptions } from '../arguments.js';
 import { numbered } from './load.js';
 
-export interface DrillOptions {
-  readonly command: readonly string[];
+export interface DrillOptions extends CommonOptions {
   /** With none, the command is a worker, and gets no load. */
   readonly url?: URL;
+  readonly before?: string;
   readonly verify?: string;
   readonly ready?: URL;
   readonly method: string;
@@ -19,8 +19,6 @@ export interface DrillOptions {
   readonly warmUpMs: number;
   readonly lagMs: number;
   readonly graceMs: number;
-  readonly startTimeoutMs: number;
-  readonly json: boolean;
 }
 
 export const DRILL_USAGE = `Usage: nestjs-predestroy drill [--url <url>] [options] -- <command> [args...]
@@ -35,14 +33,14 @@ no --url it drills a worker that has ShutdownModule: ready, signal, report, exit
   --body <text>           sent as application/json if it is JSON
   --header <name: value>  may be repeated
   --rate <number>         requests a second (default: 50)
-  --warm-up <time>        load before the signal (default: 1s)
+  --warm-up <time>        time before the signal (default: 1s)
   --lag <time>            load after the signal (default: 1s)
   --grace <time>          from SIGTERM to SIGKILL (default: 30s)
-  --start-timeout <time>  how long the command may take to get ready (default: 60s)
+  --before <script>       a shell command that runs once the application is ready, such as
+                          one that adds jobs; --warm-up counts from its end
   --verify <script>       a shell command that checks the work after the exit; it is given
                           the number of 2xx answers in $DRILL_ACKNOWLEDGED
-  --json                  print the result as JSON
-  -h, --help
+${COMMON_USAGE}
 
 {n} in the URL, a header or the body is the request's number, from 1.
 A time is like 500ms or 30s; a bare number above 120 is milliseconds.
@@ -61,6 +59,7 @@ const FLAGS = {
   'warm-up': { type: 'string', default: '1s' },
   lag: { type: 'string', default: '1s' },
   grace: { type: 'string', default: '30s' },
+  before: { type: 'string' },
   verify: { type: 'string' },
   ...COMMON_FLAGS,
 } as const;
@@ -74,7 +73,7 @@ export function parseDrillOptions(args: readonly string[]): DrillOptions | 'help
   });
   if (values.help) return 'help';
   const url = values.url === undefined ? undefined : loopbackUrl('--url', values.url);
-  const command = commandIn(positionals);
+  const common = commonOptions(values, positionals);
   const ofLoad = (['method', 'body', 'header'] as const).find((flag) => values[flag] !== undefined);
   if (!url && ofLoad) throw new Error(`--${ofLoad} needs --url.`);
 
@@ -86,8 +85,9 @@ export function parseDrillOptions(args: readonly string[]): DrillOptions | 'help
     headers['content-type'] ??= ['application/json'];
 
   return {
-    command,
+    ...common,
     url,
+    before: values.before === undefined ? undefined : checks.text(values.before, '--before'),
     verify: values.verify === undefined ? undefined : checks.text(values.verify, '--verify'),
     ready:
       values.ready === undefined ? undefined : loopbackUrl('--ready', values.ready, url?.origin),
@@ -98,8 +98,6 @@ export function parseDrillOptions(args: readonly string[]): DrillOptions | 'help
     warmUpMs: checks.positiveDuration(values['warm-up'], '--warm-up'),
     lagMs: checks.duration(values.lag, '--lag'),
     graceMs: checks.positiveDuration(values.grace, '--grace'),
-    startTimeoutMs: checks.positiveDuration(values['start-timeout'], '--start-timeout'),
-    json: values.json,
   };
 }
 

@@ -8,7 +8,8 @@ import { acceptsConnections, isReady, probe, type Reply } from '../requests.js';
 import { describeExit, type ServiceProcess } from '../service-process.js';
 import { withService, type Hooks } from '../session.js';
 import type { Inspector } from '../inspector.js';
-import { verify } from './verify.js';
+import { renderOutput } from '../findings.js';
+import { runScript } from './script.js';
 import { judge, type DrillResult, type Observations } from './verdict.js';
 
 const POLL_MS = 20;
@@ -35,16 +36,19 @@ export async function drill(options: DrillOptions, hooks: DrillHooks = {}): Prom
     const url = options.url ?? options.ready;
     if (url) await untilReady(service, { ...options, url });
     else await inspector.untilReady(service, options.startTimeoutMs);
+    if (options.before !== undefined) await runBefore(options.before, env, hooks);
     const seen = await rehearse(service, inspector, options, hooks);
     await service.dispose();
     const acknowledged = seen.replies.filter(
       ({ status = 0 }) => status >= 200 && status < 300,
     ).length;
     const verification =
-      options.verify === undefined ? undefined : await verify(options.verify, acknowledged, env);
+      options.verify === undefined
+        ? undefined
+        : await runScript(options.verify, { ...env, DRILL_ACKNOWLEDGED: String(acknowledged) });
     return judge(
       options,
-      { ...seen, acknowledged, verification, report: inspector.ending },
+      { ...seen, acknowledged, verification, report: inspector.ending, notes: inspector.notes },
       service.output,
     );
   });
@@ -71,12 +75,21 @@ export async function untilReady(
   }
 }
 
+async function runBefore(script: string, env: NodeJS.ProcessEnv, hooks: Hooks): Promise<void> {
+  hooks.onProgress?.('Running --before');
+  const result = await runScript(script, env);
+  if (result.code === 0) return;
+  throw new CannotRun(
+    `--before ${describeExit(result)}.${renderOutput(result.output, "--before's")}`,
+  );
+}
+
 async function rehearse(
   service: ServiceProcess,
   inspector: Inspector,
   options: DrillOptions,
   hooks: DrillHooks,
-): Promise<Omit<Observations, 'acknowledged'>> {
+): Promise<Omit<Observations, 'acknowledged' | 'notes'>> {
   const replies: Observations['replies'][number][] = [];
   let stage = 'Under load';
   const startedAt = systemClock.now();

@@ -1,5 +1,5 @@
 import { formatMs } from '../../util/text.js';
-import { renderFinding, renderOutput, renderVerdict } from '../findings.js';
+import { havePassed, renderFindings, renderOutput, renderVerdict } from '../findings.js';
 import { describeExit } from '../service-process.js';
 import type { DrillResult } from './verdict.js';
 
@@ -30,7 +30,7 @@ export function renderResult(result: DrillResult): string {
     `Exit       ${describeExit(exit)} after ${formatMs(exit.afterMs)}, of a grace period of ${formatMs(result.graceMs)}`,
     '',
     renderVerdict(passed, verdictOf(result)),
-    ...result.findings.map(renderFinding),
+    ...renderFindings(result.findings, result.allowed),
   ];
   return (
     lines.join('\n') +
@@ -38,12 +38,15 @@ export function renderResult(result: DrillResult): string {
   );
 }
 
-function verdictOf({ requests, passed, isWorker }: DrillResult): string {
+function verdictOf({ requests, passed, isWorker, findings, allowed }: DrillResult): string {
   const lost = requests.refused + requests.reset + requests['5xx'];
   if (lost > 0) return `${lost} of ${lost + requests.answered} requests were lost.`;
-  if (isWorker)
-    return passed ? 'The worker shut down in order.' : 'The worker did not shut down in order.';
-  return passed
-    ? 'No request was lost.'
-    : 'No request was lost, but the shutdown was not in order.';
+  if (!havePassed([...findings, ...allowed])) {
+    return isWorker
+      ? 'The worker did not shut down in order.'
+      : 'No request was lost, but the shutdown was not in order.';
+  }
+  const outcome = isWorker ? 'The worker shut down in order' : 'No request was lost';
+  if (findings.length === 0) return `${outcome}.`;
+  return `${outcome}; ${findings.length} to look at${passed ? '' : ', which --strict does not accept'}.`;
 }

@@ -1,8 +1,9 @@
-import { formatMs } from '../../util/text.js';
+import { formatMs, show } from '../../util/text.js';
 import type { Finding } from '../../engine/verdict.js';
 import type { Ending } from '../../process/inspection-file.js';
-import { findUncleanExit, havePassed, START_DIRECTLY } from '../findings.js';
-import type { Verification } from './verify.js';
+import { findUncleanExit, START_DIRECTLY } from '../findings.js';
+import { applyPolicy, type Judgement } from '../policy.js';
+import type { ScriptResult } from './script.js';
 import type { DrillOptions } from './drill-options.js';
 import type { Outcome } from '../requests.js';
 import { describeExit, type Exit } from '../service-process.js';
@@ -23,20 +24,21 @@ export interface Observations {
   readonly leftServerBehind: boolean;
   /** How many answers were 2xx. */
   readonly acknowledged: number;
-  readonly verification?: Verification;
+  readonly verification?: ScriptResult;
   /** The service's own, if it has ShutdownModule. */
   readonly report?: Ending;
+  /** What it says of its timers and listeners. */
+  readonly notes: readonly Finding[];
 }
 
 /** Times are milliseconds since SIGTERM. */
-export interface DrillResult {
-  readonly passed: boolean;
+export interface DrillResult extends Judgement {
   readonly requests: Readonly<Record<Outcome, number>>;
   /** How many answers had each status. */
   readonly statuses: Readonly<Record<string, number>>;
   readonly acknowledged: number;
   readonly report: Ending | null;
-  readonly verification: Verification | null;
+  readonly verification: ScriptResult | null;
   /** Whether there was no --url, and so no load. */
   readonly isWorker: boolean;
   readonly readinessFellMs: number | null;
@@ -44,7 +46,6 @@ export interface DrillResult {
   readonly lagMs: number;
   readonly graceMs: number;
   readonly timeline: readonly { readonly atMs: number; readonly event: string }[];
-  readonly findings: readonly Finding[];
   /** The end of what the command printed. */
   readonly output: string;
 }
@@ -72,9 +73,13 @@ export function judge(options: DrillOptions, seen: Observations, output: string)
   };
   const statuses: Record<string, number> = {};
   for (const { status } of seen.replies) if (status) statuses[status] = (statuses[status] ?? 0) + 1;
-  const findings = [...findCauses(options, seen, requests), ...findLostWork(options, seen)];
+  const findings = [
+    ...findCauses(options, seen, requests),
+    ...findLostWork(options, seen),
+    ...seen.notes,
+  ];
   return {
-    passed: havePassed(findings),
+    ...applyPolicy(options, findings, seen.report?.steps ?? []),
     requests,
     statuses,
     acknowledged: seen.acknowledged,
@@ -88,7 +93,6 @@ export function judge(options: DrillOptions, seen: Observations, output: string)
     timeline: moments
       .flatMap(([at, event]) => (at === undefined ? [] : [{ atMs: since(at), event }]))
       .sort((a, b) => a.atMs - b.atMs),
-    findings,
     output,
   };
 }
@@ -148,7 +152,8 @@ function findCauses(
   if (readinessStayedUp) {
     found(
       'readiness-never-fell',
-      'Readiness never fell, so a balancer that relies on it hears of the shutdown only from failures.',
+      'Readiness never fell, so a balancer that relies on it hears of the shutdown only from failures. ' +
+        `In ShutdownModule, set readinessPath: ${show(options.ready!.pathname)}, and a readinessDelay.`,
       false,
     );
   }

@@ -1,19 +1,16 @@
 import type { Settings } from '../../lifecycle/settings.js';
 import type { Providers } from '../../nest-compat/providers.js';
 
-/** Knows whether an application has a readiness check of ours, and when any such check is asked. */
+/** Knows whether an application has a readiness check of ours. */
 export class Readiness {
-  /** To be called by each health check that fails once a shutdown has begun. */
-  readonly noteAsked: () => void;
   readonly #settings: Pick<Settings, 'given'>;
   readonly #providers: Pick<Providers, 'isInjected'>;
   /** The instances of our terminus indicator, each with whether it has been asked. */
   readonly #indicators = new Map<object, boolean>();
 
-  constructor(settings: Settings, providers: Providers, onAsked: () => void) {
+  constructor(settings: Settings, providers: Providers) {
     this.#settings = settings;
     this.#providers = providers;
-    this.noteAsked = onAsked;
   }
 
   /** Whether the application uses our terminus indicator or the `probes` option. */
@@ -26,6 +23,5 @@ export class Readiness {
 
   noteIndicator(indicator: object, isAsked: boolean): void {
     this.#indicators.set(indicator, isAsked);
-    if (isAsked) this.noteAsked();
   }
 }

@@ -6,7 +6,7 @@ import type { Provider } from '../../nest-compat/providers.js';
 import { InFlight } from '../../tracking/in-flight.js';
 import { Origin } from '../../tracking/origin.js';
 import type { Source } from '../../tracking/source.js';
-import { systemClock } from '../../util/clock.js';
+import { markAsKnown, systemClock } from '../../util/clock.js';
 import type { MethodName } from '../../util/method-marks.js';
 import { MAX_TIMER_MS } from '../../util/option-checks.js';
 import { formatMs, messageOf, oneLine } from '../../util/text.js';
@@ -53,7 +53,7 @@ function start(
   const maxRetries = settings.onError === 'retry' ? settings.maxRetries : 0;
 
   // A worker that waits only for its signal would not keep the process alive.
-  const keepAlive = setInterval(ignore, MAX_TIMER_MS);
+  const keepAlive = markAsKnown(setInterval(ignore, MAX_TIMER_MS));
   if (run.settings.isTesting) keepAlive.unref();
   onAbort(signal, () => keepAlive.close());
   // A worker that is stopped after Drain must not hold Drain with its calls, so those are not counted.

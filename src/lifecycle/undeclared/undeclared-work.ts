@@ -20,9 +20,9 @@ export class UndeclaredWork {
   readonly #outbound = new Outbound((name) => this.#isIgnored(name));
   readonly #listeners = new InFlight();
   readonly #counters = [this.#calls, this.#outbound, this.ofPackages, this.#listeners];
-  readonly #settings: Pick<Settings, 'given' | 'isTesting'>;
+  readonly #settings: Pick<Settings, 'given' | 'ignoredCalls' | 'isTesting'>;
 
-  constructor(settings: Pick<Settings, 'given' | 'isTesting'>) {
+  constructor(settings: Pick<Settings, 'given' | 'ignoredCalls' | 'isTesting'>) {
     this.#settings = settings;
   }
 
@@ -95,7 +95,7 @@ export class UndeclaredWork {
   warnOfUnknownNames(providers: Pick<Providers, 'nodesOf'>, log: Log): void {
     const owners = [...this.#calls.owners.values()];
     // A name with a space is that of a request, a query or a listener.
-    for (const name of this.#ignored.filter((one) => !one.includes(' '))) {
+    for (const name of this.#settings.ignoredCalls.filter((one) => !one.includes(' '))) {
       const [, className, method = ''] = /^([^\s.]+)\.(\S+)$/.exec(name) ?? [];
       const hasIt = (owner: Owner): boolean =>
         owner.className === className &&
@@ -111,12 +111,7 @@ export class UndeclaredWork {
     return this.#settings.given.runningCalls !== false;
   }
 
-  get #ignored(): readonly string[] {
-    const { runningCalls } = this.#settings.given;
-    return (isObject(runningCalls) && runningCalls.ignore) || [];
-  }
-
   #isIgnored(name: string): boolean {
-    return !this.#isOn || this.#ignored.includes(name);
+    return !this.#isOn || this.#settings.ignoredCalls.includes(name);
   }
 }

@@ -1,0 +1,143 @@
+// Finds the timers behind which work may be lost. docs/check.md states the rules for users.
+import { AsyncLocalStorage } from 'node:async_hooks';
+import { isClosing } from '../engine/phase.js';
+import type { ShutdownReport } from '../engine/report.js';
+import type { Finding } from '../engine/verdict.js';
+import type { DeclaredStep } from '../lifecycle/declared-step.js';
+import { WATCH_MS } from '../process/inspection-file.js';
+import { ListenerCall } from '../process/listener-calls.js';
+import { recorder, type RecordedTimer } from '../process/recorder.js';
+import { describeFrames } from '../process/stack-frames.js';
+import { classNameOf } from '../util/shape.js';
+import { neverStopped, stillPending, stoppedLate, type Timers } from './timer-findings.js';
+
+/** Inside a hook, what takes the timers that it clears. */
+const inHook = new AsyncLocalStorage<(timer: RecordedTimer) => void>();
+
+export interface TimerWatchHost {
+  /** Whether the application gets no traffic, so that no timer is a request's. */
+  readonly isIdle: boolean;
+  drainedPackages(): readonly string[];
+  /** The `Class.method`s of `runningCalls.ignore`. */
+  ignored(): readonly string[];
+}
+
+/** A stack has the name that a bundler has given a class, such as `Poller2` or `_Poller`, even if it keeps `name`. */
+const unbundled = (name = ''): string => name.replace(/^_|\d+(?=\.|$)/g, '');
+const placeOf = (timer: RecordedTimer): string => describeFrames(timer.frames);
+const isOwn = (timer: RecordedTimer): boolean => !timer.frames[0]!.package;
+
+/** A driver sets timers for itself, which hold none: one for an idle connection, or a check whose tick awaits nothing. */
+const mayHoldWork = ({ frames, repeats, awaits, isTried }: RecordedTimer): boolean =>
+  frames.some((frame) => !frame.package && !frame.isAsync) || (repeats && (awaits || !isTried));
+
+const factsOf = (timer: RecordedTimer, count = 1): Timers => ({
+  place: placeOf(timer),
+  ms: timer.ms,
+  count,
+  isOwn: isOwn(timer),
+});
+
+/** Follows the timers through the shutdown of one application. */
+export class TimerWatch {
+  readonly #recorder = recorder();
+  readonly #host: TimerWatchHost;
+  /** For each hook that runs late, the timers that it has cleared, or that its class was waiting on. */
+  readonly #ofHooks = new Map<DeclaredStep, Set<RecordedTimer>>();
+
+  constructor(host: TimerWatchHost) {
+    this.#host = host;
+    // What a hook or a signal listener sets is its own time limit, or its own wait.
+    this.#recorder.isExempt = () => Boolean(inHook.getStore() ?? ListenerCall.current);
+    this.#recorder.onClear = (timer) => inHook.getStore()?.(timer);
+  }
+
+  /** Whether a timer is due soon whose next tick may show that it repeats, or that it fetches something. */
+  get awaitsTick(): boolean {
+    const isKnown = (timer: RecordedTimer): boolean =>
+      timer.repeats && (isOwn(timer) || timer.isTried);
+    return this.#pending.some((timer) => timer.ms <= WATCH_MS && !isKnown(timer));
+  }
+
+  /** The same hook. What it does to timers is noted. */
+  follow(hook: DeclaredStep): DeclaredStep {
+    const isLate = isClosing(hook.phase) && !hook.stopsIn;
+    const run: DeclaredStep['run'] = (context) => {
+      // A hook may stop a loop with a flag, and clear nothing.
+      const className = unbundled(classNameOf(hook.owner));
+      const isOfItsClass = (timer: RecordedTimer): boolean =>
+        timer.repeats && timer.frames.some((frame) => unbundled(frame.className) === className);
+      const timers = new Set(isLate && className ? this.#pending.filter(isOfItsClass) : []);
+      if (isLate) this.#ofHooks.set(hook, timers);
+      return inHook.run(
+        (timer) => timers.add(timer),
+        () => hook.run(context),
+      );
+    };
+    return { ...hook, run };
+  }
+
+  findings(report: ShutdownReport): Finding[] {
+    const pending = this.#pending;
+    return [
+      ...this.#stoppedLate(pending),
+      ...(report.leftAtExit ? this.#left(pending, report) : []),
+    ];
+  }
+
+  /** One for each hook after which a timer that may fetch work has ended. */
+  #stoppedLate(pending: readonly RecordedTimer[]): Finding[] {
+    const pendingAt = new Set(pending.map(placeOf));
+    return [...this.#ofHooks].flatMap(([hook, timers]) => {
+      const timer = [...timers].find(
+        (one) => this.#counts(one) && this.#mayPoll(one) && !pendingAt.has(placeOf(one)),
+      );
+      return timer ? stoppedLate(factsOf(timer), hook) : [];
+    });
+  }
+
+  /** One for each place in the code whose timers the exit drops. */
+  #left(pending: readonly RecordedTimer[], { work }: ShutdownReport): Finding[] {
+    // The report names a loop that has not stopped, and its `sleep()` is no second finding.
+    const named = new Set(
+      [...work.map(({ name }) => name), ...this.#host.ignored()].map(unbundled),
+    );
+    const byPlace = new Map<string, RecordedTimer[]>();
+    for (const timer of pending) {
+      if (!mayHoldWork(timer) || timer.frames.some(({ label }) => named.has(unbundled(label))))
+        continue;
+      const place = placeOf(timer);
+      if (!byPlace.has(place)) byPlace.set(place, []);
+      byPlace.get(place)!.push(timer);
+    }
+    return [...byPlace].map(([place, timers]) => {
+      const repeating = timers.find(({ repeats }) => repeats);
+      if (!repeating) return stillPending(factsOf(timers[0]!, timers.length));
+      const [hook] =
+        [...this.#ofHooks].find(([, its]) => [...its].some((one) => placeOf(one) === place)) ?? [];
+      return neverStopped(factsOf(repeating, timers.length), hook?.stopFirstName);
+    });
+  }
+
+  get #pending(): RecordedTimer[] {
+    return this.#recorder.pending.filter((timer) => this.#counts(timer));
+  }
+
+  /** It does not if a package that is drained has set it, directly or through other packages. */
+  #counts(timer: RecordedTimer): boolean {
+    const frames = timer.frames;
+    const firstOwn = frames.findIndex((frame) => !frame.package);
+    const packages = frames
+      .slice(0, firstOwn < 0 ? undefined : firstOwn)
+      .map((frame) => frame.package);
+    const isDrained = this.#host.drainedPackages().some((name) => packages.includes(name));
+    return timer.matters && frames.length > 0 && !isDrained;
+  }
+
+  #mayPoll(timer: RecordedTimer): boolean {
+    // With no traffic, a timer of the application that has not had the time to repeat is no request's.
+    if (isOwn(timer)) return timer.repeats || (this.#host.isIdle && !timer.hasFired);
+    // A driver's heartbeat is slower, and its search for idle connections awaits nothing.
+    return timer.repeats && timer.ms <= WATCH_MS && timer.awaits;
+  }
+}

@@ -1,0 +1,16 @@
+import { settlesWithin } from '../../util/clock.js';
+import { ServiceProcess, type Exit } from '../service-process.js';
+
+const SCRIPT_MS = 60_000;
+
+export interface ScriptResult extends Exit {
+  readonly output: string;
+}
+
+/** Runs `--before` or `--verify`, in a shell, for a minute at most. What it has started ends with it. */
+export async function runScript(script: string, env: NodeJS.ProcessEnv): Promise<ScriptResult> {
+  const shell = await ServiceProcess.start(['sh', '-c', script], env);
+  await settlesWithin(shell.exited, SCRIPT_MS);
+  await shell.dispose();
+  return { ...(await shell.exited), output: shell.output };
+}

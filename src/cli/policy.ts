@@ -1,0 +1,44 @@
+// What `--strict`, `--allow` and `--expect` make of the findings.
+import type { Finding } from '../engine/verdict.js';
+import { listNames, show } from '../util/text.js';
+import type { CommonOptions } from './arguments.js';
+import { havePassed } from './findings.js';
+
+export interface Judgement {
+  readonly passed: boolean;
+  readonly findings: readonly Finding[];
+  /** Those that `--allow` has accepted. */
+  readonly allowed: readonly Finding[];
+}
+
+/** @param steps The names of the steps of the shutdown. */
+export function applyPolicy(
+  { strict, allow, expect }: Pick<CommonOptions, 'strict' | 'allow' | 'expect'>,
+  found: readonly Finding[],
+  steps: readonly string[],
+): Judgement {
+  const missing = expect.filter((text) => !steps.some((step) => namesFor(step).includes(text)));
+  const all = [...found, ...missing.map((text) => missingStep(text, steps))];
+  // Text that is meant for a timer of a class must not hide that a call of that class was cut.
+  const isAllowed = ({ cause, fatal, message }: Finding): boolean =>
+    allow.some((text) => text === cause || (!fatal && message.includes(text)));
+  const findings = all.filter((finding) => !isAllowed(finding));
+  const passed = strict ? findings.length === 0 : havePassed(findings);
+  return { passed, findings, allowed: all.filter(isAllowed) };
+}
+
+/** `pg-boss mail, sms` also answers to `pg-boss`, `sms` and `pg-boss sms`, but `bullmq mail events` not to `mail`. */
+function namesFor(step: string): string[] {
+  const [kind, ...words] = step.split(' ');
+  const queues = words.join(' ').split(', ');
+  return [step, kind!, ...queues.flatMap((queue) => [queue, `${kind} ${queue}`])];
+}
+
+function missingStep(text: string, steps: readonly string[]): Finding {
+  const others = steps.length > 0 ? ` Its steps are ${listNames(new Set(steps), 20)}.` : '';
+  return {
+    cause: 'step-missing',
+    fatal: true,
+    message: `The shutdown has no step ${show(text)}. If that is a consumer, it was not found: drain it with ShutdownService.addSource().${others}`,
+  };
+}

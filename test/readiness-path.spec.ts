@@ -1,0 +1,47 @@
+import { expect, test } from '@jest/globals';
+import { HTTP1, HTTP2, serve } from './support/http-clients.js';
+
+/** A delay that was waited out would outlast the test. */
+const LONG_DELAY = { timeout: '10m', readinessDelay: '5m', http: { idleGrace: '5m' } };
+
+test.each([...HTTP1, ...HTTP2])(
+  'on %s, readinessPath answers 503 from the trigger on, and no other route does',
+  async (variant) => {
+    const { app, get, client } = await serve(variant, {
+      options: { ...LONG_DELAY, readinessPath: '/fast' },
+    });
+    const open = client();
+    const before = await open.get('/fast');
+    expect(before.status).toBe(200);
+    await app.terminateUntil('announce');
+
+    expect(await open.get('/fast')).toMatchObject({ status: 503, body: '{"state":"draining"}' });
+    const statusOf = async (path) => (await get(path)).status;
+    const paths = ['/fast?probe=1', '/fast/', '/live', '/fast/more', '/faster'];
+    expect(await Promise.all(paths.map(statusOf))).toEqual([503, 503, 200, 404, 404]);
+    const statusFor = async (method) => (await client().open('/fast', { method })).status;
+    expect([await statusFor('HEAD'), await statusFor('POST')]).toEqual([503, 404]);
+  },
+);
+
+test.each(['express http', 'fastify http'])(
+  'on %s, until then the answer is what it is without the option',
+  async (variant) => {
+    const answers = [{ readinessPath: '/fast' }, {}].map(async (options) => {
+      const { headers, ...rest } = await (await serve(variant, { options })).get('/fast');
+      return { ...rest, headers: { ...headers, date: undefined } };
+    });
+    expect(await answers[0]).toEqual(await answers[1]);
+  },
+);
+
+test('a server of your own has it too', async () => {
+  const env = { PREDESTROY_READINESS_PATH: '/fast' };
+  const { app, get } = await serve(
+    'express http',
+    { options: LONG_DELAY, ownServers: true },
+    { env },
+  );
+  await app.terminateUntil('announce');
+  expect((await get('/fast')).status).toBe(503);
+});
