@@ -72,7 +72,7 @@ export class ShutdownModule {
    * ShutdownModule.forRootAsync({
    *   imports: [ConfigModule],
    *   inject: [ConfigService],
-   *   useFactory: (config: ConfigService) => ({ timeout: config.get('SHUTDOWN_TIMEOUT') }),
+   *   useFactory: (config: ConfigService) => ({ timeout: config.get('shutdown.timeout') }),
    * });
    */
   static forRootAsync(options: ShutdownModuleAsyncOptions): DynamicModule {

@@ -37,7 +37,7 @@ export const shortDuration: Check<number> = (value, name) => {
     : refuse(name, "a duration from 0 to 24 days, in milliseconds or like '25s'", value);
 };
 
-/** `SHUTDOWN_TIMEOUT=30` almost surely means seconds, and as milliseconds would cut every request. */
+/** `PREDESTROY_TIMEOUT=30` almost surely means seconds, and as milliseconds would cut every request. */
 export const duration: Check<number> = (value, name) => {
   const bare = typeof value === 'string' ? Number(value) : NaN;
   if (!(bare >= 1 && bare <= 120)) return shortDuration(value, name);
