@@ -79,7 +79,10 @@ test.each([
     /PREDESTROY_READINESS_PATH must be the path of a route/,
   ],
   [{ RESTART_ON_FILES: 'a' }, /PREDESTROY_RESTART_ON_\*\.jitter must be a duration/],
-  [{ TIMOUT: '5s' }, /has PREDESTROY_TIMOUT, which sets no option.* PREDESTROY_TIMEOUT, /],
+  [
+    { TIMOUT: '5s' },
+    /has PREDESTROY_TIMOUT, which sets no option.* PREDESTROY_TIMEOUT, .* PREDESTROY_INTEGRATIONS_\*, /,
+  ],
   [{ PROBES: '9000' }, /has PREDESTROY_PROBES, which sets no option.* PREDESTROY_PROBES_PORT, /],
   [
     { READINESS_DELAY: '30s' },

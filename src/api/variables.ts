@@ -28,11 +28,15 @@ export function readVariables(env: NodeJS.ProcessEnv, checks: Fields): Overrides
   }
 
   function read(check: Check<unknown> | GroupCheck, name: string): unknown {
-    const inner = 'fields' in check ? readFields(check.fields, `${name}_`) : {};
     const isPlain = !('fields' in check) || check.isSwitchable;
     if (isPlain) known.push(name);
+    // The error lists the fields of a group only if a variable may be meant for it.
+    const isInUse = [...variables.keys()].some((one) => one.startsWith(name));
+    if (!isInUse && 'fields' in check) known.push(`${name}_*`);
+    if (!isInUse) return undefined;
     const own =
       isPlain && variables.has(name) ? check(variables.get(name), `${OWNER} ${name}`) : undefined;
+    const inner = 'fields' in check ? readFields(check.fields, `${name}_`) : {};
     if (own === false || Object.keys(inner).length === 0) return own;
     // The group's own check knows which of its fields go together.
     return check(inner, `${OWNER} ${name}_*`);

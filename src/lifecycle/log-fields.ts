@@ -7,28 +7,33 @@ import { messageOf, oneLine } from '../util/text.js';
 
 /** As many as the summary's text names. Container runtimes split a line that is longer than 16 KiB. */
 const MAX_ENTRIES = 10;
-const MAX_ERROR_LENGTH = 300;
+const MAX_TEXT_LENGTH = 300;
+
+const brief = (text: string): string => oneLine(text).slice(0, MAX_TEXT_LENGTH);
 
 export function beginFields(reason: ShutdownReason, timeoutMs: number): object {
-  return { event: 'shutdown-begin', reason: describeReason(reason), timeoutMs };
+  return { event: 'shutdown-begin', reason: brief(describeReason(reason)), timeoutMs };
 }
 
 /** @param exitCode Unset if the process lives on. */
 export function endFields(report: ShutdownReport, exitCode: number | undefined): object {
   const { clean, reason, durationMs, work, handedBack, crashes, leftAtExit } = report;
-  const brief = (error: unknown): string => messageOf(error).slice(0, MAX_ERROR_LENGTH);
   const list = (entries: readonly { name: string }[]): object[] =>
-    entries.slice(0, MAX_ENTRIES).map((entry) => ({ ...entry, name: oneLine(entry.name) }));
+    entries.slice(0, MAX_ENTRIES).map((entry) => ({ ...entry, name: brief(entry.name) }));
   return {
     event: 'shutdown-end',
     clean,
-    reason: describeReason(reason),
+    reason: brief(describeReason(reason)),
     durationMs: Math.round(durationMs),
     exitCode: exitCode ?? null,
     failed: list(
-      failuresOf(report).map(({ name, status, error }) => ({ name, status, error: brief(error) })),
+      failuresOf(report).map(({ name, status, error }) => ({
+        name,
+        status,
+        error: brief(messageOf(error)),
+      })),
     ),
-    crashes: crashes.map(brief),
+    crashes: crashes.map(messageOf).map(brief),
     cut: list(work.filter(({ cause }) => cause === 'work-cut')),
     inDoubt: list(work.filter(({ cause }) => cause !== 'work-cut')),
     handedBack: list(handedBack),
