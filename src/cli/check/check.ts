@@ -123,7 +123,8 @@ export function renderCheck({
     pod &&
     oneLine(
       `As in container ${pod.container} of ${pod.workload}: a grace period of ${pod.grace} s` +
-        (variables.length > 0 ? `, and ${variables.join(' ')}` : ''),
+        (variables.length > 0 ? `, and ${variables.join(' ')}` : '') +
+        pod.unreadConfigMaps.map((name) => `; without the ConfigMap ${name}`).join(''),
     );
   const failures = findings.filter(({ fatal }) => fatal).length;
   const strictness = !passed && failures === 0 ? ', which --strict does not accept' : '';

@@ -207,6 +207,16 @@ describe('the rules', () => {
     ],
     [{}, { isKnative: true, timeoutSeconds: 26 }, []],
     [{}, { timeoutSeconds: 10 }, []],
+    [
+      { envFrom: [{ configMapRef: { name: 'all' } }] },
+      { terminationGracePeriodSeconds: 10 },
+      [/^warns .*unless the ConfigMap all/],
+    ],
+    [
+      { envFrom: [{ secretRef: { name: 'db' } }] },
+      { terminationGracePeriodSeconds: 10 },
+      [/^fails timeout/],
+    ],
     [{ readinessProbe: undefined }, {}, [/^warns There is no readiness probe/]],
     [{ readinessProbe: probe() }, {}, [/^warns .*30 s .*readinessDelay is 5 s/]],
     [

@@ -27,6 +27,14 @@ export function variablesOf({ container, configMaps }: Target): Variables {
   return variables;
 }
 
+/** The ConfigMaps of `envFrom` that are not in the file. */
+export function absentConfigMapsOf({ container, configMaps }: Target): string[] {
+  return listAt(container, 'envFrom').flatMap((source) => {
+    const name = fieldsAt(source, 'configMapRef')?.name;
+    return name === undefined || configMaps.has(name) ? [] : String(name);
+  });
+}
+
 /** Puts in the value of each `$(NAME)`, as Kubernetes does. Unset if one of them is not known. */
 export function expand(text: string, variables: Variables): string | undefined {
   let isKnown = true;

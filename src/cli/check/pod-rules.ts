@@ -1,10 +1,11 @@
 // Holds an application against its pod. Only what is certainly wrong fails. Each finding has its
 // numbers, and the value to set.
 import type { Finding } from '../../engine/verdict.js';
+import { VARIABLE_PREFIX } from '../../lifecycle/settings.js';
 import type { Readiness } from '../../process/inspection-file.js';
 import { listNames, oneLine, show } from '../../util/text.js';
 import { signalPathOf } from './commands.js';
-import type { Pod } from './pod.js';
+import { TIMEOUT_VARIABLE, type Pod } from './pod.js';
 
 /** What is left between the deadline and SIGKILL in the values that are suggested. */
 const MARGIN = 5;
@@ -30,15 +31,15 @@ export function judgePod(pod: Pod, app: Application): Finding[] {
 }
 
 function* judgeGrace(
-  { grace, preStop, isKnative, env, unknownEnv }: Pod,
+  { grace, preStop, isKnative, env, unknownEnv, unreadConfigMaps }: Pod,
   timeout: number,
 ): Iterable<Finding> {
   const needed = preStop.seconds + timeout;
   const left = grace - preStop.seconds;
   const fitting = Math.floor(left - Math.min(MARGIN, left / 5));
   // The option would change nothing while the variable overrides it.
-  const setTimeout = env.PREDESTROY_TIMEOUT
-    ? `PREDESTROY_TIMEOUT=${fitting}s`
+  const setting = env[TIMEOUT_VARIABLE]
+    ? `${TIMEOUT_VARIABLE}=${fitting}s`
     : `timeout: '${fitting}s'`;
 
   if (unknownEnv.length > 0) {
@@ -49,15 +50,19 @@ function* judgeGrace(
     );
   }
   if (needed >= grace) {
-    const mayDiffer = unknownEnv.some(
-      (name) => !name.startsWith('PREDESTROY_') || name === 'PREDESTROY_TIMEOUT',
-    );
+    const isCertain =
+      unreadConfigMaps.length === 0 &&
+      unknownEnv.every((name) => name.startsWith(VARIABLE_PREFIX) && name !== TIMEOUT_VARIABLE);
+    const unless =
+      unreadConfigMaps.length > 0
+        ? `, unless the ConfigMap ${listNames(unreadConfigMaps)} sets another`
+        : '';
     const ofPreStop = preStop.seconds > 0 ? `preStop (${s(preStop.seconds)}) plus ` : '';
     const field = isKnative ? 'timeoutSeconds' : 'terminationGracePeriodSeconds';
-    yield (mayDiffer ? note : failure)(
+    yield (isCertain ? failure : note)(
       'grace-too-short',
-      `${ofPreStop}timeout (${s(timeout)}) does not fit the grace period of ${s(grace)}. ` +
-        `Set ${field}: ${Math.ceil(needed + MARGIN)}${fitting > 0 ? `, or ${setTimeout}` : ''}.`,
+      `${ofPreStop}timeout (${s(timeout)}) does not fit the grace period of ${s(grace)}${unless}. ` +
+        `Set ${field}: ${Math.ceil(needed + MARGIN)}${fitting > 0 ? `, or ${setting}` : ''}.`,
     );
   } else if (!preStop.isAll) {
     yield note(
@@ -68,7 +73,7 @@ function* judgeGrace(
     yield note(
       'grace-unused',
       `The pod has ${s(grace)} to end, but timeout is ${s(timeout)}, so long jobs are cut that used to finish. ` +
-        `Set ${setTimeout}.`,
+        `Set ${setting}.`,
     );
   }
 }

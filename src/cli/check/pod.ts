@@ -1,6 +1,7 @@
+import { VARIABLE_PREFIX } from '../../lifecycle/settings.js';
 import { sleepOf, type Sleep } from './commands.js';
 import { fieldsAt, listAt, numberAt, type Fields, type Target } from './manifest.js';
-import { expand, isShutdownSetting, variablesOf } from './pod-env.js';
+import { absentConfigMapsOf, expand, isShutdownSetting, variablesOf } from './pod-env.js';
 
 /** What a container's part of a manifest comes to, with Kubernetes' defaults. Times are seconds. */
 export interface Pod {
@@ -17,6 +18,8 @@ export interface Pod {
   readonly env: Readonly<Record<string, string>>;
   /** Those of them that have no value in the manifest, nor in our own environment. */
   readonly unknownEnv: readonly string[];
+  /** The ConfigMaps that are not in the file, and so may set another `timeout`. */
+  readonly unreadConfigMaps: readonly string[];
 }
 
 export interface Probe {
@@ -27,6 +30,8 @@ export interface Probe {
   /** Set for an `httpGet` probe. */
   readonly path?: string;
 }
+
+export const TIMEOUT_VARIABLE = `${VARIABLE_PREFIX}TIMEOUT`;
 
 export function podOf(target: Target, exported: NodeJS.ProcessEnv): Pod {
   const { workload, name, container, pod, isKnative } = target;
@@ -50,6 +55,10 @@ export function podOf(target: Target, exported: NodeJS.ProcessEnv): Pod {
     env: Object.fromEntries(
       settings.flatMap(([key, value]) => (value === undefined ? [] : [[key, value]])),
     ),
+    unreadConfigMaps:
+      variables.get(TIMEOUT_VARIABLE) || exported[TIMEOUT_VARIABLE]
+        ? []
+        : absentConfigMapsOf(target),
     unknownEnv: settings.flatMap(([key, value]) =>
       (value ?? exported[key]) === undefined ? key : [],
     ),
