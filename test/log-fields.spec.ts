@@ -66,6 +66,12 @@ test('exitCode is the one that the application has set', async () => {
   expect((await shutDown({ logger: 'json', exitCode: 7 }, 7)).events[1].exitCode).toBe(7);
 });
 
+test('a process that ends by itself has an exitCode too', async () => {
+  const app = launch('logged', { logger: 'json', idles: true, failingHook: 'flush' });
+  await app.expectExit(1);
+  expect(app.output).toMatch(/"event":"shutdown-end".*"reason":"idle".*"exitCode":1,/);
+});
+
 test("Nest's text logger keeps its prose and its chart", async () => {
   const { lines, output } = await shutDown({ logger: 'text', ...TROUBLE }, 1);
   expect(output).toMatch(/steps failed or timed out.*\nintake +\|/);

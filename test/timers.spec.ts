@@ -88,8 +88,19 @@ test("timers that are flushed, unref()ed, Node's, a hook's, a worker's or a drai
 test('those of a package are not if its integration is off', async () => {
   const options = { integrations: { schedule: false } };
   expect(await check({ kinds: ['Scheduled'], options })).toEqual(
-    matching(/until Scheduled\.onModuleDestroy/),
+    matching(/timers\.js.*until Scheduled\.clear/, /of cron\/.*until Scheduled\.onModuleDestroy/),
   );
+});
+
+test("a signal listener's own time limit is left out", async () => {
+  expect(await check({ hasWatchdog: true, options: { timeout: '1s' } })).toEqual(
+    matching(/^signal-listener/),
+  );
+});
+
+test('an application that ends first does not take the timers of another for unstopped', async () => {
+  const options = { readinessDelay: 300 };
+  expect(await check({ kinds: ['Flushed'], hasSecondApp: true, options })).toEqual([]);
 });
 
 describe('a package', () => {
@@ -102,11 +113,11 @@ describe('a package', () => {
     exports.debounce = () => stopper(setTimeout(() => {}, 10000));
     exports.listener = () => void ['SIGTERM', 'SIGINT'].forEach((signal) => process.on(signal, () => {}));`;
 
-  function checkPackage(config, name = 'acme') {
+  function checkPackage(config, name = 'acme', args = ['check']) {
     const folder = join(scratchFolder(), 'node_modules', name);
     mkdirSync(folder, { recursive: true });
     writeFileSync(join(folder, 'index.js'), ACME);
-    return check({ kinds: ['Client'], acme: join(folder, 'index.js'), ...config });
+    return findings(args, { kinds: ['Client'], acme: join(folder, 'index.js'), ...config });
   }
 
   test.each([
@@ -116,7 +127,6 @@ describe('a package', () => {
       4000,
       [/^timer-stopped-late: .* acme\/index\.js:3,.*stopFirst: \[Client\]\.$/],
     ],
-    ['poller', true, 6000, []],
     ['poller', false, 6000, [/^timer-never-stopped: .* acme\/index\.js:3.*that package/]],
     ['reaper', true, 50, []],
     ['reaper', false, 50, []],
@@ -134,6 +144,11 @@ describe('a package', () => {
     },
   );
 
+  test('whose timer is slower than 5 s has no poller, even if it is seen to await something', async () => {
+    const config = { uses: 'poller', closes: true, periodMs: 5001 };
+    expect(await checkPackage(config, 'acme', ['drill', '--warm-up', '5001'])).toEqual([]);
+  });
+
   test.each([
     ['acme', 'shutdown.register'],
     ['@puppeteer/browsers', 'handleSIGTERM: false'],
@@ -148,17 +163,20 @@ describe('a package', () => {
 
 test.each([
   [
+    20_000,
     false,
     [
       /^timer-pending: A timer of 20 s from .*timers\.js:\d+ \(Debounced\.touch\) had not fired.*Phase\.Flush/,
     ],
   ],
-  [true, []],
+  [20_000, true, []],
+  // It fires between two requests of one connection, and still is no poller.
+  [1, true, []],
 ])(
-  "a write that the drill's traffic has debounced (flushed by a hook: %s) has the findings %j",
-  async (closes, expected) => {
+  "a write that the drill's traffic has debounced for %i ms (flushed by a hook: %s) has the findings %j",
+  async (debounceMs, closes, expected) => {
     const port = await freePort();
     const drill = ['drill', '--url', `127.0.0.1:${port}`, '--warm-up', '300ms', '--lag', '0'];
-    expect(await findings(drill, { port, closes })).toEqual(matching(...expected));
+    expect(await findings(drill, { port, closes, debounceMs })).toEqual(matching(...expected));
   },
 );

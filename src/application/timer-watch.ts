@@ -28,8 +28,9 @@ const placeOf = (timer: RecordedTimer): string => describeFrames(timer.frames);
 const isOwn = (timer: RecordedTimer): boolean => !timer.frames[0]!.package;
 
 /** A driver sets timers for itself, which hold none: one for an idle connection, or a check whose tick awaits nothing. */
-const mayHoldWork = ({ frames, repeats, awaits, isTried }: RecordedTimer): boolean =>
-  frames.some((frame) => !frame.package && !frame.isAsync) || (repeats && (awaits || !isTried));
+const mayHoldWork = ({ frames, repeats, series }: RecordedTimer): boolean =>
+  frames.some((frame) => !frame.package && !frame.isAsync) ||
+  (repeats && (series.awaits || !series.hasTicked));
 
 const factsOf = (timer: RecordedTimer, count = 1): Timers => ({
   place: placeOf(timer),
@@ -55,7 +56,7 @@ export class TimerWatch {
   /** Whether a timer is due soon whose next tick may show that it repeats, or that it fetches something. */
   get awaitsTick(): boolean {
     const isKnown = (timer: RecordedTimer): boolean =>
-      timer.repeats && (isOwn(timer) || timer.isTried);
+      timer.repeats && (isOwn(timer) || timer.series.hasTicked);
     return this.#pending.some((timer) => timer.ms <= WATCH_MS && !isKnown(timer));
   }
 
@@ -138,6 +139,6 @@ export class TimerWatch {
     // With no traffic, a timer of the application that has not had the time to repeat is no request's.
     if (isOwn(timer)) return timer.repeats || (this.#host.isIdle && !timer.hasFired);
     // A driver's heartbeat is slower, and its search for idle connections awaits nothing.
-    return timer.repeats && timer.ms <= WATCH_MS && timer.awaits;
+    return timer.repeats && timer.ms <= WATCH_MS && timer.series.awaits;
   }
 }

@@ -22,32 +22,38 @@ type Lineage = ReadonlyMap<string, RecordedTimer>;
 
 const IN_TIMERS = /^node:(internal\/)?(async_hooks|timers)/;
 
+/** What the timers have in common that one piece of code sets, each after the one before has fired. */
+interface Series {
+  /** Where the first was set. */
+  readonly stack: NodeJS.CallSite[];
+  hasTicked: boolean;
+  /** Whether a tick has begun asynchronous work, as one that fetches something must. */
+  awaits: boolean;
+}
+
 export class RecordedTimer {
   readonly ms: number;
-  /** Whether it is an interval, or follows a timer that the same code has set before. */
+  readonly series: Series;
+  /** Whether it is an interval, or not the first of its series. */
   repeats: boolean;
-  /** Whether a tick has begun asynchronous work, as one that fetches something must. */
-  awaits = false;
   hasFired = false;
-  /** Whether it, or an earlier timer of its series, has fired. Until then `awaits` tells nothing. */
-  isTried = false;
-
   #frames?: Frame[];
 
-  /** @param stacks Where it was set and, if it repeats, where the first timer of its series was. */
   constructor(
     private readonly timer: Timeout,
-    readonly stacks: readonly NodeJS.CallSite[][],
+    private readonly stack: NodeJS.CallSite[],
+    previous: RecordedTimer | undefined,
     private readonly ownFolder?: string,
   ) {
     this.ms = timer._idleTimeout;
-    this.repeats = timer._repeat !== null;
+    this.series = previous?.series ?? { stack, hasTicked: false, awaits: false };
+    this.repeats = timer._repeat !== null || previous !== undefined;
   }
 
   /** Where it was set. If a package has set it again by itself, where the application has started that. */
   get frames(): Frame[] {
     if (this.#frames) return this.#frames;
-    const all = this.stacks.map((stack) => framesOf(stack, this.ownFolder));
+    const all = [this.stack, this.series.stack].map((stack) => framesOf(stack, this.ownFolder));
     return (this.#frames = all.find((frames) => frames.some((frame) => !frame.package)) ?? all[0]!);
   }
 
@@ -70,6 +76,8 @@ class Recorder {
   readonly #unended = new Set<RecordedTimer>();
   readonly #lineages = new WeakMap<object, Lineage>();
   readonly #listeners = new WeakMap<object, NodeJS.CallSite[]>();
+  /** That of the code which is running. It ends with that callback, so one request leaves none to the next. */
+  #lineage?: Lineage;
   #pruneAt = 1000;
 
   /** @param ownFolder Where this library's files are. */
@@ -81,18 +89,22 @@ class Recorder {
         this.#add(resource as Timeout, current, captureStack(init));
       }
       const ticking = type === 'PROMISE' && this.#timers.get(current);
-      if (ticking) ticking.awaits = true;
-      const lineage = this.#lineages.get(current);
-      if (lineage) this.#lineages.set(resource, lineage);
+      if (ticking) ticking.series.awaits = true;
+      if (this.#lineage) this.#lineages.set(resource, this.#lineage);
     };
+    const outer: (Lineage | undefined)[] = [];
     const before = (): void => {
-      const ticking = this.#timers.get(executionAsyncResource());
+      const current = executionAsyncResource();
+      outer.push(this.#lineage);
+      this.#lineage = this.#lineages.get(current);
+      const ticking = this.#timers.get(current);
       if (!ticking) return;
       // `refresh()` makes a timer fire again.
       ticking.repeats ||= ticking.hasFired;
-      ticking.hasFired = ticking.isTried = true;
+      ticking.hasFired = ticking.series.hasTicked = true;
     };
-    createHook({ init, before }).enable();
+    const after = (): void => void (this.#lineage = outer.pop());
+    createHook({ init, before, after }).enable();
 
     const onNewListener = (_event: unknown, listener: object): void => {
       if (!this.#listeners.has(listener))
@@ -119,20 +131,12 @@ class Recorder {
     if (!top || top.getFileName()!.startsWith('node:')) return;
 
     const line = `${top.getFileName()}:${top.getLineNumber()}:${top.getColumnNumber()}`;
-    const lineage = this.#lineages.get(current);
+    const lineage = this.#lineage;
     const previous = lineage?.get(line)?.hasFired ? lineage.get(line) : undefined;
-    const timer = new RecordedTimer(
-      timeout,
-      [stack, ...(previous?.stacks.slice(-1) ?? [])],
-      this.ownFolder,
-    );
-    if (previous) {
-      timer.repeats = true;
-      timer.isTried = true;
-      timer.awaits = previous.awaits || current instanceof Promise;
-    }
+    const timer = new RecordedTimer(timeout, stack, previous, this.ownFolder);
+    if (previous && current instanceof Promise) timer.series.awaits = true;
     // `await sleep()` goes on in a promise that is made just after this timer, and so inherits this.
-    this.#lineages.set(current, new Map(lineage).set(line, timer));
+    this.#lineage = new Map(lineage).set(line, timer);
     this.#timers.set(timeout, timer);
     this.#unended.add(timer);
     this.#followClear(timeout, timer);
