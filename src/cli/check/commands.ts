@@ -65,11 +65,9 @@ export function signalPathOf(command: readonly string[]): SignalPath {
     return { outcome: 'unknown', program };
   if (execs.length > 0) return signalPathOf(words);
   if (mayForward || !startsNode) return { outcome: 'unknown', program };
-  // bash replaces itself with its last command, but not with a redirection, or in `a; b && c`.
+  // bash 5.2 replaces itself with its last command, but not with a redirection, or in `a; b && c`.
   const isReplaced =
-    ['bash', 'ash', 'zsh'].includes(program) &&
-    !/[<>]/.test(last) &&
-    !/;.*(&&|\|\|)[^;\n]*$/.test(text.trim());
+    program === 'bash' && !/[<>]/.test(last) && !/;.*(&&|\|\|)[^;\n]*$/.test(text.trim());
   return isReplaced ? signalPathOf(words) : { outcome: 'depends-on-image', program };
 }
 

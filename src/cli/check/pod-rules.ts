@@ -92,7 +92,7 @@ function* judgeCommand({ command }: Pod): Iterable<Finding> {
   } else if (path.outcome === 'depends-on-image') {
     yield note(
       'signal-depends-on-image',
-      `${runs}. Whether SIGTERM gets through ${path.program} depends on the image's shell: Alpine's sh lets it through, and Debian's does not. ${fix}`,
+      `${runs}. Whether SIGTERM gets through ${path.program} depends on the image's shell: Debian's sh keeps it, and bash or Alpine's sh let it through only to a simple command. ${fix}`,
     );
   } else {
     yield note(
