@@ -10,7 +10,8 @@ import { createApp } from '../../sample/dist/create-app.js';
 import { Receipts } from '../../sample/dist/jobs/receipts.js';
 import { stockModule } from '../../sample/dist/stock.module.js';
 
-const delay = Number(config.readinessDelay);
+// The same delay as the sample's with the module.
+const delay = Number(process.env.PREDESTROY_READINESS_DELAY);
 let app;
 let isDraining = false;
 
