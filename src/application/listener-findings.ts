@@ -1,8 +1,9 @@
-import type { Finding } from '../engine/verdict.js';
+import { note, type Finding } from '../engine/verdict.js';
 import type { Settings } from '../lifecycle/settings.js';
 import { processListeners } from '../process/process-listeners.js';
 import { recorder } from '../process/recorder.js';
 import { describeFrames } from '../process/stack-frames.js';
+import { groupBy } from '../util/group-by.js';
 import { oneLine } from '../util/text.js';
 
 const OF_SIGNAL =
@@ -22,37 +23,35 @@ export function listenerFindings({
   signals,
   handleCrashes,
 }: Pick<Settings, 'signals' | 'handleCrashes'>): Finding[] {
-  const ofSignals = listenersFor(signals).map(({ text, packageName = '' }) => ({
-    cause: 'signal-listener',
-    fatal: false,
-    message: `${text} ${BROWSER_DRIVER.test(packageName) ? OF_BROWSER : OF_SIGNAL}`,
-  }));
+  const ofSignals = listenersFor(signals).map(({ text, packageName = '' }) =>
+    note('signal-listener', `${text} ${BROWSER_DRIVER.test(packageName) ? OF_BROWSER : OF_SIGNAL}`),
+  );
   const ofCrashes = listenersFor(handleCrashes === undefined ? ['uncaughtException'] : []).map(
-    ({ text }) => ({ cause: 'crash-listener', fatal: false, message: `${text} ${OF_CRASH}` }),
+    ({ text }) => note('crash-listener', `${text} ${OF_CRASH}`),
   );
   return [...ofSignals, ...ofCrashes];
 }
 
 /** One for each package, and one for each place in the application, whatever events they listen for. */
 function listenersFor(events: readonly string[]): { text: string; packageName?: string }[] {
-  const found = new Map<string, { events: Set<string>; where: string; packageName?: string }>();
-  for (const event of events) {
-    for (const listener of processListeners.othersFor(event)) {
-      const frames = recorder().originOf(listener);
-      const packageName = frames[0]?.package;
-      const name = listener.name || String(listener).replace(/\s+/g, ' ').slice(0, 60);
-      const place = frames.length > 0 && `added at ${describeFrames(frames)}`;
-      const where = [!packageName && name, place].filter(Boolean).join(', ');
-      const key = packageName ?? where;
-      if (!found.has(key)) found.set(key, { events: new Set(), where, packageName });
-      found.get(key)!.events.add(event);
-    }
-  }
-  return [...found.values()].map(({ events: its, where, packageName }) => {
+  const all = events.flatMap((event) =>
+    processListeners.othersFor(event).map((listener) => ({ event, ...describeListener(listener) })),
+  );
+  return [...groupBy(all, (one) => one.packageName ?? one.where).values()].map((group) => {
+    const { where, packageName } = group[0]!;
     const who = packageName ? `The package ${packageName}` : 'Other code';
-    return {
-      text: oneLine(`${who} listens for ${[...its].join(' and ')}: ${where}.`),
-      packageName,
-    };
+    const its = [...new Set(group.map(({ event }) => event))].join(' and ');
+    return { text: oneLine(`${who} listens for ${its}: ${where}.`), packageName };
   });
+}
+
+function describeListener(listener: { readonly name: string }): {
+  where: string;
+  packageName?: string;
+} {
+  const frames = recorder().originOf(listener);
+  const packageName = frames[0]?.package;
+  const name = listener.name || String(listener).replace(/\s+/g, ' ').slice(0, 60);
+  const place = frames.length > 0 && `added at ${describeFrames(frames)}`;
+  return { where: [!packageName && name, place].filter(Boolean).join(', '), packageName };
 }

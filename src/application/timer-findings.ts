@@ -1,5 +1,5 @@
 // What `check` and the drill say of a timer, with the fix.
-import type { Finding } from '../engine/verdict.js';
+import { note, type Finding } from '../engine/verdict.js';
 import type { DeclaredStep } from '../lifecycle/declared-step.js';
 import { formatMs, oneLine } from '../util/text.js';
 
@@ -15,11 +15,7 @@ export interface Timers {
 const FLUSH = '@PreDestroy({ phase: Phase.Flush })';
 const OF_PACKAGE = 'Flush, stop or close the object of that package in a hook.';
 
-const note = (cause: string, message: string): Finding => ({
-  cause,
-  fatal: false,
-  message: oneLine(message),
-});
+const timerNote = (cause: string, message: string): Finding => note(cause, oneLine(message));
 const times = (count: number): string => (count > 1 ? ` (×${count})` : '');
 
 /** @param stopFirstName Set if its class has an `onModuleDestroy`, which may set a flag. */
@@ -31,7 +27,7 @@ export function neverStopped({ place, ms, count, isOwn }: Timers, stopFirstName?
     ? `If it writes a buffer, every deploy loses that: clear the timer and write the buffer in a ${FLUSH} hook. ` +
       `If it fetches work, clear it in onModuleDestroy and ${first}. If it does not matter, unref() it.`
     : `If it writes a buffer or fetches work, every deploy may lose some. ${OF_PACKAGE}`;
-  return note(
+  return timerNote(
     'timer-never-stopped',
     `Nothing clears the timer of ${place}, which repeats every ${formatMs(ms)}${times(count)}. ${fix}`,
   );
@@ -41,7 +37,7 @@ export function stillPending({ place, ms, count, isOwn }: Timers): Finding {
   const fix = isOwn
     ? `If it delays a write, that was lost: clear it and write at once in a ${FLUSH} hook. If it does not matter, unref() it.`
     : OF_PACKAGE;
-  return note(
+  return timerNote(
     'timer-pending',
     `A timer of ${formatMs(ms)} from ${place} had not fired at the exit${times(count)}. ${fix}`,
   );
@@ -55,7 +51,7 @@ export function stoppedLate(
     ? `start that hook at the trigger: stopFirst: [${stopFirstName}]`
     : 'stop it at the trigger: in an onModuleDestroy, whose provider you list in stopFirst';
   const ofWriter = isOwn ? ` If it only writes a buffer, make the hook a ${FLUSH}.` : '';
-  return note(
+  return timerNote(
     'timer-stopped-late',
     `The timer of ${place} runs every ${formatMs(ms)} until ${name}, after the drain. If it fetches work, ${fix}.${ofWriter}`,
   );

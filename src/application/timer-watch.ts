@@ -8,6 +8,7 @@ import { WATCH_MS } from '../process/inspection-file.js';
 import { ListenerCall } from '../process/listener-calls.js';
 import { recorder, type RecordedTimer } from '../process/recorder.js';
 import { describeFrames } from '../process/stack-frames.js';
+import { groupBy } from '../util/group-by.js';
 import { classNameOf } from '../util/shape.js';
 import { neverStopped, stillPending, stoppedLate, type Timers } from './timer-findings.js';
 
@@ -103,15 +104,10 @@ export class TimerWatch {
     const named = new Set(
       [...work.map(({ name }) => name), ...this.#host.ignored()].map(unbundled),
     );
-    const byPlace = new Map<string, RecordedTimer[]>();
-    for (const timer of pending) {
-      if (!mayHoldWork(timer) || timer.frames.some(({ label }) => named.has(unbundled(label))))
-        continue;
-      const place = placeOf(timer);
-      if (!byPlace.has(place)) byPlace.set(place, []);
-      byPlace.get(place)!.push(timer);
-    }
-    return [...byPlace].map(([place, timers]) => {
+    const isNamed = ({ frames }: RecordedTimer): boolean =>
+      frames.some(({ label }) => named.has(unbundled(label)));
+    const dropped = pending.filter((timer) => mayHoldWork(timer) && !isNamed(timer));
+    return [...groupBy(dropped, placeOf)].map(([place, timers]) => {
       const repeating = timers.find(({ repeats }) => repeats);
       if (!repeating) return stillPending(factsOf(timers[0]!, timers.length));
       const [hook] =

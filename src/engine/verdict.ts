@@ -21,6 +21,14 @@ export interface Finding {
   readonly message: string;
 }
 
+export const failure = (cause: string, message: string): Finding => ({
+  cause,
+  fatal: true,
+  message,
+});
+/** A finding that needs a look, and fails nothing. */
+export const note = (cause: string, message: string): Finding => ({ cause, fatal: false, message });
+
 /** What the summary calls each cause. */
 const HEADINGS: Record<WorkCause, string> = {
   'work-cut': 'cut',

@@ -1,5 +1,6 @@
 import type { Step } from '../engine/step.js';
 import type { Provider } from '../nest-compat/providers.js';
+import { groupBy } from '../util/group-by.js';
 import { countEach } from '../util/text.js';
 
 /**
@@ -11,16 +12,13 @@ export function tellApart(
   providers: readonly Provider[],
 ): Map<Step, string> {
   const providerOf = new Map(providers.map((provider) => [provider.instance, provider]));
-  const namesakes = new Map<string, [Step, Provider][]>();
-  for (const step of steps) {
+  const owned = steps.flatMap((step): [Step, Provider][] => {
     const provider = step.owner && providerOf.get(step.owner);
-    if (!provider) continue;
-    if (!namesakes.has(step.name)) namesakes.set(step.name, []);
-    namesakes.get(step.name)!.push([step, provider]);
-  }
+    return provider ? [[step, provider]] : [];
+  });
 
   const names = new Map<Step, string>();
-  for (const [name, group] of namesakes) {
+  for (const [name, group] of groupBy(owned, ([step]) => step.name)) {
     if (group.length === 1) continue;
     const tokens = countEach(group.map(([, { token }]) => token));
     const marks = group.map(([, { token, module }]) => {

@@ -1,6 +1,6 @@
 // Holds an application against its pod. Only what is certainly wrong fails. Each finding has its
 // numbers, and the value to set.
-import type { Finding } from '../../engine/verdict.js';
+import { failure, note, type Finding } from '../../engine/verdict.js';
 import { VARIABLE_PREFIX } from '../../lifecycle/settings.js';
 import type { Readiness } from '../../process/inspection-file.js';
 import { listNames, oneLine, show } from '../../util/text.js';
@@ -17,8 +17,6 @@ export interface Application extends Pick<Readiness, 'plan' | 'isListening' | 'p
 }
 
 const s = (seconds: number): string => `${Number(seconds.toFixed(2))} s`;
-const failure = (cause: string, message: string): Finding => ({ cause, fatal: true, message });
-const note = (cause: string, message: string): Finding => ({ cause, fatal: false, message });
 
 export function judgePod(pod: Pod, app: Application): Finding[] {
   const timeout = app.plan.timeoutMs / 1000;
