@@ -6,6 +6,7 @@ const BENCHMARKS = [
   'keep-alive',
   'requests',
   'calls',
+  'writes',
   'executor',
   'abandoned',
   'exit',

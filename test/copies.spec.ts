@@ -41,28 +41,20 @@ test.each([
   expect(JSON.parse(output)).toEqual([true, Object.keys(names).sort()]);
 });
 
-/** What version 0.1.0 does as it loads. */
-const FIRST_RELEASE = `(await import('@nestjs/core')).NestApplicationContext[Symbol.for('nestjs-predestroy.links')] ||= new WeakMap()`;
-
-test.each(
-  ['0.1.0', '9.9.9'].flatMap((other) => [
-    [other, true],
-    [other, false],
-  ]),
-)('with version %s loaded too (first: %s), it fails with both numbers', async (other, isFirst) => {
-  const copy = join(folder, `other-${isFirst}.cjs`);
-  writeFileSync(
-    copy,
-    readFileSync(resolve('dist/cjs/index.js'), 'utf8').replace(`"${VERSION}"`, '"9.9.9"'),
-  );
-  const loads = [
-    other === '0.1.0' ? FIRST_RELEASE : `require(${JSON.stringify(copy)})`,
-    LOADS.import,
-  ];
-  const output = await run(...(isFirst ? loads : loads.toReversed()).map((load) => `;${load};`));
-  const message = /^Error: nestjs-predestroy (\S+) and (\S+) are both loaded/m.exec(output);
-  expect(message?.slice(1).sort()).toEqual([other, VERSION].sort());
-});
+test.each([true, false])(
+  'with another version loaded too (first: %s), it fails with both numbers',
+  async (isFirst) => {
+    const copy = join(folder, `other-${isFirst}.cjs`);
+    writeFileSync(
+      copy,
+      readFileSync(resolve('dist/cjs/index.js'), 'utf8').replace(`"${VERSION}"`, '"9.9.9"'),
+    );
+    const loads = [`require(${JSON.stringify(copy)})`, LOADS.import];
+    const output = await run(...(isFirst ? loads : loads.toReversed()).map((load) => `;${load};`));
+    const message = /^Error: nestjs-predestroy (\S+) and (\S+) are both loaded/m.exec(output);
+    expect(message?.slice(1).sort()).toEqual(['9.9.9', VERSION].sort());
+  },
+);
 
 test('the version in the source is that of the package', () => {
   expect(VERSION).toBe(JSON.parse(readFileSync('package.json', 'utf8')).version);

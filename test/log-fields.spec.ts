@@ -42,6 +42,7 @@ describe.each([
         failed: [],
         cut: [],
         handedBack: [],
+        unansweredConnections: 0,
       },
     ]);
   });

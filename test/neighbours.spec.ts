@@ -77,7 +77,7 @@ describe('another SIGTERM listener', () => {
     expect(app.report.clean).toBe(true);
   });
 
-  test('whose promise outlasts the allowance is named', async () => {
+  test('whose promise outlasts its few seconds is named', async () => {
     const { app } = await started('saves', { options: { timeout: '1s' } });
     app.kill();
     await app.expectExit(0);

@@ -358,24 +358,34 @@ describe('a consumer that we do not know', () => {
   }
 
   test.each([
-    ['injects the provider', [Mail]],
-    ['does not, and Nest would destroy it last', []],
-  ])('and which %s has all its calls end before the database closes', async (_, inject) => {
-    @Module({ providers: [Db, Mail], exports: [Mail] })
-    class MailModule {}
-    const consumer = new Consumer();
-    const providers = [{ provide: 'consumer', inject, useFactory: () => consumer }];
-    const imports = [
-      { module: class {}, global: true, imports: inject.length > 0 ? [MailModule] : [], providers },
-      MailModule,
-    ];
-    const { app, shutdown } = await start({ imports }, { timeout: '10s' });
-    consumer.consume(app.get(Mail));
-    await app.close('SIGTERM');
-    await write('later');
-    expect(rows.slice(-3)).toEqual(['handled', 'db closed', 'later']);
-    expect(shutdown.report.clean).toBe(true);
-  });
+    ['injects the provider', [Mail], [], ['flushed', 'handled']],
+    ['does not, but is in stopFirst', [], ['consumer'], ['handled', 'flushed']],
+  ])(
+    'and which %s has all its calls end before the database closes',
+    async (_, inject, stopFirst, order) => {
+      @Module({ providers: [Db, Mail], exports: [Mail] })
+      class MailModule {}
+      const consumer = new Consumer();
+      const providers = [{ provide: 'consumer', inject, useFactory: () => consumer }];
+      const imports = [
+        {
+          module: class {},
+          global: true,
+          imports: inject.length > 0 ? [MailModule] : [],
+          providers,
+        },
+        MailModule,
+      ];
+      const { app, shutdown } = await start({ imports }, { timeout: '10s', stopFirst });
+      consumer.consume(app.get(Mail));
+      await app.close('SIGTERM');
+      await write('later');
+      expect(rows.slice(-2)).toEqual(['db closed', 'later']);
+      expect(rows.lastIndexOf(order[0])).toBeLessThan(rows.lastIndexOf(order[1]));
+      // Calls that go on after the Flush hook of `Mail` are in doubt.
+      expect(shutdown.report).toMatchObject({ failed: false, clean: stopFirst.length > 0 });
+    },
+  );
 });
 
 test.each([

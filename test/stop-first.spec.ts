@@ -20,14 +20,13 @@ test('the hook starts at the trigger, runs once, and ends before what it injects
   expect(app.output).not.toContain('stopFirst:');
 });
 
-test('without the option, the log gives its line for the poller alone', async () => {
-  const app = launch('poller', { options: { timeout: '6s' } });
+test('without the option, the line on what holds the shutdown offers it', async () => {
+  const app = launch('poller', { holdsFirst: true });
   await app.waitFor('wrote 2');
   app.kill();
-  await app.exit;
-  expect(app.output.match(/\S+ was held back .*stopFirst: \[\w+\]/g)).toEqual([
-    expect.stringMatching(/^Poller.onModuleDestroy .*\[Poller\]$/),
-  ]);
+  expect(await app.waitForOutput(/Waiting for .*\n/)).toMatch(
+    /^Waiting for running calls \[Jobs\.run.* left\. .* stopFirst\. .* ignore: \['Jobs\.run'\]/,
+  );
 });
 
 class Consumer {

@@ -6,6 +6,7 @@ import { createServer } from 'node:http';
 import { createServer as createHttp2Server } from 'node:http2';
 import { connect } from 'node:net';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from '@jest/globals';
 import { afterTest, scratchFolder } from './support/cleanup.js';
 import { requestFor } from './support/http-clients.js';
@@ -43,7 +44,7 @@ describe('a call that an answered request has left running', () => {
     for (const text of [app.output, readFileSync(terminationLog, 'utf8')]) {
       expect(text).toContain('steps; cut: Mail.send');
       expect(text).toMatch(/Mail\.send: cut, .*raise ShutdownModule's timeout/);
-      expect(text).not.toContain('ignore');
+      expect(text).toMatch(/Mail\.send: cut, .* stopFirst.* ignore: \['Mail\.send'\]/);
     }
     expect(app.said).toContain('database closed');
   });
@@ -58,7 +59,7 @@ describe('a call that an answered request has left running', () => {
     await app.expectExit(0);
   });
 
-  test('holds an event stream open for the allowance only, and is awaited beyond it', async () => {
+  test('holds an event stream open for a fifth of timeout only, and is awaited beyond it', async () => {
     const { app, port, get } = await started({ options: { timeout: '6s', reserve: 0 } });
     const events = await fetch(`http://127.0.0.1:${port}/events`);
     await get('/send/a');
@@ -110,7 +111,7 @@ describe('a loop', () => {
     expect(app.report.clean).toBe(true);
   });
 
-  test('that nothing stops does not get the allowance, is named, and leaves the exit code 0', async () => {
+  test('that nothing stops does not hold Drain, is named, and leaves the exit code 0', async () => {
     const { app } = await started({ loops: ['sleeps', 'spins'], options: { timeout: '10m' } });
     app.kill();
     await app.expectExit(0);
@@ -169,7 +170,7 @@ describe('an outbound request that nobody awaits', () => {
   test.each([
     ['fetch', 'POST', 'drain'],
     ['axios', 'PUT', 'drain'],
-    ['HttpService', 'GET', 'final'],
+    ['HttpService', 'GET', 'flush'],
     ['node', 'POST', 'drain'],
   ])('from %s, a %s, gets its answer in %s', async (client, method, phase) => {
     const [{ app, get }, { url, arrival }] = await Promise.all([started(), remote()]);
@@ -183,7 +184,7 @@ describe('an outbound request that nobody awaits', () => {
     expect(app.report.clean).toBe(true);
   });
 
-  test('that is a long poll or a read does not get the allowance, and is named by method and host', async () => {
+  test('that is a long poll or a read does not hold Drain, and is named by method and host', async () => {
     const [poll, read] = await Promise.all([remote(), remote()]);
     const { app, get } = await started({ startsPoll: poll.url, options: { timeout: '10m' } });
     await get(`/call/axios?${new URLSearchParams({ url: read.url, method: 'GET' })}`);
@@ -240,6 +241,52 @@ describe('an outbound request that nobody awaits', () => {
       expect(app.report.work).toEqual([{ name: `POST ${host}`, cause: 'open-request', count: 1 }]);
     },
   );
+
+  // Of the smaller one no byte is left in the socket, though the parser has stopped.
+  test.each([major >= 22 ? 70_000 : 20_000, 1_000_000])(
+    'from fetch, whose answer of %i bytes nobody reads, does not hold Drain to its end',
+    async (bytes) => {
+      const { url, host, arrival } = await remote();
+      const { app, get } = await started({ options: { timeout: '10m' } });
+      await get(`/call/fetch?${new URLSearchParams({ url, method: 'POST' })}`);
+      (await arrival).end(Buffer.alloc(bytes));
+      await app.waitFor('answered');
+      app.kill();
+      await app.expectExit(0);
+      expect(app.report.work).toEqual([{ name: `POST ${host}`, cause: 'open-request', count: 1 }]);
+    },
+  );
+
+  test.each([
+    ['is read slowly', 'slowly', 2_000_000, 0],
+    ['pauses', 'fetch', 1, 4500],
+  ])('from fetch, whose answer %s for seconds, is awaited', async (_, client, bytes, pauseMs) => {
+    const [{ app, get }, { url, arrival }] = await Promise.all([
+      started({ options: { timeout: '10m' } }),
+      remote(),
+    ]);
+    await get(`/stream/${client}?${new URLSearchParams({ url })}`);
+    const response = await arrival;
+    response.write(Buffer.alloc(bytes));
+    await app.waitFor('streaming');
+    await app.terminateUntil('drain');
+    await sleep(pauseMs);
+    response.end();
+    await app.expectExit(0);
+    app.expectOrder(client === 'slowly' ? 'read most' : 'wrote answer', 'phase flush');
+  });
+
+  test('that is an open stream gives an interval no time to meet the closed database', async () => {
+    const { url, arrival } = await remote();
+    const { app, get } = await started();
+    await get(`/call/node?${new URLSearchParams({ url, method: 'GET' })}`);
+    (await arrival).write('first');
+    await app.waitFor('answered');
+    await get('/interval');
+    app.kill();
+    await app.expectExit(0);
+    expect(app.report.work).toMatchObject([{ cause: 'open-request' }]);
+  });
 });
 
 describe.each(['express', 'fastify'])('on %s', (platform) => {

@@ -1,6 +1,6 @@
 import { NestApplicationContext } from '@nestjs/core';
 
-export const VERSION = '0.3.0';
+export const VERSION = '0.4.0';
 
 interface Loaded {
   readonly version: string;
@@ -9,31 +9,19 @@ interface Loaded {
 }
 
 const LOADED = Symbol.for('nestjs-predestroy');
-/** Version 0.1.0 does not say who it is, but looks for this on Nest's class as it loads. */
-const LINKS = Symbol.for('nestjs-predestroy.links');
 
 const holder = globalThis as { [LOADED]?: Loaded };
 
-function conflict(other: string): never {
+const loaded = (holder[LOADED] ??= { version: VERSION, exports: new WeakMap() });
+if (loaded.version !== VERSION) {
   throw new Error(
-    `nestjs-predestroy ${other} and ${VERSION} are both loaded, and one process can have only one ` +
+    `nestjs-predestroy ${loaded.version} and ${VERSION} are both loaded, and one process can have only one ` +
       'shutdown. Install one version: `npm ls nestjs-predestroy` shows what brings each.',
   );
 }
 
-const loaded = (holder[LOADED] ??= { version: VERSION, exports: new WeakMap() });
-if (loaded.version !== VERSION) conflict(loaded.version);
-
 /** Whether this is the first build to be loaded, of the `import` and the `require` one. */
 export const isFirstCopy = !loaded.exports.has(NestApplicationContext);
-
-if (isFirstCopy) {
-  if (Object.getOwnPropertyDescriptor(NestApplicationContext, LINKS)?.value) conflict('0.1.0');
-  Object.defineProperty(NestApplicationContext, LINKS, {
-    get: () => conflict('0.1.0'),
-    configurable: true,
-  });
-}
 
 /** The public names of the first build, so that tokens and `instanceof` hold between the two. */
 export function firstCopyOf<T>(exports: T): T {

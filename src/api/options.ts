@@ -64,8 +64,9 @@ export interface ShutdownModuleOptions {
   /** `false` for a name leaves that package alone. */
   readonly integrations?: { readonly [Name in IntegrationName]?: boolean | string };
   /**
-   * A shutdown waits for the running calls of providers' `async` methods, and for outbound HTTP
-   * requests. `false` switches that off. `ignore` leaves some out, by their names in the log.
+   * A shutdown waits for the running calls of providers' `async` methods, for outbound HTTP
+   * requests, and for the answers on connections. `false` switches all that off. `ignore` leaves some
+   * calls or requests out, by their names in the log.
    *
    * @default true
    * @example { ignore: ['Cache.refresh', 'GET events.example.com'] }

@@ -263,11 +263,11 @@ export class Coordinator implements Lifecycle {
     }
   }
 
-  /** Listens to the signals, crashes and outbound requests that the settings now name. */
+  /** Listens to the signals, crashes, outbound requests and connections that the settings now name. */
   #listen(): void {
     if (this.#run.state === 'stopped') return;
     processListeners.join(this.#run);
-    this.#undeclared.followRequests();
+    this.#undeclared.followNetwork();
   }
 
   /** It may be called again: each run opens its port and watches its files once. */

@@ -1,5 +1,5 @@
 import { stripVTControlCharacters, styleText } from 'node:util';
-import type { Finding } from '../engine/verdict.js';
+import { failure, type Finding } from '../engine/verdict.js';
 import { interruptedBy } from '../process/exit.js';
 import { oneLine } from '../util/text.js';
 import { describeExit, type Exit } from './service-process.js';
@@ -17,7 +17,7 @@ export function findUncleanExit(exit: Exit): Finding[] {
   if (exit.code === 0 || exit.code === interruptedBy('SIGTERM') || exit.signal === 'SIGTERM')
     return [];
   const message = `The process ${describeExit(exit)}: by its own account the shutdown failed.`;
-  return [{ cause: 'unclean-exit', fatal: true, message }];
+  return [failure('unclean-exit', message)];
 }
 
 /** `styleText` leaves colour out under `NO_COLOR` and off a terminal. */

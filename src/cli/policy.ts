@@ -1,5 +1,5 @@
 // What `--strict`, `--allow` and `--expect` make of the findings.
-import type { Finding } from '../engine/verdict.js';
+import { failure, type Finding } from '../engine/verdict.js';
 import { listNames, show } from '../util/text.js';
 import type { CommonOptions } from './arguments.js';
 import { havePassed } from './findings.js';
@@ -36,9 +36,6 @@ function namesFor(step: string): string[] {
 
 function missingStep(text: string, steps: readonly string[]): Finding {
   const others = steps.length > 0 ? ` Its steps are ${listNames(new Set(steps), 20)}.` : '';
-  return {
-    cause: 'step-missing',
-    fatal: true,
-    message: `The shutdown has no step ${show(text)}. If that is a consumer, it was not found: drain it with ShutdownService.addSource().${others}`,
-  };
+  const message = `The shutdown has no step ${show(text)}. If that is a consumer, it was not found: drain it with ShutdownService.addSource().${others}`;
+  return failure('step-missing', message);
 }

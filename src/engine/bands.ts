@@ -44,13 +44,8 @@ export class Bands {
     const band = { phase, priority, stage, steps: [step] };
     const known = this.#byPlace.get(keyOf(band));
     if (known) return void known.steps.push(step);
-    let [low, high] = [0, this.#sorted.length];
-    while (low < high) {
-      const middle = (low + high) >> 1;
-      if (compareBands(this.#sorted[middle]!, band) > 0) low = middle + 1;
-      else high = middle;
-    }
-    this.#sorted.splice(low, 0, band);
+    const lastLater = this.#sorted.findLastIndex((other) => compareBands(other, band) > 0);
+    this.#sorted.splice(lastLater + 1, 0, band);
     this.#byPlace.set(keyOf(band), band);
   }
 

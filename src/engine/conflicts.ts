@@ -1,3 +1,4 @@
+import { groupBy } from '../util/group-by.js';
 import { intoBands } from './bands.js';
 import { Components, type Component } from './components.js';
 import { isClosing, Phase } from './phase.js';
@@ -24,16 +25,10 @@ export function hasExplicitOrder({ phase, priority }: Place): boolean {
 export function findConflicts(steps: readonly Step[], graph: Graph): Conflict[] {
   const hooks = steps.filter((step) => step.owner && isClosing(step.phase));
   const components = new Components(graph);
-  const own = new Map<Component, Placed[]>();
-  intoBands(hooks, graph).forEach((band, place) => {
-    for (const step of band.steps) {
-      const node = graph.nodeOf(step.owner!);
-      if (!node) continue;
-      const placed = own.get(components.of(node)) ?? [];
-      placed.push({ step, place });
-      own.set(components.of(node), placed);
-    }
-  });
+  const placed = intoBands(hooks, graph)
+    .flatMap((band, place) => band.steps.map((step) => ({ step, place })))
+    .filter(({ step }) => graph.nodeOf(step.owner!));
+  const own = groupBy(placed, ({ step }) => components.of(graph.nodeOf(step.owner!)!));
 
   const later = (a?: Placed, b?: Placed): Placed | undefined =>
     !a || (b && b.place > a.place) ? b : a;

@@ -2,7 +2,7 @@ import type { StepReport } from './report.js';
 
 type Span = Pick<StepReport, 'startMs' | 'durationMs'>;
 
-/** A shorter time between two steps is usual: a late timer, a line in the log, or the 10 ms until calls are quiet. */
+/** A shorter time between two steps is usual: a late timer, a line in the log, or the 20 ms until calls are seen to have ended. */
 export const MIN_GAP_MS = 50;
 
 const endOf = ({ startMs, durationMs }: Span): number => startMs + durationMs;

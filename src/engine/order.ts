@@ -1,5 +1,4 @@
 import type { Component, Components } from './components.js';
-import { MinHeap } from './min-heap.js';
 import type { Graph, Step } from './step.js';
 
 /** The rule that makes one step wait for another of its band. */
@@ -115,13 +114,16 @@ class Order {
    * topologically, lowest rank first. Each group of one rank then waits for the group before it.
    */
   linkRanks(): void {
-    const ready = new MinHeap<Vertex>();
-    const offer = (vertex: Vertex): void => ready.push(vertex, vertex.step?.rank ?? -1);
+    // The vertices that wait for no other, by rank. Those with none come first.
+    const ready: Vertex[][] = [];
+    const offer = (vertex: Vertex): unknown =>
+      (ready[(vertex.step?.rank ?? -1) + 1] ??= []).push(vertex);
+    const take = (): Vertex | undefined => ready.find((ofRank) => ofRank?.length)?.shift();
     this.vertices.filter(({ before }) => before.length === 0).forEach(offer);
 
     const countdown = new Countdown();
     const runs: Vertex[][] = [];
-    for (let vertex = ready.pop(); vertex; vertex = ready.pop()) {
+    for (let vertex = take(); vertex; vertex = take()) {
       countdown.end(vertex).forEach(offer);
       const rank = vertex.step?.rank;
       if (rank === undefined) continue;

@@ -65,6 +65,8 @@ export interface ShutdownReport {
   readonly stillRunning: readonly string[];
   /** The first ten errors that have begun the shutdown, or that nothing caught during it. */
   readonly crashes: readonly unknown[];
+  /** How many connections had no answer to their last write in time. It may be a heartbeat, so the verdict ignores it. */
+  readonly unansweredConnections: number;
   /** Set if the process exits after this shutdown. */
   readonly leftAtExit?: Leftovers;
 }

@@ -43,8 +43,8 @@ export interface Step extends Place {
   readonly owner?: object;
   /** Steps of one owner run one after the other, except those that set this. */
   readonly concurrent?: boolean;
-  /** Steps with a rank run by rising rank, as far as the injection order allows. Read as its band begins. */
-  rank?: number;
+  /** Steps with a rank, a whole number from 0, run by rising rank as far as the injection order allows. */
+  readonly rank?: number;
 
   // The work that it waits for, if it does.
   /**

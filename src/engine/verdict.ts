@@ -41,23 +41,35 @@ const HEADINGS: Record<WorkCause, string> = {
 
 const MORE_TIME = "raise ShutdownModule's timeout, and the grace period with it";
 
-/** What happened and its fix, given the option that leaves this work out. */
-const EXPLANATIONS: Record<WorkCause, (ignore: string) => string> = {
-  'work-cut': () =>
+/** The option that leaves this work out. */
+function ignoring(names: readonly string[]): string {
+  const shown = [...new Set(names)].slice(0, 10).map(show);
+  return `runningCalls: { ignore: [${shown.join(', ')}] }`;
+}
+
+/** The two ways to keep calls from holding a shutdown. Nothing tells which of them fits. */
+export function adviceOnCalls(names: readonly string[]): string {
+  return (
+    "If a call goes on until an onModuleDestroy stops it, list that hook's provider in stopFirst. " +
+    `If a call does not matter, set ${ignoring(names)}.`
+  );
+}
+
+/** What happened to the work of these names, and its fix. */
+const EXPLANATIONS: Record<WorkCause, (names: readonly string[]) => string> = {
+  'work-cut': (names) =>
     `cut, as it had not ended when something that it needs was closed. If it needs longer, ${MORE_TIME}. ` +
-    'If it never ends by itself, stop it when shutdown.stopping fires.',
-  'unstopped-loop': (ignore) =>
+    adviceOnCalls(names),
+  'unstopped-loop': (names) =>
     'a loop that did not stop, or a call that may be its own. Make the loop a @BackgroundWorker(), ' +
-    `which is told when to stop, or set ${ignore}.`,
-  'open-request': (ignore) =>
-    `an open stream or a long poll. Abort it with shutdown.stopping, or set ${ignore}.`,
-  'ran-beside-hook': (ignore) =>
-    'still running when a hook began that may close what it uses. If that hook is what ends it, do that ' +
-    `earlier, in a @PreDestroy({ phase: Phase.Drain }). If it needs longer, ${MORE_TIME}. ` +
-    `If it is harmless, set ${ignore}.`,
-  'began-after-close': (ignore) =>
-    'began after something that it needs had closed. Stop the timer or consumer that calls it, with ' +
-    `@PreDestroy({ phase: Phase.Drain }). If it is harmless, set ${ignore}.`,
+    `which is told when to stop, or set ${ignoring(names)}.`,
+  'open-request': (names) =>
+    `an open stream or a long poll. Abort it with shutdown.stopping, or set ${ignoring(names)}.`,
+  'ran-beside-hook': (names) =>
+    `still running when a hook flushed or closed what it may use. ${adviceOnCalls(names)}`,
+  'began-after-close': (names) =>
+    'began after something that it needs had flushed or closed. Stop the timer or consumer that calls it, ' +
+    `with @PreDestroy({ phase: Phase.Drain }). If it is harmless, set ${ignoring(names)}.`,
   'never-settles': () =>
     'waits for a promise or a callback that nothing can settle or call any more. Settle that promise, ' +
     'or end that response. A method can be left out with runningCalls.ignore.',
@@ -100,8 +112,7 @@ export function workFindingsOf({ work }: ShutdownReport): Finding[] {
   return WORK_CAUSES.flatMap((cause) => {
     const some = work.filter((one) => one.cause === cause);
     if (some.length === 0) return [];
-    const names = some.slice(0, 10).map(({ name }) => show(name));
-    const explanation = EXPLANATIONS[cause](`runningCalls: { ignore: [${names.join(', ')}] }`);
+    const explanation = EXPLANATIONS[cause](some.map(({ name }) => name));
     return { cause, fatal: cause === 'work-cut', message: `${listWork(some)}: ${explanation}` };
   });
 }
@@ -109,11 +120,9 @@ export function workFindingsOf({ work }: ShutdownReport): Finding[] {
 /** All that keeps a shutdown from being clean. One of them is fatal exactly if it has failed. */
 export function findingsOf(report: ShutdownReport): Finding[] {
   return [
-    ...report.crashes.map((error) => ({
-      cause: 'crashed',
-      fatal: true,
-      message: `The application crashed: ${messageOf(error)}`,
-    })),
+    ...report.crashes.map((error) =>
+      failure('crashed', `The application crashed: ${messageOf(error)}`),
+    ),
     ...failuresOf(report).map((step) => ({
       cause: 'work-cut',
       fatal: report.failed,
@@ -126,6 +135,7 @@ export function findingsOf(report: ShutdownReport): Finding[] {
 /** One line: how it ended, and all that did not end well. */
 export function summarize(report: ShutdownReport): string {
   const { reason, durationMs, steps, clean, work, handedBack, crashes, leftAtExit } = report;
+  const unanswered = report.unansweredConnections;
   const failures = failuresOf(report).map(({ name }) => name);
   const part = (heading: string, list: string): string[] => (list ? [`${heading}: ${list}`] : []);
   const headings = [...new Set(Object.values(HEADINGS))];
@@ -140,6 +150,7 @@ export function summarize(report: ShutdownReport): string {
       part(heading, listWork(work.filter(({ cause }) => HEADINGS[cause] === heading))),
     ),
     ...part('handed back', listWork(handedBack)),
+    ...part('no answer', unanswered > 0 ? counted(unanswered, 'connection') : ''),
     ...part('left at the exit', leftAtExit ? listLeftovers(leftAtExit) : ''),
   ].join('; ');
   return `Shutdown (${describeReason(reason)}) took ${formatMs(durationMs)}; ${outcome}`;

@@ -200,7 +200,7 @@ class Consumers {
       this.#unacknowledged.set(channel, new Map());
       channel.once('close', () => this.#release(channel, 0, true));
     }
-    const call = this.#kit.undeclared.enter('amqplib message', UNACKNOWLEDGED);
+    const call = this.#kit.host.undeclared.enter('amqplib message', UNACKNOWLEDGED);
     this.#unacknowledged.get(channel)!.set(deliveryTag, call);
   }
 
@@ -210,7 +210,7 @@ class Consumers {
     if (!calls) return;
     for (const tag of multiple ? calls.keys() : [deliveryTag]) {
       if (!calls.has(tag) || (deliveryTag > 0 && tag > deliveryTag)) return;
-      this.#kit.undeclared.leave(calls.get(tag)!);
+      this.#kit.host.undeclared.leave(calls.get(tag)!);
       calls.delete(tag);
     }
   }

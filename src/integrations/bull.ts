@@ -77,7 +77,7 @@ export const bull = defineIntegration({
         if (!job || !queue.paused || !kit.isStopping) return proceed(next, index, resolve, job);
         queue
           .processJob(job, true)
-          .catch((error: unknown) => kit.log.error(`bull ${queue.name} failed`, error));
+          .catch((error: unknown) => kit.host.log.error(`bull ${queue.name} failed`, error));
         return proceed(next, index, resolve);
       });
     });

@@ -12,11 +12,11 @@ export const cluster = defineIntegration({
   versions: 'Node 20 to 24',
   setUp(kit) {
     const { worker } = nodeCluster;
-    if (!worker || kit.settings.isTesting) return;
+    if (!worker || kit.host.settings.isTesting) return;
     const emitter: { emit(event: string, ...args: unknown[]): boolean } = worker;
     kit.patch(emitter, 'emit', (proceed, args) => {
       const result = proceed(...args);
-      const run = kit.currentRun();
+      const run = kit.host.currentRun();
       const hasWork = run.state !== 'stopped' || processListeners.isExiting;
       if (args[0] === 'disconnect' && !worker.exitedAfterDisconnect && hasWork) {
         worker.exitedAfterDisconnect = true;

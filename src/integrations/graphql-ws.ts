@@ -40,7 +40,7 @@ export const graphqlWs = defineIntegration({
         isListening: () => false,
         stop: (trigger) => peers.dismissAll(trigger),
       });
-      const peers: Peers = new Peers(kit.currentRun, work);
+      const peers: Peers = new Peers(kit.host.currentRun, work);
       wss.on('connection', (socket: Socket) =>
         kit.attempt(() => countOperations(kit, socket, peers.of(socket))),
       );

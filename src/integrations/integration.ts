@@ -60,17 +60,8 @@ export interface RunView extends Pick<Run, 'state' | 'stopping' | 'signals' | 'e
   };
 }
 
+/** The parts of the application that integrations use. */
 export interface KitHost {
-  readonly log: Log;
-  readonly settings: Settings;
-  readonly registry: Registry;
-  readonly readiness: Readiness;
-  readonly undeclared: PackageCalls;
-  readonly currentRun: () => RunView;
-}
-
-/** What an integration works with. An error in its own code becomes a warning. */
-export class Kit {
   readonly log: Log;
   readonly settings: Settings;
   readonly registry: Registry;
@@ -78,6 +69,11 @@ export class Kit {
   /** For work that may never end, and so comes under the rule for undeclared work. */
   readonly undeclared: PackageCalls;
   readonly currentRun: () => RunView;
+}
+
+/** What an integration works with. An error in its own code becomes a warning. */
+export class Kit {
+  readonly host: KitHost;
   /** Shows the integrations an object that a patch has come across. */
   readonly offer: (instance: object) => void;
   readonly recognisers: Recogniser[] = [];
@@ -92,19 +88,14 @@ export class Kit {
   #undoIfFailed?: (() => void)[];
 
   constructor(host: KitHost, integration: Integration, offer: Kit['offer']) {
-    this.log = host.log;
-    this.settings = host.settings;
-    this.registry = host.registry;
-    this.readiness = host.readiness;
-    this.undeclared = host.undeclared;
-    this.currentRun = host.currentRun;
+    this.host = host;
     this.offer = offer;
     this.#integration = integration;
   }
 
   /** Whether the shutdown has been triggered. */
   get isStopping(): boolean {
-    return this.currentRun().stopping.aborted;
+    return this.host.currentRun().stopping.aborted;
   }
 
   /** The packages that it drains in this application. */
@@ -114,7 +105,7 @@ export class Kit {
   }
 
   get isOn(): boolean {
-    return this.settings.given.integrations?.[this.#integration.option] !== false;
+    return this.host.settings.given.integrations?.[this.#integration.option] !== false;
   }
 
   /**
@@ -171,8 +162,8 @@ export class Kit {
     const { phase = Phase.Announce, work = new InFlight() } = options;
     // It is not copied, since its `name` may be a getter, for queues that are known only later.
     const source = Object.assign(options, { phase, work, isDiscovered: true });
-    this.registry.addSource(source);
-    this.#onUndo(() => this.registry.removeSource(source));
+    this.host.registry.addSource(source);
+    this.#onUndo(() => this.host.registry.removeSource(source));
     return source;
   }
 
@@ -183,18 +174,18 @@ export class Kit {
   lazySource(options: SourceOptions): () => InFlight {
     let source: Source<InFlight> | undefined;
     return () => {
-      this.registry.addSource((source ??= this.addSource(options)));
+      this.host.registry.addSource((source ??= this.addSource(options)));
       return source.work;
     };
   }
 
   addStep(step: DeclaredStep): void {
-    this.#onUndo(this.registry.addStep(step));
+    this.#onUndo(this.host.registry.addStep(step));
   }
 
   /** Tells the report that a job has gone back to its queue. */
   noteHandedBack(job: string): void {
-    this.currentRun().shutdown?.addHandedBack(job);
+    this.host.currentRun().shutdown?.addHandedBack(job);
   }
 
   /** `patch()` for this application. It throws if the method is missing. */
@@ -264,6 +255,6 @@ export class Kit {
       `nestjs-predestroy could not attach to ${describePackage(name)} (${messageOf(error)}), so ` +
       `its work may be cut off at shutdown. It supports ${versions}. Upgrade one of the two, ` +
       `or drain it with ShutdownService.addSource() and set integrations: { ${option}: false }.`;
-    this.onBuilt(() => this.log.warnOnce(warning));
+    this.onBuilt(() => this.host.log.warnOnce(warning));
   }
 }

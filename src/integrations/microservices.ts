@@ -65,7 +65,7 @@ interface Counters {
 
 /** The server stops receiving, finishes its handlers and gets its replies out. */
 export function drainServer(kit: Kit, server: RpcServer, transport: Transport): Counters {
-  const streams = new EndlessStreams(kit.log);
+  const streams = new EndlessStreams(kit.host.log);
   let stopEnding = ignore;
   let isListening = false;
   const source = kit.addSource({
@@ -86,7 +86,7 @@ export function drainServer(kit: Kit, server: RpcServer, transport: Transport): 
   });
   kit.patch(server, 'listen', (proceed, [callback]) => {
     // If it listens again, its source has gone with its own `close()` or with the last run.
-    kit.registry.addSource(source);
+    kit.host.registry.addSource(source);
     return proceed((error, ...rest) => {
       kit.attempt(() => {
         if (!error) transport.check?.();

@@ -159,7 +159,7 @@ function drainByStopping(kit: Kit, boss: HidingBoss): void {
       // `stop()` would not wait for the jobs that a running fetch is about to bring.
       if (!fetches.isIdle) await idleTogether(() => [fetches]);
       // At its timeout it fails the jobs in hand, which lets another process retry them.
-      const { timeout, reserve } = kit.settings.limits;
+      const { timeout, reserve } = kit.host.settings.limits;
       withholdsEvent = true;
       stopping = stop({ close: false, graceful: true, wait: true, timeout: timeout - reserve });
       await stopping.finally(() => (withholdsEvent = false));

@@ -36,19 +36,19 @@ export const terminus = defineIntegration({
       if (!(delay > 0)) return;
       // With no listener there is no readiness delay to take the place of its sleep.
       kit.patch(holder, 'beforeApplicationShutdown', (proceed, args) => {
-        const { state, shutdown } = kit.currentRun();
+        const { state, shutdown } = kit.host.currentRun();
         return state === 'draining' && shutdown?.wasListening
           ? proceed(undefined)
           : proceed(...args);
       });
-      kit.onBuilt(() => (kit.settings.terminusDelay = delay));
+      kit.onBuilt(() => (kit.host.settings.terminusDelay = delay));
     }
 
     kit.onInstance<HealthCheckExecutor>(['executeHealthIndicators'], EXECUTOR, (executor) => {
       takeDelay(executor);
       kit.patch(executor, 'execute', (proceed, args) => {
         // With a readiness check of ours, the other routes may be for liveness, and must stay up.
-        if (!kit.readiness.hasOurCheck) executor.isShuttingDown ||= kit.isStopping;
+        if (!kit.host.readiness.hasOurCheck) executor.isShuttingDown ||= kit.isStopping;
         return proceed(...args);
       });
     });

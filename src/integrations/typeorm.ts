@@ -47,7 +47,7 @@ export const typeorm = defineIntegration({
   package: 'typeorm',
   versions: '0.3 to 1.1',
   setUp(kit) {
-    const { undeclared } = kit;
+    const { undeclared } = kit.host;
     /** The patches are on the runners' class, which the data sources of other applications share. */
     const ofDrivers = new WeakMap<object, PackageWork>();
     const transactions = new WeakMap<QueryRunner, Call>();

@@ -53,7 +53,7 @@ function stopQueuesFirst(kit: Kit, service: JobQueueService): void {
   kit.patch(service, 'onModuleDestroy', (proceed) => {
     if (!kit.isStopping) return proceed();
     // A longer wait than the hook has would leave the job marked as running, for ever.
-    const { limits } = kit.settings;
+    const { limits } = kit.host.settings;
     const mayWaitMs = Math.max(stepLimit(limits, limits.timeout, Phase.Close) - HAND_BACK_MS, 0);
     if (mayWaitMs < (strategy.gracefulShutdownTimeout ?? 0)) {
       strategy.gracefulShutdownTimeout = Math.round(mayWaitMs);
@@ -71,7 +71,7 @@ function stopQueuesFirst(kit: Kit, service: JobQueueService): void {
     }
     return Promise.resolve(proceed()).finally(() => (keepsQueueOpen = false));
   });
-  kit.onBuilt(() => kit.registry.stopFirst.add(service));
+  kit.onBuilt(() => kit.host.registry.stopFirst.add(service));
 }
 
 /** The integration of croner stops the schedule. But not every release gives croner the promise of a run. */

@@ -89,7 +89,7 @@ class Gateways {
       isListening: () => this.#ownListeners().some(({ listening }) => listening),
       stop: (trigger) => this.#stop(trigger),
     }).work;
-    this.#peers = new Peers(kit.currentRun, this.#work);
+    this.#peers = new Peers(kit.host.currentRun, this.#work);
     this.#watchMessages();
     this.#watchController(gatewayControllerOf(app)!);
   }
@@ -182,7 +182,7 @@ class Gateways {
 
   async #stop(trigger: Trigger): Promise<void> {
     this.#peers.dismissAll(trigger);
-    const acceptMs = acceptLimit(trigger.reason, this.#kit.settings.limits);
+    const acceptMs = acceptLimit(trigger.reason, this.#kit.host.settings.limits);
     await Promise.all(this.#ownListeners().map((server) => closeListener(server, acceptMs)));
   }
 }

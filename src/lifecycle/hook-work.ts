@@ -10,6 +10,8 @@ export interface HookWorkHost {
   readonly ended: Promise<void>;
   /** Takes a call or a request that a hook has left running. */
   addUndeclared(entry: UndeclaredEntry): void;
+  /** Is told when a hook has returned, before it is given what that has left running. */
+  hookEnded(hook: Step): void;
 }
 
 /**
@@ -44,6 +46,7 @@ export function withItsWork(hook: Step, host: HookWorkHost): Step {
     try {
       await hook.run(context);
     } finally {
+      host.hookEnded(hook);
       const hasLeftCalls = handOver();
       while (closesSomething(hook)) {
         await nextTurn(host.clock);

@@ -37,6 +37,7 @@ export function endFields(report: ShutdownReport, exitCode: number | undefined):
     cut: list(work.filter(({ cause }) => cause === 'work-cut')),
     inDoubt: list(work.filter(({ cause }) => cause !== 'work-cut')),
     handedBack: list(handedBack),
+    unansweredConnections: report.unansweredConnections,
     leftAtExit: leftAtExit ?? null,
   };
 }

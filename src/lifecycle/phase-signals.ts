@@ -1,14 +1,15 @@
-import type { Phase } from '../engine/phase.js';
+import { PHASES, type Phase } from '../engine/phase.js';
 import { sharedController } from '../util/shared-controller.js';
 
 type Moment = Phase | 'trigger';
+const MOMENTS: readonly Moment[] = ['trigger', ...PHASES];
 
 /** Signals that fire at the trigger, and as each phase begins. They are handed out long before. */
 export class PhaseSignals {
-  readonly #controllers = new Map<Moment, AbortController>();
+  readonly #controllers = new Map(MOMENTS.map((moment) => [moment, sharedController()]));
 
   of(moment: Moment): AbortSignal {
-    return this.#controllerOf(moment).signal;
+    return this.#controllers.get(moment)!.signal;
   }
 
   hasFired(moment: Moment): boolean {
@@ -16,12 +17,6 @@ export class PhaseSignals {
   }
 
   fire(moment: Moment): void {
-    this.#controllerOf(moment).abort();
-  }
-
-  #controllerOf(moment: Moment): AbortController {
-    let controller = this.#controllers.get(moment);
-    if (!controller) this.#controllers.set(moment, (controller = sharedController()));
-    return controller;
+    this.#controllers.get(moment)!.abort();
   }
 }

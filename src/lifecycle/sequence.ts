@@ -45,6 +45,8 @@ export const SEQUENCE = {
   // Flush.
   /** Tracked work and calls that have begun since Drain. */
   workOfFlush: atEnd(Phase.Flush),
+  /** Queries and commands get their answers, whoever has sent them. */
+  connections: atEnd(Phase.Flush, 1),
 
   // Close.
   // From here on, each hook first waits for the undeclared work that needs what it closes.
@@ -61,6 +63,6 @@ export const SEQUENCE = {
 
   // Final.
   workOfFinal: atEnd(Phase.Final),
-  /** Loops, reads and file operations get a moment. Then the summary is logged, and the process exits. */
+  /** The last calls end, and loops, connections and file operations get a moment. Then the summary is logged, and the process exits. */
   undeclaredWork: atEnd(Phase.Final, 1),
 } as const satisfies Record<string, Place>;

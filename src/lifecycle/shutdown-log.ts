@@ -1,15 +1,19 @@
 import { describeReason, type ShutdownReason } from '../engine/reason.js';
 import type { ShutdownReport, StepReport } from '../engine/report.js';
-import { describeFailure, failuresOf, summarize, workFindingsOf } from '../engine/verdict.js';
+import {
+  adviceOnCalls,
+  describeFailure,
+  failuresOf,
+  summarize,
+  workFindingsOf,
+} from '../engine/verdict.js';
 import { writeTerminationLog } from '../process/termination-log.js';
-import { formatMs, listNames, messageOf, oneLine } from '../util/text.js';
+import { formatMs, listNames, messageOf } from '../util/text.js';
 import { beginFields, endFields } from './log-fields.js';
 import type { Log } from './log.js';
-import type { Suspect } from './undeclared/held-hooks.js';
 
 /** The summary counts the rest. */
 const MAX_FAILURES_LOGGED = 50;
-const MAX_SUSPECTS_LOGGED = 10;
 const MAX_TIMELINE_ROWS = 100;
 
 /** Something that the shutdown is waiting for, with the names of its work if it has any. */
@@ -38,31 +42,24 @@ export class ShutdownLog {
     );
   }
 
-  progress(waits: readonly Waiting[], leftMs: number): void {
+  /** @param calls The undeclared work that something is waiting for. */
+  progress(steps: readonly Waiting[], calls: readonly string[], leftMs: number): void {
+    const waits = calls.length > 0 ? [...steps, { name: 'running calls', pending: calls }] : steps;
     if (waits.length === 0) return;
     // Steps with nothing pending are waiting for the others.
     const busy = waits.filter(({ pending }) => pending?.length !== 0);
     const names = (busy.length > 0 ? busy : waits).map(({ name, pending = [] }) =>
       pending.length > 0 ? `${name} [${listNames(pending, 5)}]` : name,
     );
-    this.#log.info(`Waiting for ${listNames(names)}; ${formatMs(Math.max(leftMs, 0))} left`);
+    const advice = calls.length > 0 ? `. ${adviceOnCalls(calls)}` : '';
+    this.#log.info(
+      `Waiting for ${listNames(names)}; ${formatMs(Math.max(leftMs, 0))} left${advice}`,
+    );
   }
 
   stepEnded(step: StepReport): void {
     if (step.status === 'ok' || ++this.#failures > MAX_FAILURES_LOGGED) return;
     this.#log.failure(describeFailure(step), step.status === 'failed' ? step.error : undefined);
-  }
-
-  suggestStopFirst(suspects: readonly Suspect[]): void {
-    for (const { name, stopFirstName, heldMs } of suspects.slice(0, MAX_SUSPECTS_LOGGED)) {
-      this.#log.warn(
-        oneLine(
-          `${name} was held back for ${formatMs(heldMs)} by running calls. If that hook stops the consumer ` +
-            `that makes them, start it at the trigger: stopFirst: [${stopFirstName}]. If it closes ` +
-            'something that they use, leave it where it is.',
-        ),
-      );
-    }
   }
 
   end(report: ShutdownReport, exitCode: number | undefined, terminationLog: string | false): void {

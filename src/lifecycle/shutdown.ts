@@ -5,7 +5,7 @@ import { Phase } from '../engine/phase.js';
 import { createPlan, type ShutdownPlan } from '../engine/plan.js';
 import { isPlainClose, type ShutdownReason } from '../engine/reason.js';
 import type { ShutdownReport } from '../engine/report.js';
-import { closesSomething, type Step } from '../engine/step.js';
+import type { Step } from '../engine/step.js';
 import { countAs, createReport } from '../engine/verdict.js';
 import { disposeOf, type ServingApplication } from '../nest-compat/application.js';
 import type { Provider } from '../nest-compat/providers.js';
@@ -101,22 +101,24 @@ export class Shutdown implements Trigger {
     this.#occasion = occasion;
     this.#app = app;
     this.#run = run;
-    const engine = new Engine({
+    const engine: Engine = new Engine({
       clock,
       graph,
       limits: settings.limits,
       reason,
       emit: (event) => run.signals.hasFired('trigger') && !this.report && this.#emit(event),
-      before: (step) => (closesSomething(step) ? waits.beforeHook(step.owner) : undefined),
+      before: (step) => undeclared.before(step),
     });
     this.#engine = engine;
-    this.#undeclared = new UndeclaredDrain(app.undeclared, { clock, graph, engine, trigger: this });
-    const { waits } = this.#undeclared;
-    this.#drain = new Drain(run.sources, this, clock, () => waits.settle());
+    const counted = app.undeclared;
+    const undeclared = new UndeclaredDrain({ counted, clock, graph, engine, trigger: this });
+    this.#undeclared = undeclared;
+    this.#drain = new Drain(run.sources, this, clock, () => undeclared.drain());
     this.#hookHost = {
       clock,
       ended: this.#end.wait(),
-      addUndeclared: (entry) => waits.add(entry, true),
+      addUndeclared: (entry) => undeclared.add(entry, true),
+      hookEnded: (hook) => engine.guard(() => undeclared.hookEnded(hook)),
     };
     // An application that never listened may have been built only to read the configuration. The
     // process lives on after its `close()`, so only trouble is logged.
@@ -159,15 +161,12 @@ export class Shutdown implements Trigger {
       await this.#runPhase(Phase.Intake);
       await this.#runPhase(Phase.Drain);
       await this.#runPhase(Phase.Flush);
-      await this.#runPhase(Phase.Close, () => this.#undeclared.waits.orderHooks(engine.waiting));
+      await this.#runPhase(Phase.Close);
       await this.#runPhase(Phase.Final);
     });
 
     stopProgress();
     const report = (this.report = this.#judge());
-    engine.guard(() =>
-      this.#log.suggestStopFirst(this.#undeclared.waits.heldHooks.suspects(report)),
-    );
     engine.guard(() =>
       this.#log.end(
         report,
@@ -224,9 +223,9 @@ export class Shutdown implements Trigger {
     this.#engine.remove(this.#scheduled.get(step) ?? step);
   }
 
-  /** Resolves when running calls have ended, when their allowance has, or when `signal` fires. */
+  /** Resolves when running calls have ended, after a fifth of `timeout`, or when `signal` fires. */
   whileCallsFinish(signal: AbortSignal): Promise<void> {
-    return this.#undeclared.waits.settleBriefly(signal);
+    return this.#undeclared.drainBriefly(signal);
   }
 
   get #hasCollected(): boolean {
@@ -260,8 +259,8 @@ export class Shutdown implements Trigger {
     this.#engine.guard(() => this.#app.findProviders());
     for (const [declared, named] of this.#collectSteps()) this.#schedule(declared, named);
     // Only a hook can end a call that the start-up has begun, or one that waits while the event loop is empty.
-    const areAllLoops = hasInterruptedStartUp || this.reason.kind === 'idle';
-    this.#undeclared.follow(areAllLoops, () => this.#drain.work.forEach((work) => work.names()));
+    if (hasInterruptedStartUp || this.reason.kind === 'idle') this.#app.undeclared.markLoops();
+    this.#undeclared.follow(() => this.#drain.work.forEach((work) => work.names()));
     this.wasService ||= wasAskedToListen || sources.isService;
     if (this.#hasDelay) for (const source of sources.all) source.announce?.(this);
     // On Nest alone the port is free just after `close()` has been called, which hot reload relies
@@ -280,7 +279,7 @@ export class Shutdown implements Trigger {
       ...steps,
       ...sources.all.flatMap((source) => this.#stepsOf(source)),
       ...this.#drain.laterSteps(),
-      this.#undeclared.lastStep(),
+      ...this.#undeclared.steps(),
       ...this.#nestServers(),
       ...(this.#engine.guard(() => this.#readinessDelay()) ?? []),
       ...providers.flatMap((provider) => this.#hooksOf(provider)),
@@ -318,10 +317,7 @@ export class Shutdown implements Trigger {
 
   #schedule(declared: DeclaredStep, named = declared): void {
     const { testCloseMs } = this.budget;
-    const { heldHooks } = this.#undeclared.waits;
-    let step = declared.isHook
-      ? withItsWork(heldHooks.watch(this.#app.followHook(named)), this.#hookHost)
-      : named;
+    let step = declared.isHook ? withItsWork(this.#app.followHook(named), this.#hookHost) : named;
     if (declared.isHook && declared.stopsIn) {
       const [wait, end] = startFirst(step, this.reason);
       this.#engine.add(wait);
@@ -342,16 +338,15 @@ export class Shutdown implements Trigger {
 
   #logProgress(): void {
     const { running, left } = this.#engine;
-    const waits = running.map((step) => ({ name: step.name, pending: step.pending?.() }));
-    const calls = this.#undeclared.waits.awaitedNames();
-    if (calls.length > 0) waits.push({ name: 'running calls', pending: calls });
-    this.#log.progress(waits, left);
+    const steps = running.map((step) => ({ name: step.name, pending: step.pending?.() }));
+    this.#log.progress(steps, this.#undeclared.awaitedNames(), left);
   }
 
   #judge(): ShutdownReport {
     const engine = this.#engine;
     const cut = engine.guard(() => this.#drain.work.flatMap((work) => work.takeUnfinished())) ?? [];
-    const { work = [], stillRunning = [] } = engine.guard(() => this.#undeclared.end(cut)) ?? {};
+    const undeclared = engine.guard(() => this.#undeclared.end(cut));
+    const { work = [], stillRunning = [], unansweredConnections = 0 } = undeclared ?? {};
     const facts = {
       reason: this.reason,
       durationMs: engine.elapsed,
@@ -360,6 +355,7 @@ export class Shutdown implements Trigger {
       handedBack: [...countEach(this.#handedBack)].map(([name, count]) => ({ name, count })),
       stillRunning: [...cut, ...stillRunning],
       crashes: [...this.#crashes],
+      unansweredConnections,
       ...(this.#run.isLastBeforeExit && { leftAtExit: countLeftovers() }),
     };
     return createReport(facts, engine.failed);

@@ -8,6 +8,8 @@ const LOOP_MS = 2900;
 /** Just under the documented 2 s and 100 ms, for the same reason. */
 const BRIEF_MS = 1900;
 const TEST_LOOP_MS = 80;
+/** Of those 2 s, what may never end leaves the last part to the loops that hooks stop. */
+const BRIEF_GRACE_MS = 1500;
 
 /**
  * - `deploy`: nobody is waiting, and all work matters.
@@ -19,28 +21,23 @@ export type Occasion = 'deploy' | 'crash' | 'developer' | 'test';
 
 /** The times of one shutdown, in milliseconds. What ends in `At` counts from the trigger. */
 export interface Budget {
-  // Running calls and outbound requests. docs/running-calls.md has the rule.
-  /** Whether a running call is awaited until it ends. If not, it has only the allowance. */
-  readonly awaitsCallsInFull: boolean;
-  /** The time that all waits for calls which may never end share. */
-  readonly allowanceMs: number;
-  /** The last part of the allowance, which is kept for after the hooks. */
-  readonly keptMs: number;
-  /** A call that has run for this long at the trigger is a loop. */
-  readonly loopAgeMs: number;
-  /** The longest wait for a loop. */
+  // Running calls, outbound requests and connections. docs/running-calls.md has the rule.
+  /** A call that begins this long into Drain's wait is late. It is also an HTTP write's time for its answer. */
+  readonly graceMs: number;
+  /** The wait for a loop. */
   readonly loopMs: number;
-  /** A call that still runs then is awaited like a loop, once it has had `minCallMs`. */
-  readonly callsEndAt: number;
-  readonly minCallMs: number;
+  /** Each of the two waits for the answers on connections. */
+  readonly connectionMs: number;
+  /** The time for calls, from the begin of Drain's wait. */
+  readonly callsMs: number;
+  /** The same for all undeclared work. */
+  readonly totalMs: number;
   /** Where the hooks' reserve begins. From then on, no hook waits for what it may stop itself. */
-  readonly reserveAt: number;
-  /** No wait for calls goes on beyond this. */
+  readonly drainEndsAt: number;
+  /** No wait goes on beyond this, so that the hooks keep half of the reserve or more. */
   readonly endsAt: number;
   /** A wait that lasts this long forces a garbage collection, to find work that can never end. */
   readonly collectionMs: number;
-  /** A hook that has waited this long for calls, and then runs for half as long, may belong in `stopFirst`. */
-  readonly heldMs: number;
 
   // The work of servers and consumers.
   /** How long the stream of a gateway or a microservice may go on after its server has stopped. */
@@ -58,33 +55,35 @@ export interface Budget {
 
 export function budgetFor(occasion: Occasion, limits: Limits): Budget {
   const { timeout } = limits;
-  const reserveAt = stepLimit(limits, timeout, Phase.Drain);
+  const drainEndsAt = stepLimit(limits, timeout, Phase.Drain);
   const loopMs = Math.min(LOOP_MS, timeout / 8);
   const deploy: Budget = {
-    awaitsCallsInFull: true,
-    allowanceMs: timeout / 3,
-    keptMs: loopMs,
-    loopAgeMs: 10 * timeout,
+    graceMs: timeout / 5,
     loopMs,
-    callsEndAt: reserveAt,
-    minCallMs: loopMs,
-    reserveAt,
-    endsAt: reserveAt + Math.min(loopMs, (timeout - reserveAt) / 2),
+    connectionMs: loopMs,
+    callsMs: Infinity,
+    totalMs: Infinity,
+    drainEndsAt,
+    endsAt: drainEndsAt + Math.min(loopMs, (timeout - drainEndsAt) / 2),
     collectionMs: timeout / 5,
-    heldMs: Math.min(2000, timeout / 10),
     streamMs: timeout / 10,
     silenceMs: timeout,
     stallMs: 3000,
   };
-  const crash: Budget = { ...deploy, awaitsCallsInFull: false };
+  const crash: Budget = { ...deploy, callsMs: deploy.graceMs };
   const developer: Budget = {
-    ...crash,
-    allowanceMs: BRIEF_MS,
-    keptMs: BRIEF_MS / 5,
+    ...deploy,
+    graceMs: BRIEF_GRACE_MS,
     loopMs: BRIEF_MS,
-    callsEndAt: BRIEF_MS,
-    minCallMs: BRIEF_MS,
+    connectionMs: BRIEF_GRACE_MS,
+    totalMs: BRIEF_MS,
   };
-  const test: Budget = { ...developer, loopMs: TEST_LOOP_MS, streamMs: 0, testCloseMs: 2000 };
+  const test: Budget = {
+    ...developer,
+    loopMs: TEST_LOOP_MS,
+    connectionMs: 0,
+    streamMs: 0,
+    testCloseMs: 2000,
+  };
   return { deploy, crash, developer, test }[occasion];
 }

@@ -1,6 +1,6 @@
-import { repeat, systemClock } from '../util/clock.js';
+import { backgroundClock, repeat, sleep, systemClock } from '../util/clock.js';
 import { Waiters } from '../util/waiters.js';
-import { beginWait, noteCollected } from './garbage.js';
+import { collectIfDue, noteCollected, watchCollection } from './garbage.js';
 import { isPending } from './promise-state.js';
 
 const POLL_MS = 2;
@@ -11,11 +11,13 @@ export class Entry {
   weakRef?: WeakRef<object>;
   /** Whether no callback reports its end. `weakRef` then holds a promise, whose state is read. */
   isPolled = false;
-  /** When it began; for work that nobody declared, up to a tenth of a second later. */
+  /** When it began; for work of other code, up to a tenth of a second later. */
   readonly since = systemClock.now();
   isGivenUp = false;
   /** Whether it counts as ended because the garbage collector has taken all that could end it. */
   canNeverEnd = false;
+  /** Whether it has rejected. An `AbortError` is how work stops on request, and does not count. */
+  hasFailed = false;
   onEnd?: () => void;
   #hasEnded = false;
   #released?: Waiters;
@@ -58,48 +60,27 @@ export class Entry {
   }
 }
 
-/** An entry that runs for as long as `holds()` says. */
-class Condition extends Entry {
-  override isPolled = true;
-
-  constructor(
-    name: string,
-    private readonly holds: () => boolean,
-  ) {
-    super(name);
-  }
-
-  override get isRunning(): boolean {
-    if (!this.holds()) this.end();
-    return super.isRunning;
-  }
-}
-
-/** Resolves when none of these is awaited any more, or when `signal` has fired. */
-export async function allEnded(entries: readonly Entry[], signal?: AbortSignal): Promise<void> {
-  const wait = beginWait(() => entries.forEach((entry) => entry.isRunning));
+/** Resolves when none of these is awaited any more. */
+export async function allEnded(entries: readonly Entry[]): Promise<void> {
+  const since = systemClock.now();
+  const unwatch = watchCollection(() => entries.forEach((entry) => entry.isRunning));
   let current: Entry | undefined;
   let stopPolling: (() => void) | undefined;
   const poll = (): unknown => {
-    if (current?.weakRef) wait.poll();
+    if (current?.weakRef) collectIfDue(systemClock.now() - since);
     // If it has ended, this getter resolves `released()`.
     return current?.isRunning;
   };
-  const progress = new Waiters();
-  const wake = (): void => progress.wake();
-  signal?.addEventListener('abort', wake);
   for (current of entries) {
-    if (signal?.aborted || !current.isAwaited) continue;
-    if (current.weakRef || current.isPolled) stopPolling ??= repeat(POLL_MS, poll);
-    void current.released().then(wake);
-    await progress.wait();
+    if (!current.isAwaited) continue;
+    if (current.weakRef) stopPolling ??= repeat(POLL_MS, poll);
+    await current.released();
   }
   stopPolling?.();
-  wait.end();
-  signal?.removeEventListener('abort', wake);
+  unwatch();
 }
 
 /** Resolves once `holds()` no longer does. For the state of a package that has no event for it. */
-export function waitWhile(holds: () => boolean): Promise<void> {
-  return allEnded([new Condition('', holds)]);
+export async function waitWhile(holds: () => boolean): Promise<void> {
+  while (holds()) await sleep(POLL_MS, backgroundClock);
 }

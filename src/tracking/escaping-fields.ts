@@ -7,6 +7,9 @@ const HARMLESS_THIS =
 /** As in `this[name]`, `register(this)` or `const { onPaid } = this`, and not in a sentence. */
 const WHOLE_THIS = /\bthis\b(?!\s*\??\.[\w$#]|\s+\w)/;
 
+/** What TypeScript makes of `async (…) =>` for a target below ES2017. */
+const COMPILED_ARROW = /\([^()]*\)\s*=>\s*[\w$.]*__awaiter\(this,/g;
+
 const constructorSources = new WeakMap<object, string>();
 
 /**
@@ -16,7 +19,8 @@ const constructorSources = new WeakMap<object, string>();
  */
 export function escapesConstructor(prototype: object, key: string): boolean {
   if (!constructorSources.has(prototype)) {
-    constructorSources.set(prototype, sourceOfConstruction(prototype).replace(HARMLESS_THIS, ''));
+    const whole = sourceOfConstruction(prototype).replace(COMPILED_ARROW, 'async (');
+    constructorSources.set(prototype, whole.replace(HARMLESS_THIS, ''));
   }
   const source = constructorSources.get(prototype)!;
   const uses = source.matchAll(/([(,=]\s*)?\bthis\s*\??\.([\w$]+)(\s*\(|\s*=\s*async\b)?/g);

@@ -28,17 +28,14 @@ export function allowCollection(collector: Collector): () => void {
   return () => void collectors.delete(collector);
 }
 
-/** Begins a wait. While that is for weakly held work it calls `poll()`, which may force the collection. */
-export function beginWait(look: () => void): { poll(): void; end(): void } {
-  const since = systemClock.now();
+/** Has a forced collection call `look` too, until the result is called. */
+export function watchCollection(look: () => void): () => void {
   waits.add(look);
-  return {
-    poll: () => collectIfDue(systemClock.now() - since),
-    end: () => void waits.delete(look),
-  };
+  return () => void waits.delete(look);
 }
 
-function collectIfDue(waitedMs: number): void {
+/** Forces the collection, if every shutdown wants one now that a wait for weakly held work has lasted this long. */
+export function collectIfDue(waitedMs: number): void {
   const all = [...collectors];
   if (all.length === 0 || !all.every((collector) => collector.isDue(waitedMs))) return;
   if (waitedMs < (2 * getHeapStatistics().used_heap_size) / BYTES_PER_MS) return;

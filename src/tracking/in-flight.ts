@@ -1,6 +1,6 @@
 import { types } from 'node:util';
 import { backgroundClock } from '../util/clock.js';
-import { ignore } from '../util/waiters.js';
+import { ignore, isAbort } from '../util/waiters.js';
 import type { Drainable } from './activity.js';
 import { allEnded, Entry } from './entry.js';
 import { currentOrigin } from './origin.js';
@@ -103,6 +103,13 @@ export class InFlight implements Drainable {
     else this.#unlink(call);
   }
 
+  /** Leaves a call that has rejected. */
+  fail(call: Call, error?: unknown): void {
+    // Only a shutdown listens for the end of a call, and before one the error is not looked at.
+    if (call.entry?.onEnd) call.entry.hasFailed = !isAbort(error);
+    this.leave(call);
+  }
+
   /**
    * Counts what other code has returned until it settles, if that is a promise. The caller must pass
    * the result of this method on in its place.
@@ -163,11 +170,6 @@ export class InFlight implements Drainable {
         throw error;
       },
     ) as T;
-  }
-
-  /** Leaves a call that has rejected. */
-  protected fail(call: Call, _error: unknown): void {
-    this.leave(call);
   }
 
   /** The entry of a call that lasts, or none if it is not to be counted. */

@@ -1,6 +1,8 @@
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import type { ClientRequest, IncomingMessage } from 'node:http';
 import type { ClientHttp2Stream, OutgoingHttpHeaders } from 'node:http2';
+import type { Socket } from 'node:net';
+import { backgroundClock, sleep } from '../util/clock.js';
 import type { Entry } from './entry.js';
 import type { Call } from './in-flight.js';
 import { isExempt } from './origin.js';
@@ -9,6 +11,12 @@ import { UndeclaredCalls, UndeclaredEntry, type UndeclaredKind } from './undecla
 /** Methods that only read. Any other may write something, so its answer is awaited. */
 const READS = ['GET', 'HEAD', 'OPTIONS', 'CONNECT'];
 
+/**
+ * `fetch()` does not tell whether anybody reads an answer. One that has waited this long for its
+ * reader has none: a reader that is merely slow still takes a chunk now and then.
+ */
+const UNREAD_MS = 2000;
+
 interface Progress {
   readonly isRead: boolean;
   /** gRPC sends all as a POST. An answer that takes time to arrive is a stream, such as a subscription. */
@@ -16,6 +24,8 @@ interface Progress {
   hasAnswer: boolean;
   /** The body of the answer, unless `fetch()` has it. */
   body?: WeakRef<{ readonly complete?: boolean; readonly readableFlowing: boolean | null }>;
+  /** The connection of a `fetch()`. */
+  socket?: Socket;
 }
 
 /** What undici, which is behind `fetch()`, tells of a request. */
@@ -32,30 +42,49 @@ interface Http2Message {
 
 /** An HTTP request that this process has sent. */
 class OutboundRequest extends UndeclaredEntry {
-  readonly #progress: Progress;
+  #isFetchUnread = false;
 
-  constructor(name: string, progress: Progress) {
+  constructor(
+    name: string,
+    readonly progress: Progress,
+  ) {
     super(name);
-    this.#progress = progress;
-  }
-
-  get hasAnswer(): boolean {
-    return this.#progress.hasAnswer;
+    if (!progress.isRead) void this.#watchReader();
   }
 
   override get kind(): UndeclaredKind {
-    const { isRead, isGrpc, hasAnswer, body } = this.#progress;
+    const { isRead, isGrpc, hasAnswer, body } = this.progress;
     if (isRead) return 'read';
     if (!hasAnswer) return 'unanswered';
     // A large answer that nobody reads stops arriving, and nothing waits for its end.
-    return isGrpc || body?.deref()?.readableFlowing === null ? 'read' : 'call';
+    const isUnread = body ? body.deref()?.readableFlowing === null : this.#isFetchUnread;
+    return isGrpc || isUnread ? 'read' : 'call';
   }
 
   override get isRunning(): boolean {
     // A response that has arrived does not close its request until somebody reads it.
-    if (this.#progress.body?.deref()?.complete) this.end();
+    if (this.progress.body?.deref()?.complete) this.end();
     return super.isRunning;
   }
+
+  /** Looks now and then whether the answer of a `fetch()` is held back at the same byte as before. */
+  async #watchReader(): Promise<void> {
+    for (let before = NaN; this.isRunning; await sleep(UNREAD_MS, backgroundClock)) {
+      const position = this.progress.socket ? heldBackAt(this.progress.socket) : NaN;
+      this.#isFetchUnread = position === before;
+      before = position;
+    }
+  }
+}
+
+/**
+ * The byte at which undici has stopped parsing until its reader takes more, or NaN if it has not.
+ * Versions 6 to 8 keep their parser on the socket, under a symbol.
+ */
+function heldBackAt(socket: Socket): number {
+  const key = Object.getOwnPropertySymbols(socket).find((one) => one.description === 'parser');
+  const isPaused = key && Reflect.get(socket, key)?.paused;
+  return isPaused ? socket.bytesRead - socket.readableLength : NaN;
 }
 
 /** Counts the requests of `fetch()` and of Node's HTTP clients, through their diagnostics channels. */
@@ -67,6 +96,8 @@ export class Outbound extends UndeclaredCalls {
       const host = String(request.origin).replace(/^.*\/\/|\/$/g, '');
       if (!request.upgrade) this.#begin(request, request.method, host);
     },
+    'undici:client:sendHeaders': ({ request, socket }: { request: object; socket: Socket }) =>
+      this.#note(request, { socket }),
     'undici:request:headers': ({ request }: { request: object }) => this.#answered(request),
     'undici:request:trailers': ({ request }: { request: object }) => this.#end(request),
     'undici:request:error': ({ request }: { request: object }) => this.#end(request),
@@ -89,7 +120,7 @@ export class Outbound extends UndeclaredCalls {
 
   /** Whether any request has no answer yet. */
   get awaitsAnswer(): boolean {
-    return (this.running() as OutboundRequest[]).some(({ hasAnswer }) => !hasAnswer);
+    return (this.running() as OutboundRequest[]).some(({ progress }) => !progress.hasAnswer);
   }
 
   listen(isOn: boolean): void {
@@ -117,10 +148,11 @@ export class Outbound extends UndeclaredCalls {
   }
 
   #answered(request: object, body?: IncomingMessage | ClientHttp2Stream): void {
-    const progress = this.#calls.get(request)?.subject;
-    if (!progress) return;
-    progress.hasAnswer = true;
-    progress.body = body && new WeakRef(body);
+    this.#note(request, { hasAnswer: true, body: body && new WeakRef(body) });
+  }
+
+  #note(request: object, progress: Partial<Progress>): void {
+    Object.assign(this.#calls.get(request)?.subject ?? {}, progress);
   }
 
   #end(request: object): void {

@@ -9,13 +9,10 @@ export interface PackageWork {
   readonly provider?: object;
 }
 
-/** Unlike a provider's call, it is not taken for a loop when it has begun during the start-up. */
-export class PackageEntry extends UndeclaredEntry {}
-
-/** Undeclared work that an integration sees, such as a query. Each call's subject is a `PackageWork`. */
+/** Undeclared work of other packages, such as a query or a signal listener. Each call's subject is a `PackageWork`. */
 export class PackageCalls extends UndeclaredCalls {
   protected override entryFor({ name, subject }: Call): Entry | undefined {
     const { provider, kind } = subject as PackageWork;
-    return this.isIgnored(name) ? undefined : new PackageEntry(name, provider, kind);
+    return this.isIgnored(name) ? undefined : new UndeclaredEntry(name, provider, kind);
   }
 }

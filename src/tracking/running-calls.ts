@@ -2,6 +2,7 @@ import { types } from 'node:util';
 import { originalOf, replaceMethod, type Method } from '../util/patch.js';
 import { chainOf, classNameOf, isObject } from '../util/shape.js';
 import { giveRoomBack, makeRoom } from '../util/stack-room.js';
+import { isCompiledAsync } from './compiled-async.js';
 import type { Entry } from './entry.js';
 import { escapesConstructor } from './escaping-fields.js';
 import type { Call } from './in-flight.js';
@@ -96,6 +97,7 @@ export class RunningCalls extends UndeclaredCalls {
   /** The wrapper of a method. It is no `async` function, which would add a frame to every stack trace. */
   static #counted(method: Method, name: string, fixedOwner?: Owner): Method {
     const isAsync = types.isAsyncFunction(method);
+    const isCompiled = !isAsync && isCompiledAsync(method);
     // Written as a method, so that it has this name from the start, and no `prototype`.
     return {
       [name](this: unknown, ...args: unknown[]): unknown {
@@ -108,7 +110,7 @@ export class RunningCalls extends UndeclaredCalls {
           if (!owner) return result;
           return call
             ? owner.calls.leaveAfter(call, result)
-            : owner.calls.watch(name, result, owner);
+            : owner.calls.watch(name, result, owner, isCompiled && types.isPromise(result));
         } finally {
           giveRoomBack(1, limit);
         }
@@ -139,7 +141,8 @@ function countableAt(holder: object, key: PropertyKey): Method | undefined {
   const { value, writable } = Object.getOwnPropertyDescriptor(holder, key) ?? {};
   if (typeof value !== 'function' || !writable || key === 'constructor') return undefined;
   if (originalOf(value) || types.isGeneratorFunction(value)) return undefined;
-  return types.isAsyncFunction(value) || declaresPromise(holder, key, value) ? value : undefined;
+  const isAsync = types.isAsyncFunction(value) || isCompiledAsync(value);
+  return isAsync || declaresPromise(holder, key, value) ? value : undefined;
 }
 
 /** TypeScript notes the return type of a method that has a decorator. A test's spy is left as it is. */

@@ -1,6 +1,5 @@
-import { isAbort } from '../util/waiters.js';
 import { Entry } from './entry.js';
-import { InFlight, type Call } from './in-flight.js';
+import { InFlight } from './in-flight.js';
 
 /**
  * - `call`: a call of a provider's method, a query, or the answer to an outbound write while it arrives.
@@ -13,10 +12,8 @@ export type UndeclaredKind = 'call' | 'unanswered' | 'read' | 'listener';
 
 /** A call, an outbound request or a listener, which no source of work accounts for. */
 export class UndeclaredEntry extends Entry {
-  /** Whether it has run since the start-up, or for so long that only a hook will end it. */
+  /** Whether it has run since the start-up, so that only a hook will end it. */
   isLoop = false;
-  /** Whether it has rejected. An `AbortError` is how work stops on request, and does not count. */
-  hasFailed = false;
 
   /** @param provider What stands for its provider in the graph. Only a call has one. */
   constructor(
@@ -32,16 +29,10 @@ export class UndeclaredEntry extends Entry {
   }
 }
 
-/** Counts calls whose entries are undeclared ones, and notes which of them fail. */
+/** Counts calls whose entries are undeclared ones. */
 export abstract class UndeclaredCalls extends InFlight {
   /** @param isIgnored Whether the user has left out the work of this name. */
   constructor(protected readonly isIgnored: (name: string) => boolean) {
     super();
-  }
-
-  override fail(call: Call, error?: unknown): void {
-    // Only a shutdown listens for the end of a call, and before one the error is not looked at.
-    if (call.entry?.onEnd) (call.entry as UndeclaredEntry).hasFailed = !isAbort(error);
-    this.leave(call);
   }
 }

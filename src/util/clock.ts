@@ -88,6 +88,10 @@ export function settlesWithin(
   });
 }
 
+export function sleep(ms: number, clock: Clock): Promise<void> {
+  return new Promise((resolve) => clock.after(ms, resolve));
+}
+
 /** Resolves after `ms`, or as soon as `signal` has fired. */
 export function pause(ms: number, signal: AbortSignal, clock: Clock = systemClock): Promise<void> {
   return new Promise((resolve) => {
@@ -103,6 +107,4 @@ export function pause(ms: number, signal: AbortSignal, clock: Clock = systemCloc
 }
 
 /** Resolves once all promise callbacks that are due have run. */
-export function nextTurn(clock: Clock = systemClock): Promise<void> {
-  return new Promise((resolve) => clock.after(0, resolve));
-}
+export const nextTurn = (clock: Clock = systemClock): Promise<void> => sleep(0, clock);

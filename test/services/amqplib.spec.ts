@@ -123,7 +123,7 @@ test.each(
   await expectLeft([]);
 });
 
-test('a batch that only a hook acknowledges gets the allowance, and is named', async () => {
+test('a batch that only a hook acknowledges gets a few seconds, and is named', async () => {
   const { app, handle, expectLeft } = await start({
     style: 'no promise',
     options: { timeout: '6s' },

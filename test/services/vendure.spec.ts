@@ -45,8 +45,10 @@ const env = { VENDURE_DISABLE_TELEMETRY: 'true' };
       app.kill();
       await app.exit;
       expect(await states()).toEqual([state]);
-      expect(app.output.includes('stopFirst: [JobQueueService]')).toBe(state === 'RUNNING');
       const isDrained = config.hasModule !== false && !config.options?.integrations;
+      // The hand-back calls a subscriber of Vendure's, whose provider injects `JobQueueService`.
+      if (isDrained)
+        expect(app.report.work.filter(({ name }) => name !== 'Exports.run')).toEqual([]);
       expect(app.output.includes('"handedBack":[{')).toBe(isDrained);
     },
     120_000,

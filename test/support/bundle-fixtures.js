@@ -7,6 +7,7 @@ import { NEST } from './packages.js';
 const FOR_SPEED = [
   'adopted',
   'alike',
+  'connections',
   'neighbours',
   'random-app',
   'readiness',

@@ -1,7 +1,12 @@
 // Random descriptions for `modelApp()`, and what must hold for each, judged by its own record.
 import assert from 'node:assert/strict';
+import { randomInt } from 'node:crypto';
 import fc from 'fast-check';
-import { injectedBy } from '../fixtures/support/model-app.js';
+import { closes, injectedBy } from '../fixtures/support/model-app.js';
+
+/** `SEED` repeats a run. Without it `npm run test:long` takes a new one, and any other run the same. */
+export const SEED = Number(process.env.SEED ?? (process.env.LONG === '1' ? randomInt(2 ** 30) : 1));
+process.stdout.write(`Random applications with SEED=${SEED}\n`);
 
 const between = (min, max) => fc.integer({ min, max });
 const brief = between(40, 600);
@@ -18,7 +23,7 @@ const work = (kind, fields = {}) =>
 const mostly = (often, seldom) => fc.oneof({ arbitrary: often, weight: 3 }, seldom);
 const stoppedBy = mostly(fc.constant('itself'), fc.option(provider, { freq: 2 }));
 const rounds = { ms: mostly(brief, between(600, 5000)), stoppedBy };
-const chain = { ms: brief, count: mostly(between(2, 40), fc.constant(10_000)) };
+const chain = { ms: brief, count: mostly(between(2, 60), fc.constant(10_000)) };
 const sometimes = mostly(fc.constant(false), fc.constant(true));
 
 const WORKS = [
@@ -49,7 +54,7 @@ const hook = fc.record({
   ms: fc.oneof(fc.constant(0), between(1, 300)),
   kind: mostly(
     fc.constantFrom('onModuleDestroy', 'PreDestroy'),
-    fc.constant('onApplicationShutdown'),
+    fc.constantFrom('onApplicationShutdown', 'Flush'),
   ),
   rank: fc.nat(3),
 });
@@ -81,13 +86,6 @@ export const randomApps = (isVirtual) =>
       }),
     }));
 
-/** The documented times, as parts of `timeout`. Each is a little less, for the sake of rounding. */
-function timesFor(timeout) {
-  const loop = Math.min(2900, timeout / 8);
-  const times = { loop, beforeHooks: timeout / 3 - loop, all: timeout / 3, drain: timeout * 0.75 };
-  return Object.fromEntries(Object.entries(times).map(([key, ms]) => [key, ms - timeout / 500]));
-}
-
 /** What the record says of each call that was running at the trigger, or began after it. */
 function factsOf(description, { calls, hooks, trigger, exit }) {
   return calls
@@ -95,151 +93,132 @@ function factsOf(description, { calls, hooks, trigger, exit }) {
     .map((call) => {
       const { provider: own, begin, end = exit } = call;
       const injected = own === undefined ? new Set() : injectedBy(description, own);
-      const before = hooks.filter((one) => one.begin.turn < end.turn);
-      const isBeside = (one) => one.begin.turn > begin.turn;
-      const closed = before.filter((one) => injected.has(one.provider));
-      const ownHook = before.find((one) => one.provider === own);
+      const begun = hooks.filter((one) => one.begin.turn < end.turn);
+      // A request may need anything.
+      const met = begun.filter(
+        ({ provider: other }) => own === undefined || other === own || injected.has(other),
+      );
+      const closed = met.filter(
+        (one) => injected.has(one.provider) && closes(description, one.provider),
+      );
       return {
         ...call,
         kind: description.works[call.work].kind,
         wasRunning: begin.turn < trigger.turn,
-        /** The hooks of what it injects that began before it had ended, and the first that met it running. */
+        /** The hooks that it may need, and that began before it had ended. */
+        met,
+        /** Those of them that closed what it injects. */
         closed,
-        cutBy: closed.find(isBeside),
-        ownHook,
-        besideOwnHook: ownHook && isBeside(ownHook) ? ownHook : undefined,
-        besideAnyHook: before.find(isBeside),
+        isCut: !call.end || closed.some((one) => one.begin.turn > begin.turn),
       };
     });
 }
 
-/** 1. Work meets a close only when it has had the time that the rule gives it. */
-function assertHadItsTime(description, record, calls, times) {
-  const since = (moment) => moment.at - record.trigger.at;
-  for (const call of calls) {
-    const assertAfter = (met, ms) =>
-      assert(!met || since(met) >= ms, `${call.name} met a close before ${ms} ms`);
-    const { cutBy, besideOwnHook, ownHook, provider: own } = call;
-    const exit = call.end ? undefined : record.exit;
-    if (call.isLoop || call.isRead) {
-      const met = cutBy?.begin ?? exit;
-      const from = ownHook && ownHook.begin.turn < met?.turn ? since(ownHook.begin) : 0;
-      if (call.wasRunning) assertAfter(met, Math.min(from + times.loop, times.all));
-      continue;
-    }
-    const hasLoop = calls.some((other) => other.isLoop && other.provider === own);
-    const isInFull = own !== undefined && !hasLoop;
-    const met = (own === undefined ? call.besideAnyHook : besideOwnHook)?.begin;
-    assertAfter(
-      met,
-      isInFull && call.wasRunning && !description.requestMs ? times.drain : times.beforeHooks,
-    );
-    const isFirst = call.kind === 'ofHook' || (call.wasRunning && !description.requestMs);
-    assertAfter(cutBy?.begin, isInFull && isFirst ? times.drain : times.all);
-    if (call.wasRunning) assertAfter(exit, times.all);
-  }
-  for (const index of unfinishedChains(description, record)) {
-    const injected = injectedBy(description, description.works[index].provider);
-    const met = record.hooks.find((one) => injected.has(one.provider))?.begin ?? record.exit;
-    assert(since(met) >= times.all, `chain ${index} was cut within the allowance`);
-  }
-}
-
-/** A chain that is in a gap at the trigger has nothing running, and so cannot be seen. */
-function unfinishedChains({ works }, { calls, finished, trigger }) {
-  const wasRunning = ({ begin, end }) => begin.turn < trigger.turn && !(end?.turn < trigger.turn);
-  return [...works.keys()].filter(
+/** The chains that had a call running at the trigger. One that is between two calls then cannot be seen. */
+const chainsOf = ({ works }, calls) =>
+  [...works.keys()].filter(
     (index) =>
       ['pages', 'series'].includes(works[index].kind) &&
-      !finished.includes(index) &&
-      calls.some((call) => call.work === index && wasRunning(call)),
+      calls.some((call) => call.work === index && call.wasRunning),
   );
+
+const mayBeOfLoop = (description, calls, own) =>
+  calls.some(
+    ({ isLoop, provider: caller }) =>
+      isLoop &&
+      caller !== undefined &&
+      (own === undefined || own === caller || injectedBy(description, caller).has(own)),
+  );
+
+/** Work that was running at the trigger, and fits into the time before the reserve, is not lost. */
+function assertWhatFitsIsSaved(description, record, calls, drainMs) {
+  const isInTime = (moment) => moment.at - record.trigger.at < drainMs;
+  for (const { name, met, end, wasRunning, isLoop, provider: own } of calls) {
+    if (!wasRunning || isLoop || own === undefined) continue;
+    const first = met[0]?.begin ?? (end ? undefined : record.exit);
+    assert(!first || !isInTime(first), `${name} was not awaited until the reserve`);
+  }
+  for (const index of chainsOf(description, calls)) {
+    const { provider: own } = description.works[index];
+    if (record.finished.includes(index) || mayBeOfLoop(description, calls, own)) continue;
+    const { closed } = calls.findLast((call) => call.work === index);
+    assert(!isInTime(closed[0]?.begin ?? record.exit), `chain ${index} was cut before the reserve`);
+  }
 }
 
-/** 2. Whatever was cut is named, and nothing else is. 3. It fails exactly for a loss. */
-function assertVerdict(description, record, calls, report) {
+/** Whatever may have been cut is named, and nothing else is. It fails for a sure loss, and for nothing but a loss. */
+function assertVerdictIsTrue(description, record, calls, report, lagMs) {
   const named = new Set(report.work.map(({ name }) => name));
-  const mayBeCut = calls.filter(
-    (call) =>
-      !call.end ||
-      call.closed.length > 0 ||
-      (!call.isLoop && call.kind !== 'ofHook' && call.ownHook) ||
-      (call.provider === undefined && !call.isLoop && !call.isRead && call.besideAnyHook),
-  );
-  for (const { name } of mayBeCut) assert(named.has(name), `${name} is not named`);
-  const chains = unfinishedChains(description, record);
-  for (const index of chains) {
+  const isFlush = (one) => !closes(description, one.provider);
+  const mustBeNamed = (call) => {
+    if (!call.end || call.closed.length > 0) return true;
+    const beside = call.met.filter((one) => one.begin.turn > call.begin.turn);
+    if (call.provider === undefined) {
+      return !call.isLoop && !call.isRead && beside.some((one) => !isFlush(one));
+    }
+    // Its own hook is what stops a loop, but the loop may add to a buffer that has been written.
+    if (call.isLoop) return call.met.some((one) => isFlush(one) && one.end?.turn < call.end.turn);
+    return (call.kind === 'ofHook' ? beside : call.met).length > 0;
+  };
+  for (const { name } of calls.filter(mustBeNamed)) assert(named.has(name), `${name} is not named`);
+  const cutChains = chainsOf(description, calls).filter((one) => !record.finished.includes(one));
+  for (const index of cutChains) {
     const name = `P${description.works[index].provider}.run${index}`;
     assert(named.has(name), `the chain of ${name} is not named`);
   }
-  // The exit can cut these between two calls.
-  const goesOn = ({ work: index, kind }) =>
-    chains.includes(index) ||
-    (['consumer', 'interval', 'loop'].includes(kind) &&
-      !record.hooks.some((one) => one.provider === description.works[index].stoppedBy));
-  const isBetweenCalls = (call) => goesOn(call) && record.exit.at - call.end?.at < report.lagMs;
-  mayBeCut.push(...calls.filter(isBetweenCalls));
+
+  // What ends in the moment between the last look and the exit had outlasted its time.
+  const isLost = ({ end, closed }) => !end || closed.length > 0 || record.exit.at - end.at <= lagMs;
   for (const name of named) {
-    assert(
-      mayBeCut.some((call) => call.name === name),
-      `${name} is named for nothing`,
-    );
+    const isInDoubt = (call) => call.name === name && (isLost(call) || call.met.length > 0);
+    assert(calls.some(isInDoubt), `${name} is named for nothing`);
   }
   const hasFailedStep = report.steps.some(({ status }) => status !== 'ok');
   assert.equal(report.clean, named.size === 0 && !hasFailedStep);
 
-  const lost = calls.filter((call) => !call.end || call.closed.length > 0 || isBetweenCalls(call));
-  if (lost.length === 0 && !hasFailedStep) assert(!report.failed, 'it failed, with nothing cut');
-  const hasDoubt = calls.some((call) => call.isLoop || ['hung', 'batch'].includes(call.kind));
-  const isInDrain = record.exit.at - record.trigger.at < report.drainMs;
-  const isSure = lost.some((call) => call.cutBy || (!call.end && call.wasRunning && !call.isRead));
-  if (!calls.some((call) => call.isLoop) && chains.length > 0 && !hasDoubt) {
-    assert(report.failed, 'a chain was cut, and it did not fail');
+  if (!calls.some(isLost) && !hasFailedStep) assert(!report.failed, 'it failed, with nothing cut');
+  const isSure = (call) =>
+    call.isCut &&
+    !call.isLoop &&
+    !call.isRead &&
+    (!mayBeOfLoop(description, calls, call.provider) ||
+      (call.wasRunning && call.provider !== undefined));
+  const isSureChain = (index) =>
+    !mayBeOfLoop(description, calls, description.works[index].provider);
+  if (calls.some(isSure) || cutChains.some(isSureChain)) {
+    assert(report.failed, 'work was cut, and it did not fail');
   }
-  if (!hasDoubt && isInDrain && isSure)
-    assert(report.failed, 'a call was cut, and it did not fail');
 }
 
-/** Asserts what holds however slow the machine is. `lagMs` is how late a timer may be. */
-export function assertNothingLostInSilence(description, { record, report }, timeout, lagMs = 10) {
+/** Asserts the promises that hold however slow the machine is. `lagMs` is how late a timer may be. */
+export function assertNothingLostInSilence(description, { record, report }, limits, lagMs) {
   const calls = factsOf(description, record);
-  const times = timesFor(timeout);
-  assertHadItsTime(description, record, calls, times);
-  assertVerdict(description, record, calls, { ...report, drainMs: times.drain, lagMs });
+  assertWhatFitsIsSaved(description, record, calls, limits.timeout - limits.reserve);
+  assertVerdictIsTrue(description, record, calls, report, lagMs);
 }
 
-/** 4. For the virtual clock and the default limits: no time is spent but what the rule allows. */
-export function assertNoTimeWasted(description, { record, report }) {
-  const calls = factsOf(description, record);
-  const since = (moment) => moment.at - record.trigger.at;
-  const http = report.steps.find(({ name }) => name === 'http');
-  const busy = record.hooks.map(({ begin, end = record.exit }) => [since(begin), since(end)]);
-  if (http) busy.push([0, http.durationMs]);
-  /** For how long after `from` the shutdown was waiting, with no hook or request running. */
-  const waitedSince = (from) => {
-    let [waited, until] = [0, from];
-    for (const [begin, end] of [...busy.sort(([a], [b]) => a - b), [report.durationMs, Infinity]]) {
-      waited += Math.max(begin - until, 0);
-      until = Math.max(until, end);
+/** Every hook runs to its end, in the order of a plan that was made before there was any work. */
+export function assertPlanIsKept({ plan, record, report }) {
+  assert(report.durationMs <= plan.timeoutMs, 'it outlasted its timeout');
+  const hookOf = (name) => record.hooks.find((one) => `P${one.provider}.close` === name);
+  for (const { name, waitsFor } of plan.phases.flatMap(({ steps }) => steps)) {
+    if (!name.endsWith('.close')) continue;
+    assert(hookOf(name)?.end, `${name} did not run to its end`);
+    for (const earlier of waitsFor.flatMap((wait) => hookOf(wait.name) ?? [])) {
+      assert(earlier.end.turn < hookOf(name).begin.turn, `${name} left its place in the plan`);
     }
-    return waited;
-  };
-  assert(waitedSince(21_750) <= 50, 'it waited in the second half of the reserve');
-  if (calls.length === 0) assert.equal(waitedSince(0), 0, 'it waited, with nothing running');
-  // Only a running call is awaited beyond the allowance: once in Drain, and once before each hook.
-  const lengths = calls.map(({ isLoop, isRead, begin, end = record.exit }) =>
-    isLoop || isRead ? 0 : end.at - begin.at,
-  );
-  const inFull = Math.max(0, ...lengths) * (6 + 2 * record.hooks.length);
-  assert(waitedSince(0) <= 25_000 / 3 + inFull + 20, 'it waited for longer than the allowance');
-  // A hook that no call needs is not held back in the reserve, nor one that only an old call does.
-  const [first] = record.hooks;
-  const holdsItBack = (call) =>
-    call.provider === undefined ||
-    injectedBy(description, call.provider).has(first.provider) ||
-    (call.provider === first.provider && !call.wasRunning);
-  const isEarly = first && description.providers[first.provider].hook.kind === 'PreDestroy';
-  if (isEarly && !http && !calls.some(holdsItBack)) {
-    assert(since(first.begin) <= 18_760, `P${first.provider} was held back in the reserve`);
+  }
+}
+
+/** The shutdown never stands still while nothing is running: no hook, no request and no call that it may wait for. */
+export function assertNoIdleWait(description, { record, report }, lagMs) {
+  const calls = factsOf(description, record).filter(({ isRead }) => !isRead);
+  const since = (moment = record.exit) => moment.at - record.trigger.at;
+  const busy = [...record.hooks, ...calls].map(({ begin, end }) => [since(begin), since(end)]);
+  busy.push([0, description.requestMs], [report.durationMs, Infinity]);
+  let until = 0;
+  for (const [begin, end] of busy.sort(([a], [b]) => a - b)) {
+    assert(begin - until <= lagMs, `it waited for nothing from ${until} to ${begin} ms`);
+    until = Math.max(until, end);
   }
 }

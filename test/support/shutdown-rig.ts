@@ -2,7 +2,6 @@ import { Subject } from 'rxjs';
 import { PhaseSignals } from '../../src/lifecycle/phase-signals.js';
 import { Shutdown } from '../../src/lifecycle/shutdown.js';
 import { Sources } from '../../src/lifecycle/sources.js';
-import { UndeclaredWork } from '../../src/lifecycle/undeclared/undeclared-work.js';
 import { InFlight } from '../../src/tracking/in-flight.js';
 import { graph } from './engine-rig.js';
 import { VirtualClock } from './virtual-clock.js';
@@ -15,12 +14,13 @@ export const DEFAULT_LIMITS = { timeout: 25_000, reserve: 6250, readinessDelay: 
  */
 export function shutdownRig(limits = {}) {
   const clock = new VirtualClock();
-  const calls = Object.assign(new InFlight(), { markLoops: UndeclaredWork.prototype.markLoops });
+  const calls = Object.assign(new InFlight(), {
+    markLoops: () => calls.running().forEach((entry) => (entry.isLoop = true)),
+  });
   const providers = [];
-  const warnings = [];
   const app = {
     clock,
-    log: { info() {}, warn: (line) => warnings.push(line), failure() {}, flush() {} },
+    log: { info() {}, warn() {}, failure() {}, flush() {} },
     settings: { limits: { ...DEFAULT_LIMITS, ...limits } },
     providers: { ...graph, nodesOf: (node) => [node], all: providers },
     undeclared: calls,
@@ -41,5 +41,5 @@ export function shutdownRig(limits = {}) {
   };
   const trigger = (occasion = 'deploy', reason = { kind: 'manual' }) =>
     new Shutdown(reason, occasion, app, run);
-  return { clock, calls, providers, warnings, run, trigger };
+  return { clock, calls, providers, run, trigger };
 }

@@ -1,10 +1,17 @@
 import { Phase } from '../../src/engine/phase.js';
-import { SEQUENCE } from '../../src/lifecycle/sequence.js';
+import { amongHooks, SEQUENCE } from '../../src/lifecycle/sequence.js';
 import { InFlight } from '../../src/tracking/in-flight.js';
 import { UndeclaredEntry } from '../../src/tracking/undeclared-entry.js';
 import { modelApp } from '../fixtures/support/model-app.js';
 import { forever } from './deferred.js';
 import { shutdownRig } from './shutdown-rig.js';
+
+const PLACES = {
+  PreDestroy: amongHooks(Phase.Close),
+  Flush: amongHooks(Phase.Flush),
+  Drain: amongHooks(Phase.Drain),
+  stopFirst: { ...SEQUENCE.onModuleDestroy, stopsIn: Phase.Announce },
+};
 
 /**
  * Shuts a model application down with the real `Shutdown`, on the virtual clock.
@@ -21,7 +28,7 @@ export async function shutDownVirtually(description, occasion = 'deploy') {
   });
 
   async function counted(name, provider, body, kind = 'call') {
-    const entry = Object.assign(new UndeclaredEntry(name, provider), { since: clock.now() });
+    const entry = new UndeclaredEntry(name, provider);
     const become = (value) => Object.defineProperty(entry, 'kind', { value, configurable: true });
     become(kind);
     const end = calls.add(entry);
@@ -46,7 +53,7 @@ export async function shutDownVirtually(description, occasion = 'deploy') {
   description.providers.forEach(({ hook }, index) => {
     if (!hook) return;
     const { kind = 'onModuleDestroy', rank = 0 } = hook;
-    const place = kind === 'PreDestroy' ? SEQUENCE.onModuleDestroy : { ...SEQUENCE[kind], rank };
+    const place = PLACES[kind] ?? { ...SEQUENCE[kind], rank };
     const step = { name: `P${index}.close`, owner: nodes[index], isHook: true };
     providers.push({ hooks: [{ ...step, ...place, run: () => app.hookOf(index) }] });
   });
@@ -57,12 +64,13 @@ export async function shutDownVirtually(description, occasion = 'deploy') {
   }
 
   async function live() {
+    const plan = trigger(occasion).plan();
     app.startUp();
     calls.markLoops();
     await app.serve();
     app.triggered();
     const report = await trigger(occasion).run();
-    return { report, record: app.exited() };
+    return { plan, report, record: app.exited() };
   }
   return clock.run(live());
 }

@@ -1,6 +1,6 @@
 import { setTimeout } from 'node:timers/promises';
 import type { PlanData } from '../../engine/plan-data.js';
-import type { Finding } from '../../engine/verdict.js';
+import { failure, type Finding } from '../../engine/verdict.js';
 import { AS_IN_POD, IS_CHECK, type Ending, type Readiness } from '../../process/inspection-file.js';
 import { formatMs, oneLine } from '../../util/text.js';
 import {
@@ -83,7 +83,7 @@ function noShutdown(exit: Exit, wasKilled: boolean, plan: PlanData): Finding {
     ? `was killed after its ${formatMs(plan.timeoutMs)}`
     : describeExit(exit);
   const message = `The command ${ending}, and no shutdown had run to its end. ${START_DIRECTLY} SIGTERM must be among ShutdownModule's signals.`;
-  return { cause: 'signal-never-arrived', fatal: true, message };
+  return failure('signal-never-arrived', message);
 }
 
 /** Whether the route of the readiness probe answers "ready" from the trigger until its listener closes. */

@@ -1,5 +1,5 @@
 import { formatMs, show } from '../../util/text.js';
-import type { Finding } from '../../engine/verdict.js';
+import { failure, note, type Finding } from '../../engine/verdict.js';
 import type { Ending } from '../../process/inspection-file.js';
 import { findUncleanExit, START_DIRECTLY } from '../findings.js';
 import { applyPolicy, type Judgement } from '../policy.js';
@@ -104,8 +104,8 @@ function findCauses(
 ): Finding[] {
   const { exit, replies, wasKilled, leftServerBehind } = seen;
   const findings: Finding[] = [];
-  const found = (cause: string, message: string, fatal = true): void =>
-    void findings.push({ cause, fatal, message });
+  const found = (cause: string, message: string): unknown => findings.push(failure(cause, message));
+  const noted = (cause: string, message: string): unknown => findings.push(note(cause, message));
   const readinessStayedUp = options.ready !== undefined && seen.readinessFellAt === undefined;
 
   if (leftServerBehind) {
@@ -150,24 +150,21 @@ function findCauses(
   }
   if (!wasKilled) findings.push(...findUncleanExit(exit));
   if (readinessStayedUp) {
-    found(
+    noted(
       'readiness-never-fell',
       'Readiness never fell, so a balancer that relies on it hears of the shutdown only from failures. ' +
         `In ShutdownModule, set readinessPath: ${show(options.ready!.pathname)}, and a readinessDelay.`,
-      false,
     );
   }
   if (replies.length > 0 && replies.every(({ status = 0 }) => status >= 400 && status < 500)) {
-    found(
+    noted(
       'only-4xx',
       `Every answer was a 4xx (${replies[0]!.status}), so no real work was tested. Check --url, --method and --header.`,
-      false,
     );
   } else if (replies.some(({ status = 0 }) => status >= 400 && status < 500)) {
-    found(
+    noted(
       'some-4xx',
       'Some answers were 4xx, and did no work. If each request must differ, put {n} into the URL or the body.',
-      false,
     );
   }
   return findings;
@@ -180,15 +177,11 @@ function findLostWork(
   const findings = [...(report?.findings ?? [])];
   // A worker that was found ready through ShutdownModule must also have shut down through it.
   if (!report && !options.url && !options.ready) {
-    findings.push({
-      cause: 'signal-never-arrived',
-      fatal: true,
-      message: `No shutdown ran to its end. ${START_DIRECTLY}`,
-    });
+    findings.push(failure('signal-never-arrived', `No shutdown ran to its end. ${START_DIRECTLY}`));
   }
   if (verification && verification.code !== 0) {
     const message = `--verify ${describeExit(verification)}, with DRILL_ACKNOWLEDGED=${acknowledged}.`;
-    findings.push({ cause: 'verify-failed', fatal: true, message });
+    findings.push(failure('verify-failed', message));
   }
   return findings;
 }

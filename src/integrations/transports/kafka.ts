@@ -25,7 +25,7 @@ export const kafka = defineTransport<ServerKafka>(
       },
     });
     kit.patch(server, 'bindEvents', (proceed, [consumer]) => {
-      kit.registry.claim(consumer);
+      kit.host.registry.claim(consumer);
       kit.attempt(() => (batches = new Batches(kit, consumer)));
       return proceed(consumer);
     });

@@ -97,7 +97,7 @@ class Connection {
     await this.#unsubscribe((topic) => topic.startsWith('$share/') && !this.#isKept(topic));
 
     // Messages whose handlers overlap must not hold the shutdown for ever.
-    const intake = this.#kit.currentRun().signals.of(Phase.Intake);
+    const intake = this.#kit.host.currentRun().signals.of(Phase.Intake);
     if (this.#kit.isStopping && !intake.aborted) await once(intake, 'abort');
     const goesQuiet = async (): Promise<boolean> => {
       await allEnded(work.running());

@@ -51,7 +51,7 @@ export const tcp = defineTransport<ServerTCP>(
       async stop({ reason }) {
         state = 'closing';
         try {
-          await closeListener(server, acceptLimit(reason, kit.settings.limits));
+          await closeListener(server, acceptLimit(reason, kit.host.settings.limits));
         } finally {
           state = 'closed';
           await idleTogether(() => [requests]);

@@ -11,31 +11,40 @@ export interface ProviderGraph extends Graph {
  *
  * - `own`: a hook of its provider, which may be what stops it, or what closes its connection.
  * - `injected`: a hook of something that its provider injects, directly or through others.
- * - `unknown`: the hook or the work belongs to no provider.
+ * - `unknown`: it may be either, as when the hook or the work belongs to no provider.
  */
 export type Relation = 'own' | 'injected' | 'unknown';
+
+/** How one hook is related to the work of any provider. Undefined if it closes nothing that this needs. */
+export type RelationTo = (provider: object | undefined) => Relation | undefined;
+
+/** The exit closes all that any work needs. */
+export const EXIT: RelationTo = () => 'injected';
 
 /** Tells from the injections which work needs what a hook closes. */
 export class Needs {
   readonly #graph: ProviderGraph;
   readonly #components: Components;
   readonly #ofProviders = new Map<object, { own: Component[]; injected: Set<Component> }>();
-  readonly #ofHooks = new Map<object, Set<Component>>();
 
   constructor(graph: ProviderGraph) {
     this.#graph = graph;
     this.#components = new Components(graph);
   }
 
-  /** Undefined if the work of `provider` needs nothing that a hook of `owner` closes. */
-  relation(provider: object | undefined, owner: object | undefined): Relation | undefined {
+  /** How a hook of `owner` is related to the work of any provider. */
+  ofHook(owner: object | undefined): RelationTo {
     const node = owner && this.#graph.nodeOf(owner);
-    if (!provider || !node) return 'unknown';
-    const closed = this.#closedBy(node);
-    const { own, injected } = this.#needsOf(provider);
-    if (own.some((component) => closed.has(component))) return 'own';
-    for (const component of closed) if (injected.has(component)) return 'injected';
-    return undefined;
+    if (!node) return () => 'unknown';
+    // A module class closes its providers too, as TypeORM's does with the `DataSource`.
+    const closed = [node, ...this.#graph.membersOf(node)].map((one) => this.#components.of(one));
+    return (provider) => {
+      if (!provider) return 'unknown';
+      const { own, injected } = this.#needsOf(provider);
+      const isOwn = closed.some((component) => own.includes(component));
+      if (!closed.some((component) => injected.has(component))) return isOwn ? 'own' : undefined;
+      return isOwn ? 'unknown' : 'injected';
+    };
   }
 
   /** Whether a call of `caller` may have called `callee`. An outbound request has none, and any call may have sent it. */
@@ -43,15 +52,6 @@ export class Needs {
     if (!callee || caller === callee) return true;
     const { own, injected } = this.#needsOf(caller);
     return this.#needsOf(callee).own.some((one) => injected.has(one) || own.includes(one));
-  }
-
-  /** A module class closes its providers too, as TypeORM's does with the `DataSource`. */
-  #closedBy(node: object): Set<Component> {
-    if (!this.#ofHooks.has(node)) {
-      const nodes = [node, ...this.#graph.membersOf(node)];
-      this.#ofHooks.set(node, new Set(nodes.map((one) => this.#components.of(one))));
-    }
-    return this.#ofHooks.get(node)!;
   }
 
   #needsOf(provider: object): { own: Component[]; injected: Set<Component> } {

@@ -1,73 +1,143 @@
 import type { Engine } from '../../engine/engine.js';
+import { Phase } from '../../engine/phase.js';
 import type { ShutdownReport } from '../../engine/report.js';
-import type { Step } from '../../engine/step.js';
+import { closesSomething, type Step } from '../../engine/step.js';
 import { countAs } from '../../engine/verdict.js';
-import { letFileOperationsEnd } from '../../process/leftovers.js';
+import { countLeftovers } from '../../process/leftovers.js';
 import { processListeners } from '../../process/process-listeners.js';
-import { allowCollection } from '../../tracking/garbage.js';
+import { allowCollection, collectIfDue } from '../../tracking/garbage.js';
+import type { Trigger } from '../../tracking/source.js';
 import { UndeclaredEntry } from '../../tracking/undeclared-entry.js';
+import { nextTurn, sleep, type Clock } from '../../util/clock.js';
 import { ignore } from '../../util/waiters.js';
 import { SEQUENCE } from '../sequence.js';
+import { CallHistory, type FollowedCall } from './call-history.js';
+import { EXIT, Needs, type ProviderGraph, type RelationTo } from './needs.js';
+import { Rule } from './rule.js';
 import type { UndeclaredWork } from './undeclared-work.js';
-import { Waits, type WaitsHost } from './waits.js';
+
+/**
+ * The time between two looks, and so the longest pause after which the next call or write still
+ * continues a chain. It is enough for a stream to get its next chunk from a disk or a nearby server,
+ * and less than the period of any usual timer.
+ */
+const QUIET_MS = 10;
+/** A healthy disk needs far less. One that hangs, or a read of a pipe, costs no more than this. */
+const FILE_OPERATIONS_MS = 1000;
+
+/** Drain waits for every call as a hook of its own provider does: that hook may be what stops it. */
+const DRAIN: RelationTo = () => 'own';
 
 /** What a shutdown uses of the counting. */
 export type Counted = Pick<
   UndeclaredWork,
-  'running' | 'markLoops' | 'onBegin' | 'awaitsAnswer' | 'takeUnfinished'
+  'running' | 'markLoops' | 'onBegin' | 'awaitsAnswer' | 'connections' | 'takeUnfinished'
 >;
 
-type Host = WaitsHost & { readonly engine: Pick<Engine, 'guard'> };
+interface Host {
+  readonly counted: Counted;
+  readonly clock: Clock;
+  readonly graph: ProviderGraph;
+  readonly trigger: Trigger;
+  readonly engine: Pick<Engine, 'elapsed' | 'guard'>;
+}
 
-/** Connects the undeclared work that an application counts to the `Waits` of one shutdown. */
+/**
+ * The waits of one shutdown for the work that nobody has declared. Each looks again and again, until
+ * no call is left to which the `Rule` gives more time. The `CallHistory` notes what became of them.
+ */
 export class UndeclaredDrain {
-  readonly waits: Waits;
-  readonly #counted: Counted;
-  readonly #host: Host;
-  /** The work of sources that the forced collection has dropped. `waits` names the calls itself. */
+  readonly #needs: Needs;
+  readonly #history: CallHistory;
+  readonly #rule: Rule;
+  readonly #waits = new Set<{ readonly relationTo: RelationTo }>();
+  /** The work of sources that the forced collection has dropped. The history names the calls itself. */
   readonly #dropped: string[] = [];
+  /** The connections that had no answer when a wait for them ended. */
+  readonly #unanswered = new Set<object>();
+  /** How many writes to connections there had been by then. Those are not awaited again. */
+  #awaitedWrites = 0;
   #forbidCollection = ignore;
 
-  constructor(counted: Counted, host: Host) {
-    this.#counted = counted;
-    this.#host = host;
-    this.waits = new Waits(host);
+  constructor(private readonly host: Host) {
+    this.#needs = new Needs(host.graph);
+    this.#history = new CallHistory(this.#needs, () => this.#now);
+    this.#rule = new Rule(host.trigger, this.#history);
   }
 
   /**
-   * From now on `waits` knows the work that is running, and all that begins.
+   * Follows the work that is running, and all that begins from now on.
    *
    * @param lookAtSources Makes the work of the sources notice that it has been collected.
    */
-  follow(areAllLoops: boolean, lookAtSources: () => void): void {
-    const { clock, engine, trigger } = this.#host;
-    const { loopAgeMs, collectionMs } = trigger.budget;
-    const counted = this.#counted;
-    counted.markLoops(areAllLoops ? Infinity : clock.now() - loopAgeMs);
-    for (const entry of counted.running()) this.waits.add(entry);
+  follow(lookAtSources: () => void): void {
+    const { counted, engine, trigger } = this.host;
+    for (const entry of counted.running()) this.add(entry);
     // This runs inside the user's call, which a fault of ours must not reach.
-    counted.onBegin = (entry) => engine.guard(() => this.waits.add(entry));
+    counted.onBegin = (entry) => engine.guard(() => this.add(entry));
     this.#forbidCollection = allowCollection({
       // On Node 20 a collection would take a request's `AbortSignal.timeout()` out of an `AbortSignal.any()`.
-      isDue: (waitedMs) => waitedMs >= collectionMs && !counted.awaitsAnswer,
+      isDue: (waitedMs) => waitedMs >= trigger.budget.collectionMs && !counted.awaitsAnswer,
       look: () => engine.guard(() => [lookAtSources(), counted.running()]),
       onDropped: (work) => work instanceof UndeclaredEntry || this.#dropped.push(work.name),
     });
   }
 
-  /** The shutdown's last step, in which loops, reads and file operations get a moment to end. */
-  lastStep(): Step {
-    return {
-      name: 'undeclared work',
-      ...SEQUENCE.undeclaredWork,
-      quiet: true,
-      run: async ({ signal }) => {
-        await this.waits.afterHooks();
-        if (processListeners.isExiting) await letFileOperationsEnd(signal);
-        await this.waits.end();
-      },
-      pending: () => [],
+  /** @param isOfHook Whether a hook has left it running. Such a call is never late. */
+  add(entry: UndeclaredEntry, isOfHook = false): void {
+    this.#history.add(entry, !isOfHook && this.#rule.isLate(this.#now), isOfHook);
+  }
+
+  /** The work that something is waiting for now. */
+  awaitedNames(): string[] {
+    const calls = [...this.#waits].flatMap(({ relationTo }) => [...this.#awaited(relationTo)]);
+    return [...new Set(calls)].map(({ entry }) => entry.name);
+  }
+
+  /** The wait of Drain, which the later phases repeat for what their hooks have started. */
+  drain(): Promise<void> {
+    this.#rule.drainBegins(this.#now);
+    return this.#awaitCalls(DRAIN);
+  }
+
+  /** The same before Drain, for no longer than `graceMs`, or until `signal` fires. */
+  drainBriefly(signal: AbortSignal): Promise<void> {
+    return this.#awaitCalls(DRAIN, this.host.trigger.budget.graceMs, signal);
+  }
+
+  /** Waits for the calls that need what a step flushes or closes, if it does. It must then run at once. */
+  before(step: Step): Promise<void> | undefined {
+    // A hook of `stopFirst` has run since the trigger. It is a drain, and closes nothing that others use.
+    const closes = closesSomething(step) && !step.stopsIn;
+    const relationTo = closes ? this.#needs.ofHook(step.owner) : this.#ofFlush(step);
+    const begin = (): void => void this.#history.hookBegins(relationTo!, this.#now - QUIET_MS);
+    return relationTo && this.#awaitCalls(relationTo).then(begin);
+  }
+
+  hookEnded(hook: Step): void {
+    this.#rule.hookEnded(this.#needs.ofHook(hook.owner), this.#now);
+    const ofFlush = this.#ofFlush(hook);
+    if (ofFlush) this.#history.flushEnded(ofFlush);
+  }
+
+  /** The wait for connections before anything closes, and the shutdown's last wait. */
+  steps(): Step[] {
+    const last: Step['run'] = async ({ signal }) => {
+      await this.#awaitCalls(EXIT);
+      await this.#awaitAnswers();
+      // These get their moment even if the time for calls is up: they may be the log that says so.
+      const hasFiles = (): boolean => !signal.aborted && countLeftovers().fileOperations > 0;
+      if (processListeners.isExiting) await this.#waitWhile(hasFiles, FILE_OPERATIONS_MS, Infinity);
+      // An answer may have begun another call.
+      await this.#awaitCalls(EXIT);
+      // A chain that is between two calls has been cut only if a next one comes.
+      if (this.#history.hookBegins(EXIT, this.#now - QUIET_MS)) await this.#pause();
     };
+    const common = { quiet: true, pending: () => [] };
+    return [
+      { name: 'connections', ...SEQUENCE.connections, ...common, run: () => this.#awaitAnswers() },
+      { name: 'undeclared work', ...SEQUENCE.undeclaredWork, ...common, run: last },
+    ];
   }
 
   /**
@@ -75,11 +145,76 @@ export class UndeclaredDrain {
    *
    * @param cut The work of sources that the report names as cut, and that is not named again.
    */
-  end(cut: readonly string[]): Pick<ShutdownReport, 'work' | 'stillRunning'> {
+  end(cut: string[]): Pick<ShutdownReport, 'work' | 'stillRunning' | 'unansweredConnections'> {
     this.#forbidCollection();
-    this.#counted.onBegin = undefined;
+    this.host.counted.onBegin = undefined;
     const dropped = this.#dropped.filter((name) => !cut.includes(name));
-    const work = [...this.waits.named(), ...countAs('never-settles', dropped)];
-    return { work, stillRunning: this.#counted.takeUnfinished() };
+    const work = [...this.#history.end(), ...countAs('never-settles', dropped)];
+    const stillRunning = this.host.counted.takeUnfinished();
+    return { work, stillRunning, unansweredConnections: this.#unanswered.size };
+  }
+
+  /** The calls that hold back a hook now. Those that have ended `since` that time count too. */
+  *#awaited(relationTo: RelationTo, since?: number): Generator<FollowedCall> {
+    for (const [call, relation] of this.#history.related(relationTo, since)) {
+      if (this.#now < this.#rule.limitOf(call, relation)) yield call;
+    }
+  }
+
+  /** Waits until a look finds no such call, and none that has ended since the look before. */
+  async #awaitCalls(relationTo: RelationTo, ms = Infinity, signal?: AbortSignal): Promise<void> {
+    const wait = { relationTo };
+    const beganAt = this.#now;
+    let lookedAt = beganAt - QUIET_MS;
+    this.#rule.waitBegins(relationTo, beganAt);
+    this.#waits.add(wait);
+    await this.#waitWhile(() => {
+      const [call] = this.#awaited(relationTo, lookedAt);
+      lookedAt = this.#now;
+      // A call that lasts may be one that can never end, which only the garbage collector can tell.
+      if (call?.entry.weakRef) collectIfDue(lookedAt - Math.max(beganAt, call.beganAt));
+      return call !== undefined && !signal?.aborted;
+    }, ms);
+    this.#waits.delete(wait);
+  }
+
+  /** Waits until each connection has had an answer to its last write, and no byte has moved between two looks. */
+  async #awaitAnswers(): Promise<void> {
+    const { connections } = this.host.counted;
+    const { connectionMs } = this.host.trigger.budget;
+    if (!connections || connectionMs === 0) return;
+    let seen = { unanswered: [] as object[], traffic: 0 };
+    await this.#waitWhile(() => {
+      const before = seen;
+      seen = connections.look(this.#awaitedWrites);
+      return seen.unanswered.length > 0 || seen.traffic !== before.traffic;
+    }, connectionMs);
+    for (const connection of seen.unanswered) this.#unanswered.add(connection);
+    this.#awaitedWrites = connections.writes;
+  }
+
+  async #waitWhile(isBusy: () => boolean, ms: number, limit = this.#rule.endsAt): Promise<void> {
+    const endsAt = Math.min(this.#now + ms, limit);
+    while (isBusy() && this.#now < endsAt) await this.#pause();
+  }
+
+  /** After a stall of the event loop timers come before I/O, so the next turn lets the sockets be read. */
+  async #pause(): Promise<void> {
+    await sleep(QUIET_MS, this.host.clock);
+    await nextTurn(this.host.clock);
+  }
+
+  /**
+   * How a step is related to calls, if it is a Flush hook. That closes nothing, and so cuts none. But
+   * those that may use its provider can still add to the buffer, so it meets them as their own hook would.
+   */
+  #ofFlush({ isHook, phase, owner }: Step): RelationTo | undefined {
+    if (!isHook || phase !== Phase.Flush) return undefined;
+    const relationTo = this.#needs.ofHook(owner);
+    return (provider) => provider && relationTo(provider) && 'own';
+  }
+
+  get #now(): number {
+    return this.host.engine.elapsed;
   }
 }

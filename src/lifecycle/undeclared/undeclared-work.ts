@@ -1,10 +1,11 @@
 import type { Built, Construction, Providers } from '../../nest-compat/providers.js';
+import { ClientConnections } from '../../tracking/connections.js';
 import { waitWhile } from '../../tracking/entry.js';
-import { InFlight } from '../../tracking/in-flight.js';
+import type { InFlight } from '../../tracking/in-flight.js';
 import { Outbound } from '../../tracking/outbound.js';
-import { PackageCalls, PackageEntry } from '../../tracking/package-calls.js';
+import { PackageCalls } from '../../tracking/package-calls.js';
 import { RunningCalls, type Owner } from '../../tracking/running-calls.js';
-import { UndeclaredEntry } from '../../tracking/undeclared-entry.js';
+import type { UndeclaredEntry } from '../../tracking/undeclared-entry.js';
 import { hasMethods, isObject, peek } from '../../util/shape.js';
 import { show } from '../../util/text.js';
 import type { Log } from '../log.js';
@@ -12,14 +13,16 @@ import type { Settings } from '../settings.js';
 
 /**
  * Counts the work that nobody has declared, for as long as the application lives: calls of providers'
- * `async` methods, outbound HTTP requests, what integrations see, and other code's signal and crash listeners.
+ * `async` methods, outbound HTTP requests, connections, what integrations see, and other code's signal
+ * and crash listeners.
  */
 export class UndeclaredWork {
   readonly ofPackages = new PackageCalls((name) => this.#isIgnored(name));
+  /** Set while the settings say that the process's connections count. */
+  connections?: ClientConnections;
   readonly #calls = new RunningCalls((name) => this.#isIgnored(name));
   readonly #outbound = new Outbound((name) => this.#isIgnored(name));
-  readonly #listeners = new InFlight();
-  readonly #counters = [this.#calls, this.#outbound, this.ofPackages, this.#listeners];
+  readonly #counters = [this.#calls, this.#outbound, this.ofPackages];
   readonly #settings: Pick<Settings, 'given' | 'ignoredCalls' | 'isTesting'>;
 
   constructor(settings: Pick<Settings, 'given' | 'ignoredCalls' | 'isTesting'>) {
@@ -58,31 +61,26 @@ export class UndeclaredWork {
   }
 
   followListener(name: string, isWorking: () => boolean): void {
-    if (this.#isIgnored(name)) return;
-    const end = this.#listeners.add(new UndeclaredEntry(name, undefined, 'listener'));
-    void waitWhile(isWorking).then(end);
+    const call = this.ofPackages.enter(name, { kind: 'listener' });
+    void waitWhile(isWorking).then(() => this.ofPackages.leave(call));
   }
 
-  /** Counts outbound requests until `takeUnfinished()`, if the settings now say so. */
-  followRequests(): void {
-    // A request does not tell which application has sent it, and in a test it may be the test's.
-    this.#outbound.listen(this.#isOn && !this.#settings.isTesting);
+  /** Counts outbound requests and connections, if the settings now say so. */
+  followNetwork(): void {
+    // Neither tells which application it belongs to, and in a test it may be the test's.
+    const isOn = this.#isOn && !this.#settings.isTesting;
+    this.#outbound.listen(isOn);
+    this.connections = isOn ? ClientConnections.watch() : undefined;
   }
 
   running(): UndeclaredEntry[] {
     return this.#counters.flatMap((counter) => counter.running()) as UndeclaredEntry[];
   }
 
-  /**
-   * Takes the running work that began before this time for loops. With no time, at the end of the
-   * start-up, it takes all but queries and messages, which are no loops however early they begin.
-   */
-  markLoops(begunBefore?: number): void {
-    for (const entry of this.running()) {
-      const isOld =
-        begunBefore === undefined ? !(entry instanceof PackageEntry) : entry.since < begunBefore;
-      entry.isLoop ||= isOld && entry.kind !== 'listener';
-    }
+  /** Takes the running calls and requests for loops. Queries, messages and listeners are none, however early they begin. */
+  markLoops(): void {
+    const entries = [...this.#calls.running(), ...this.#outbound.running()] as UndeclaredEntry[];
+    for (const entry of entries) entry.isLoop = true;
   }
 
   /** For the report: names the work that has not ended, which then no longer counts. */
