@@ -117,7 +117,8 @@ export class CallHistory {
   #ended(call: FollowedCall, calls: ProviderCalls): void {
     const { entry } = call;
     calls.unended.delete(call);
-    calls.lastEnded = { call, at: this.now() };
+    // Only a signal or a crash calls a listener again, so none is part of a chain.
+    if (entry.kind !== 'listener') calls.lastEnded = { call, at: this.now() };
     // A rejection after a hook shows that the hook has cut it, unless that is how a loop was stopped.
     const hasMetHook = entry.isLoop ? calls.metHooks.size > 0 : call.cause === 'ran-beside-hook';
     if (entry.hasFailed && hasMetHook) {
