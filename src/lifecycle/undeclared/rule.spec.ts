@@ -156,6 +156,15 @@ describe('2. A provider', () => {
     });
   });
 
+  test('whose hook alone ends a call waits for its callers in vain, unless it is in stopFirst', async () => {
+    const works = [1, 2].map((provider) => ({ kind: 'batch', provider, stoppedBy: 1 }));
+    const first = { injects: [0], hook: { kind: 'stopFirst', ms: 0 } };
+    expect((await shutDown([WITH_HOOK, { injects: [1] }], works)).named).toContain(
+      'work-cut P2.run1',
+    );
+    expect((await shutDown([first, { injects: [1] }], works)).verdict).toBe('clean');
+  });
+
   test('keeps its place in the plan, whatever is running', async () => {
     // The writer flushes to the pool, which it does not inject, and Nest destroys it first.
     const [pool, writer] = [2, 1].map((rank) => ({ injects: [], hook: { ms: 50, rank } }));
