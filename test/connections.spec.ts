@@ -79,7 +79,7 @@ test.each(['asks in parts', 'awaits a greeting', 'converses'])(
   async (scenario) => expectSaved(await started({ scenario })),
 );
 
-test('what a hook has written gets its answer before the exit', async () => {
+test('what a hook has written gets its answer before the exit, and so does the call that this begins', async () => {
   const { app, answer } = await started({ scenario: 'asks in a hook' });
   await app.terminateUntil('final');
   await answer();

@@ -62,7 +62,7 @@ export class ClientConnections {
   }
 
   #note(socket: Socket): void {
-    // A write that fails at once has destroyed its socket by now.
+    // A `connect()` that fails at once, as for lack of file descriptors, has destroyed its socket by now.
     if (socket.destroyed) return;
     this.#lastWrites.set(socket, { number: ++this.writes, bytesRead: socket.bytesRead });
   }

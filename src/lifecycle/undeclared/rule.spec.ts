@@ -246,6 +246,15 @@ describe('3. A loop', () => {
     expect((await shutDown([WITH_HOOK], works)).finished).toBe(1);
   });
 
+  test('is not taken to have made a call that a hook has started', async () => {
+    const works = [
+      { ...LOOP, stoppedBy: null },
+      { kind: 'call', ms: 6000 },
+      { kind: 'ofHook', ms: 5000 },
+    ];
+    expect((await shutDown([WITH_HOOK], works)).named).toEqual(['unstopped-loop P1.loop0']);
+  });
+
   test('does not take the blame for a call of its provider that hangs', async () => {
     const { named } = await shutDown([SERVICE], [{ ...LOOP, stoppedBy: null }, { kind: 'hung' }]);
     expect(named).toEqual(['unstopped-loop P1.loop0', 'work-cut P1.run1']);
@@ -302,6 +311,17 @@ describe('4. An outbound request', () => {
       closedAt: [soonAfter(ms)],
       durationMs: soonAfter(ms + DB.hook.ms),
       named,
+    });
+  });
+
+  test('that is sent during Drain has its own 5 s', async () => {
+    const works = [
+      { kind: 'call', ms: 4500 },
+      { ...POST, afterMs: 4000, ms: 4900 },
+    ];
+    expect(await shutDown([SERVICE], works)).toMatchObject({
+      verdict: 'clean',
+      closedAt: { 0: soonAfter(8900) },
     });
   });
 

@@ -182,7 +182,7 @@ export class UndeclaredDrain {
   async #awaitAnswers(): Promise<void> {
     const { connections } = this.host.counted;
     const { connectionMs } = this.host.trigger.budget;
-    if (!connections || connectionMs === 0) return;
+    if (!connections) return;
     let seen = { unanswered: [] as object[], traffic: 0 };
     await this.#waitWhile(() => {
       const before = seen;
