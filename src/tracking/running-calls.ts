@@ -1,6 +1,6 @@
 import { types } from 'node:util';
 import { originalOf, replaceMethod, type Method } from '../util/patch.js';
-import { chainOf, classNameOf, isObject } from '../util/shape.js';
+import { chainOf, classNameOf, isObject, peek } from '../util/shape.js';
 import { giveRoomBack, makeRoom } from '../util/stack-room.js';
 import { isCompiledAsync } from './compiled-async.js';
 import type { Entry } from './entry.js';
@@ -59,9 +59,8 @@ export class RunningCalls extends UndeclaredCalls {
     const owner = known?.calls === this ? known : this.#ownerFor(provider, prototype);
     owners.set(instance, owner);
     for (const key of isNew ? Object.keys(instance) : []) {
-      const field = countableAt(instance, key);
-      // A function that was assigned from elsewhere has a name of its own.
-      if (!field || (field.name !== key && field.name !== '')) continue;
+      const field = countableAt(instance, key, true);
+      if (!field) continue;
       if (this.isIgnored(`${owner.className}.${key}`) || escapesConstructor(prototype, key))
         continue;
       replaceMethod(instance, key, () => RunningCalls.#counted(field, key, owner));
@@ -137,9 +136,12 @@ export function ownerOf(instance: unknown): Owner | undefined {
   return built ?? levels.map((level) => owners.get(level)).find(Boolean);
 }
 
-function countableAt(holder: object, key: PropertyKey): Method | undefined {
+function countableAt(holder: object, key: PropertyKey, isField = false): Method | undefined {
   const { value, writable } = Object.getOwnPropertyDescriptor(holder, key) ?? {};
   if (typeof value !== 'function' || !writable || key === 'constructor') return undefined;
+  // A function that was assigned to a field from elsewhere has a name of its own. That comes before
+  // any look at its source, which may be a whole class, in a provider that is built for every request.
+  if (isField && ![key, ''].includes(peek(value, 'name') as string)) return undefined;
   if (originalOf(value) || types.isGeneratorFunction(value)) return undefined;
   const isAsync = types.isAsyncFunction(value) || isCompiledAsync(value);
   return isAsync || declaresPromise(holder, key, value) ? value : undefined;

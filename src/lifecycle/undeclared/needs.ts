@@ -36,10 +36,11 @@ export class Needs {
   ofHook(owner: object | undefined): RelationTo {
     const node = owner && this.#graph.nodeOf(owner);
     if (!node) return () => 'unknown';
-    // A module class closes its providers too, as TypeORM's does with the `DataSource`.
-    const closed = [node, ...this.#graph.membersOf(node)].map((one) => this.#components.of(one));
+    let closed: Component[] | undefined;
     return (provider) => {
       if (!provider) return 'unknown';
+      // A module class closes its providers too, as TypeORM's does with the `DataSource`.
+      closed ??= [node, ...this.#graph.membersOf(node)].map((one) => this.#components.of(one));
       const { own, injected } = this.#needsOf(provider);
       const isOwn = closed.some((component) => own.includes(component));
       if (!closed.some((component) => injected.has(component))) return isOwn ? 'own' : undefined;

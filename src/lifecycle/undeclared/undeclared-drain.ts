@@ -127,7 +127,7 @@ export class UndeclaredDrain {
       await this.#awaitAnswers();
       // These get their moment even if the time for calls is up: they may be the log that says so.
       const hasFiles = (): boolean => !signal.aborted && countLeftovers().fileOperations > 0;
-      if (processListeners.isExiting) await this.#waitWhile(hasFiles, FILE_OPERATIONS_MS, Infinity);
+      if (processListeners.isExiting) await this.#pollWhile(hasFiles, FILE_OPERATIONS_MS, Infinity);
       // An answer may have begun another call.
       await this.#awaitCalls(EXIT);
       // A chain that is between two calls has been cut only if a next one comes.
@@ -168,7 +168,7 @@ export class UndeclaredDrain {
     let lookedAt = beganAt - QUIET_MS;
     this.#rule.waitBegins(relationTo, beganAt);
     this.#waits.add(wait);
-    await this.#waitWhile(() => {
+    await this.#pollWhile(() => {
       const [call] = this.#awaited(relationTo, lookedAt);
       lookedAt = this.#now;
       // A call that lasts may be one that can never end, which only the garbage collector can tell.
@@ -181,19 +181,18 @@ export class UndeclaredDrain {
   /** Waits until each connection has had an answer to its last write, and no byte has moved between two looks. */
   async #awaitAnswers(): Promise<void> {
     const { connections } = this.host.counted;
-    const { connectionMs } = this.host.trigger.budget;
     if (!connections) return;
     let seen = { unanswered: [] as object[], traffic: 0 };
-    await this.#waitWhile(() => {
+    await this.#pollWhile(() => {
       const before = seen;
       seen = connections.look(this.#awaitedWrites);
       return seen.unanswered.length > 0 || seen.traffic !== before.traffic;
-    }, connectionMs);
+    }, this.host.trigger.budget.connectionMs);
     for (const connection of seen.unanswered) this.#unanswered.add(connection);
     this.#awaitedWrites = connections.writes;
   }
 
-  async #waitWhile(isBusy: () => boolean, ms: number, limit = this.#rule.endsAt): Promise<void> {
+  async #pollWhile(isBusy: () => boolean, ms: number, limit = this.#rule.endsAt): Promise<void> {
     const endsAt = Math.min(this.#now + ms, limit);
     while (isBusy() && this.#now < endsAt) await this.#pause();
   }
