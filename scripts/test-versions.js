@@ -23,7 +23,7 @@ function install(set) {
 function suitesOf(set) {
   if (set.startsWith('vendure')) return ['vendure'];
   const own = set === 'too-old' ? [] : Object.keys(SETS[set]).map((name) => `/${name}.spec`);
-  return ['consumers.spec', ...own];
+  return ['consumers.spec', 'last-words.spec', ...own];
 }
 
 const failed = chosen.filter((set) => {

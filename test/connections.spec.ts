@@ -44,7 +44,7 @@ async function started(config, transport?, launchOptions?) {
 async function expectSaved({ app, answer }) {
   await app.terminateUntil('flush');
   await answer();
-  await app.expectExit(0);
+  await app.expectExit(143);
   app.expectOrder('wrote answer', 'phase close');
   expect(app.report).toMatchObject({ clean: true, unansweredConnections: 0 });
 }
@@ -69,7 +69,7 @@ describe.each([
   test("the process's pipes and what a server has accepted are not awaited", async () => {
     const { app } = await started({ scenario: 'writes to others', isEarly });
     app.kill();
-    await app.expectExit(0);
+    await app.expectExit(143);
     expect(app.report.unansweredConnections).toBe(0);
   });
 });
@@ -83,14 +83,14 @@ test('what a hook has written gets its answer before the exit, and so does the c
   const { app, answer } = await started({ scenario: 'asks in a hook' });
   await app.terminateUntil('final');
   await answer();
-  await app.expectExit(0);
+  await app.expectExit(143);
   expect(app.said).toContain('answered');
 });
 
 test('a connection with no answer is awaited once, is counted, and leaves the shutdown clean', async () => {
   const { app } = await started({ scenario: 'asks', options: { timeout: '8s' } });
   app.kill();
-  await app.expectExit(0);
+  await app.expectExit(143);
   expect(app.output).toContain('all clean; no answer: 1 connection\n');
   expect(app.step('connections').durationMs).toBeGreaterThanOrEqual(1000);
   expect(app.step('undeclared work')?.durationMs ?? 0).toBeLessThan(1000);
@@ -100,7 +100,7 @@ test('with runningCalls: false it is neither awaited nor counted', async () => {
   const { app, queried } = await started({ scenario: 'asks', options: { runningCalls: false } });
   await queried;
   app.kill();
-  await app.expectExit(0);
+  await app.expectExit(143);
   expect(app.report.unansweredConnections).toBe(0);
 });
 

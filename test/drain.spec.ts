@@ -302,6 +302,14 @@ describe('addSource()', () => {
     },
   );
 
+  test('finish is told that it has not drained if stop has failed', async () => {
+    const { shutdown, rows, write, close } = await rig();
+    const stop = () => Promise.reject(new Error('no'));
+    shutdown.addSource({ name: 'sqs', stop, finish: ({ drained }) => write(drained) });
+    expect(stepNamed(await close(), 'sqs').error.message).toBe('no');
+    expect(rows).toEqual([false, 'closed']);
+  });
+
   test('a removed source has no step, and what it had in hand still finishes', async () => {
     const { shutdown, rows, write, close, at } = await rig();
     const stop = jest.fn();

@@ -23,7 +23,7 @@ async function check(description) {
   } catch (cause) {
     throw new Error(`${cause.message}\n${JSON.stringify(description)}\n${app.output}`, { cause });
   }
-  await app.expectExit(app.report.failed ? 1 : 0);
+  await app.expectExit(app.report.failed ? 1 : 143);
 }
 
 test.each(Array.from({ length: BATCHES }, (_, batch) => SEED + batch))(

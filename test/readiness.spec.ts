@@ -68,14 +68,12 @@ function run(command, args, options) {
 }
 
 /** Presses Ctrl+C in the fixture's terminal, and gives its output up to the report. */
-async function interrupt(config, variables = {}) {
+async function interrupt(config, variables = {}, fixture = 'readiness') {
   const env = { ...process.env, ...variables, FIXTURE: JSON.stringify(config) };
   const pty = 'import pty, sys; pty.spawn(sys.argv[1:])';
-  const { child, waitFor } = run(
-    'python3',
-    ['-c', pty, process.execPath, fixturePath('readiness')],
-    { env },
-  );
+  const { child, waitFor } = run('python3', ['-c', pty, process.execPath, fixturePath(fixture)], {
+    env,
+  });
   const pid = Number(/> pid (\d+)/.exec(await waitFor(/> pid \d+\s/))[1]);
   afterTest(() => child.exitCode === null && process.kill(pid, 'SIGKILL'));
   child.stdin.write('\u0003');
@@ -95,6 +93,14 @@ test.each([
 test('Ctrl+C in a terminal does not await a call in full', async () => {
   const output = await interrupt({ options: { timeout: '10m' }, startsCall: true });
   expect(output).toContain('cut: Routes.export');
+});
+
+test('Ctrl+C in a terminal does not wait for a factory, and closes what was built', async () => {
+  const config = { holdAt: 'factory', tellsPid: true, options: { timeout: '10m' } };
+  const output = await interrupt(config, {}, 'start-up');
+  expect(output).toMatch(/waiting for connection.*> database closed.*"failed":false/s);
+  // The terminal is no connection whose answer could be awaited.
+  expect(output).toContain('"unansweredConnections":0');
 });
 
 test('nest start --watch gets the port back on a save', async () => {

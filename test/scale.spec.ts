@@ -42,7 +42,7 @@ test('abandoned tasks that there is no time to save are counted', async () => {
 
 test('repeated failures are summed up', async () => {
   const app = await terminated('failures');
-  await app.expectExit(0);
+  await app.expectExit(143);
   expect(app.stderr).toContain('19990 more tasks failed. The last was task: bounced 19999');
   expect(app.stderr.length).toBeLessThan(50_000);
 });
@@ -57,5 +57,5 @@ test.each([
   ['hooks that register hooks', {}],
   ['waiting callers', { executor: { concurrency: 1, queueCapacity: 0 } }],
 ])('%s take linear time', async (scenario, config) => {
-  await (await terminated(scenario, { ...config, options: { timeout: '1h' } })).expectExit(0);
+  await (await terminated(scenario, { ...config, options: { timeout: '1h' } })).expectExit(143);
 });

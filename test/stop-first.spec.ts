@@ -1,7 +1,8 @@
+import { setImmediate } from 'node:timers/promises';
 import { expect, test } from '@jest/globals';
 import { Injectable, Module, Scope } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
-import { PreDestroy, ShutdownModule } from '../src/index.js';
+import { PreDestroy, ShutdownModule, ShutdownService } from '../src/index.js';
 import { phaseBegins, start } from './support/app-rig.js';
 import { launch } from './support/launch.js';
 
@@ -11,7 +12,7 @@ test('the hook starts at the trigger, runs once, and ends before what it injects
   await app.terminateUntil('intake');
   const stopped = await app.waitFor(/^stopped after/);
   app.open('job');
-  await app.expectExit(0);
+  await app.expectExit(143);
   app.expectOrder(stopped, 'phase intake', 'wrote 1', 'drained', 'phase drain', 'database closed');
   expect(await app.waitFor(/^plan/)).toMatch(
     /Poller.onModuleDestroy +up to 22.92 s, stops at the trigger/,
@@ -54,6 +55,49 @@ test.each([
     await closed;
     expect([await inIntake, consumer.stops]).toEqual([round, round]);
   }
+});
+
+test("beforeApplicationShutdown goes first too, after its provider's onModuleDestroy", async () => {
+  const calls = [];
+  class Both {
+    beforeApplicationShutdown(signal) {
+      calls.push(`second ${signal}`);
+    }
+    async onModuleDestroy() {
+      await setImmediate();
+      calls.push('first');
+    }
+  }
+  class Late {
+    beforeApplicationShutdown = () => calls.push('late');
+  }
+  class Only {
+    beforeApplicationShutdown = () => calls.push('only');
+  }
+  const { app, shutdown } = await start(
+    { providers: [Both, Late, Only] },
+    { stopFirst: [Both, Only] },
+  );
+  void phaseBegins(shutdown, 'drain').then(() => calls.push('drain'));
+  await app.close('SIGTERM');
+  expect(calls).toEqual(['only', 'first', 'second SIGTERM', 'drain', 'late']);
+});
+
+test('a hook that is beforeApplicationShutdown is enough to be listed', async () => {
+  class Only {
+    beforeApplicationShutdown() {}
+  }
+  const ours = ShutdownModule.forRoot({ stopFirst: [Only], signals: [], handleCrashes: false });
+  @Module({ imports: [ours], providers: [Only] })
+  class AppModule {}
+  const app = await NestFactory.createApplicationContext(AppModule, {
+    logger: false,
+    abortOnError: false,
+  });
+  expect(String(app.get(ShutdownService).plan())).toMatch(
+    /Only.beforeApplicationShutdown .*stops at the trigger/,
+  );
+  await app.close();
 });
 
 class Plain {}

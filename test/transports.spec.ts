@@ -1,7 +1,7 @@
 import { resolve } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
 import { ClientProxyFactory, Transport } from '@nestjs/microservices';
-import { filter, firstValueFrom, lastValueFrom, share } from 'rxjs';
+import { filter, firstValueFrom, lastValueFrom } from 'rxjs';
 import { freePort } from '../scripts/free-port.js';
 import { afterTest } from './support/cleanup.js';
 import { clientProxySuite } from './support/client-proxy-suite.js';
@@ -93,20 +93,6 @@ describe('TCP', () => {
     await app.waitFor('began a');
     await app.terminateUntil('intake');
     await untilRefused(port);
-    app.open('a');
-    expect(await reply).toEqual({ name: 'a' });
-    await app.expectExit(0);
-  });
-
-  test('an endless stream is ended, while a slow reply is awaited', async () => {
-    const options = { timeout: '3s', reserve: 0 };
-    const { app, client, prefix, request } = await startMicroservice(configure, { options });
-    const reply = request('a');
-    const stream = client.send(`${prefix}.endless`, {}).pipe(share());
-    const end = lastValueFrom(stream);
-    await Promise.all([firstValueFrom(stream), app.waitFor('began a')]);
-    app.kill();
-    expect(await end).toBeGreaterThan(0);
     app.open('a');
     expect(await reply).toEqual({ name: 'a' });
     await app.expectExit(0);

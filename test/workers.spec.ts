@@ -22,7 +22,7 @@ describe('@BackgroundWorker', () => {
     expect(app.said).toEqual(['started 0 when ready', 'started 1 when ready', 'ready']);
     await app.terminateUntil(awaitedIn);
     app.open('work');
-    await app.expectExit(0);
+    await app.expectExit(143);
     app.expectOrder(
       'told 1',
       `phase ${phase ?? 'drain'}`,
@@ -37,7 +37,7 @@ describe('@BackgroundWorker', () => {
   test('an AbortError after the signal is a clean stop', async () => {
     const app = await started('aborts');
     app.kill();
-    await app.expectExit(0);
+    await app.expectExit(143);
   });
 
   test('one that ignores its signal times out, and is named with its index', async () => {
@@ -58,7 +58,7 @@ describe('@BackgroundWorker', () => {
     const app = await started('returns');
     await app.waitForOutput(/Worker Processor\.run\[0\] has finished/);
     app.kill();
-    await app.expectExit(0);
+    await app.expectExit(143);
     expect(app.report.reason.kind).toBe('signal');
   });
 
@@ -78,7 +78,7 @@ describe('@BackgroundWorker', () => {
     const app = await started('throws', { onError: 'retry' }, { failures: 1 });
     await app.waitForOutput(/retry 1 of 5 in .*started 0|started 0.*started 0/s);
     app.kill();
-    await app.expectExit(0);
+    await app.expectExit(143);
   });
 
   test('a bad option is refused with its place', () => {

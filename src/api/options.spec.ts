@@ -92,7 +92,7 @@ test('options may be the text of environment variables', () => {
     handleCrashes: 'False',
     terminationLog: 'false',
     runningCalls: { ignore: 'A.b, C.d' },
-    integrations: { bullmq: 'false', cqrs: '' },
+    integrations: { bullmq: 'false', croner: '' },
     http: { idleGrace: '100' },
   };
   expect(settings(text)).toEqual({

@@ -73,9 +73,10 @@ export interface ShutdownModuleOptions {
    */
   readonly runningCalls?: boolean | string | { readonly ignore?: readonly string[] | string };
   /**
-   * Providers whose `onModuleDestroy` stops a consumer and waits for its work. It then starts at the
-   * trigger, as on Nest alone, and what the provider injects stays open until it has ended. Give
-   * each one's token, or its name. Do not list a provider whose hook closes what others still use.
+   * Providers whose `onModuleDestroy` or `beforeApplicationShutdown` stops a consumer and waits for its
+   * work. Those hooks then start at the trigger, as on Nest alone, and what the provider injects stays
+   * open until they have ended. Give each one's token, or its name. Do not list a provider whose hook
+   * closes what others still use.
    *
    * @example [OrderPoller]
    */

@@ -26,7 +26,8 @@ export interface WorkSourceOptions {
   readonly stop?: () => unknown;
   /**
    * Commits, flushes or disconnects. It is a step of its own, which runs while the database is open,
-   * when the work has ended or has outlasted its time. `drained` tells which.
+   * when the work has ended or has outlasted its time. `drained` tells which, and is also
+   * false if `stop` has failed.
    */
   readonly finish?: (context: FinishContext) => unknown;
   /**

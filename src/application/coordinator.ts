@@ -105,6 +105,7 @@ export class Coordinator implements Lifecycle {
       throw explainUnknownExecutor(error, this.#providers.tokens) ?? error;
     };
     requestPorts();
+    this.settings.lookForWatcher();
     try {
       await this.#startUp.followBuild(async () => {
         this.addKnownOptions(this.settings);
@@ -208,8 +209,9 @@ export class Coordinator implements Lifecycle {
       if (this.#startUp.isComplete && !run.isReady) this.#becomeReady(run);
       return result;
     } catch (error) {
-      // A hybrid application may choose to run without one of its microservices.
-      if (nest.isConnected(app, run.apps) && !run.shutdown) throw error;
+      // A hybrid application may choose to run without one of its microservices, and the other
+      // applications of a testing module go on.
+      if (!nest.isAlone(app, run.apps) && !run.shutdown) throw error;
       await run.failStartUp(error);
       if (run.hasFailedToStart && nest.isInitialised(app)) this.#failed.add(app);
       throw error;
@@ -229,7 +231,6 @@ export class Coordinator implements Lifecycle {
     this.#discover(providers.scan());
     run.isReady = true;
     if (settings.overridden) log.info(`The environment overrides options: ${settings.overridden}`);
-    settings.lookForWatcher();
     warnOfOrder([...run.steps], providers, (provider) => this.#hooksOf(provider), log);
     this.#undeclared.markLoops();
     this.#undeclared.warnOfUnknownNames(providers, log);
@@ -298,6 +299,7 @@ export class Coordinator implements Lifecycle {
     const standing = {
       rank: this.#providers.rankOf(provider),
       isInitialised: this.#startUp.isInitialised(provider),
+      hasStarted: this.#startUp.isBootstrapped,
       stopsFirst: this.registry.stopFirst.has(provider.instance),
     };
     return [...hooksOf(provider, standing), ...closeHookOf(provider)];

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import type { Server } from 'node:net';
-import { findingsOf } from '../engine/verdict.js';
+import { findingsOf, note, type Finding } from '../engine/verdict.js';
 import { loopbackOrigin } from '../http/listener.js';
 import type { DeclaredStep } from '../lifecycle/declared-step.js';
 import type { Log } from '../lifecycle/log.js';
@@ -32,6 +32,7 @@ export class Inspector {
   readonly #log: Log;
   readonly #isCheck = Boolean(process.env[IS_CHECK]);
   readonly #timers: TimerWatch;
+  #toldWarnings = 0;
 
   /** Gives one only if one of those commands has started the process. */
   static ifAsked(
@@ -66,11 +67,6 @@ export class Inspector {
       if (run.state !== 'ready') return;
       if (run.isAboutToListen && waitsLeft > 0) return this.ready(run, servers, waitsLeft - 1);
       const plan = run.plan();
-      const warnings = [...this.#log.warnings].map(([message, cause]) => ({
-        cause,
-        fatal: false,
-        message,
-      }));
       this.#write({
         type: 'ready',
         plan,
@@ -78,7 +74,7 @@ export class Inspector {
         isListening: run.sources.isListening,
         origins: servers().flatMap((server) => loopbackOrigin(server) ?? []),
         probePort: this.#settings.given.probes?.port,
-        findings: warnings,
+        findings: this.#takeWarnings(),
       });
       if (this.#isCheck) this.#watchTimers(backgroundClock.now() + WATCH_MS);
     });
@@ -97,7 +93,10 @@ export class Inspector {
       const findings = findingsOf(report);
       const steps = report.steps.map(({ name }) => name);
       this.#write({ type: 'end', clean, text: String(report), steps, stillRunning, findings });
-      this.#write({ type: 'notes', findings: this.#timers.findings(report) });
+      this.#write({
+        type: 'notes',
+        findings: [...this.#takeWarnings(), ...this.#timers.findings(report)],
+      });
     });
   }
 
@@ -107,6 +106,13 @@ export class Inspector {
     if ((isSettled && wasSettled) || backgroundClock.now() >= until)
       return this.#write({ type: 'watched' });
     backgroundClock.after(SETTLE_MS, () => this.#watchTimers(until, isSettled));
+  }
+
+  /** The warnings of the log that have not been told yet. */
+  #takeWarnings(): Finding[] {
+    const fresh = [...this.#log.warnings].slice(this.#toldWarnings);
+    this.#toldWarnings += fresh.length;
+    return fresh.map(([message, cause]) => note(cause, message));
   }
 
   #write(message: Inspection): void {

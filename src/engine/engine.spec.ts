@@ -2,6 +2,7 @@ import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { forever, untilAborted } from '../../test/support/deferred.js';
 import { engineRig, graph, LIMITS } from '../../test/support/engine-rig.js';
+import { announceLimit } from './limits.js';
 import { Phase, PHASES } from './phase.js';
 
 test('a step that throws is reported, and stops nothing', async () => {
@@ -63,7 +64,7 @@ test('Announce ends on time, and a hook that hangs there unwinds beside Intake',
   add('hung', { phase: Phase.Announce, run: forever });
   add('intake', { phase: Phase.Intake });
   add('drain', { phase: Phase.Drain });
-  expect(await starts()).toEqual({ hung: 0, intake: 4000, 'hung unwinding': 4000, drain: 5000 });
+  expect(await starts()).toEqual({ hung: 0, intake: 4000, drain: 5000 });
 });
 
 test('a timeout names what was pending, and is no failure if nothing was', async () => {
@@ -165,9 +166,14 @@ test('on random graphs the order holds, each step runs once and the deadline hol
       steps.forEach((a, i) => {
         const { startMs, durationMs, status } = ran.get(i);
         if (a.behaviour !== 'works') expect(status).not.toBe('ok');
+        // What is left of Announce unwinds beside Intake.
+        const endMs = Math.min(
+          startMs + durationMs,
+          a.phase === Phase.Announce ? announceLimit(LIMITS) : Infinity,
+        );
         steps.forEach((b, j) => {
           if (mustPrecede(a, b, i < j))
-            expect(startMs + durationMs).toBeLessThanOrEqual(ran.get(j).startMs + 1e-6);
+            expect(endMs).toBeLessThanOrEqual(ran.get(j).startMs + 1e-6);
         });
       });
     }),

@@ -5,7 +5,7 @@ import { Bands, runsBeside, type Band } from './bands.js';
 import { Components } from './components.js';
 import type { ShutdownEvent } from './events.js';
 import { MIN_GAP_MS, withGapsFilled } from './gaps.js';
-import { announceLimit, stepLimit, unwindLimit, type Limits } from './limits.js';
+import { announceLimit, lateHookLimits, stepLimit, unwindLimit, type Limits } from './limits.js';
 import { Countdown, orderBand, type Vertex } from './order.js';
 import { Phase, PHASES } from './phase.js';
 import type { ShutdownReason } from './reason.js';
@@ -39,7 +39,7 @@ export class Engine {
   readonly #running = new Set<Step>();
   /** A step takes its place here when it begins, and fills it when it ends. */
   readonly #reports: (StepReport | undefined)[] = [];
-  /** The times of quiet steps, of steps that were held back, and of those that unwound late. */
+  /** The times of quiet steps, and of steps that were held back. */
   readonly #waits: StepReport[] = [];
   readonly #faults = new Set<string>();
   /** For how long the calls of all steps have blocked the event loop. */
@@ -49,6 +49,10 @@ export class Engine {
   #phaseEndsAt = Infinity;
   /** Steps that were still unwinding when their phase had to end. */
   #stragglers: Promise<unknown>[] = [];
+  /** How many hooks have hung one after another. Those that hang side by side count as one. */
+  #hangs = 0;
+  /** Late hooks that no longer hold the others back. The last phase waits for them. */
+  readonly #overtaken: Promise<void>[] = [];
   #failed = false;
 
   /** The deadline counts from here. */
@@ -156,6 +160,7 @@ export class Engine {
     await Promise.resolve();
     await this.#runBands();
     await Promise.all(stragglers);
+    if (phase === Phase.Final) await Promise.all(this.#overtaken);
     this.#emit({ type: 'phase-end', phase, durationMs: this.elapsed - start });
   }
 
@@ -206,14 +211,26 @@ export class Engine {
 
   /** Runs one step now. Before the first phase it has the long limit of Intake. It never rejects. */
   async runStep(step: Step): Promise<void> {
-    const { clock, limits, reason } = this.#host;
+    const { clock, limits } = this.#host;
+    const [left, hangs] = [this.left, this.#hangs];
+    const limit = Math.min(stepLimit(limits, left, this.#phase), this.#leftInPhase());
+    const late = step.isHook && hangs > 0 && limit === left / 2 && lateHookLimits(left, hangs);
+    const ended = this.#runWithin(late ? late.limit : limit, step);
+    // Announce ends on time: what still unwinds then does so beside Intake.
+    const holdMs = Math.min(late ? late.holdMs : Infinity, this.#leftInPhase());
+    if (holdMs === Infinity || (await settlesWithin(ended, holdMs, clock))) return ended;
+    if (late) this.#hangs = Math.max(this.#hangs, hangs + 1);
+    (late ? this.#overtaken : this.#stragglers).push(ended);
+  }
+
+  async #runWithin(limit: number, step: Step): Promise<void> {
+    const { clock, reason } = this.#host;
     const { name, phase, quiet } = step;
     const startMs = this.elapsed;
     const place = this.#reports.push(undefined) - 1;
     this.#running.add(step);
     if (!quiet) this.#emit({ type: 'step-begin', phase, name });
 
-    const limit = Math.min(stepLimit(limits, this.left, this.#phase), this.#leftInPhase());
     const pending = (): readonly string[] | undefined => this.guard(() => step.pending?.(), name);
     const { unwinding, ...outcome } = await runStep(step, {
       reason,
@@ -224,7 +241,8 @@ export class Engine {
       clock,
     });
     if (unwinding) {
-      await this.#unwind(name, unwinding);
+      if (step.isHook) this.#hangs ||= 1;
+      await settlesWithin(unwinding, unwindLimit(this.left), clock);
       this.guard(() => step.giveUp?.(), name);
     }
 
@@ -235,17 +253,6 @@ export class Engine {
     const report = { name, phase, ...outcome, startMs, durationMs: this.elapsed - startMs };
     this.#reports[place] = report;
     this.#emit({ type: 'step-end', ...report });
-  }
-
-  /** Announce ends on time: what still unwinds then does so beside Intake. */
-  async #unwind(name: string, unwinding: Promise<unknown>): Promise<void> {
-    const { clock } = this.#host;
-    const limit = unwindLimit(this.left);
-    const unwound = settlesWithin(unwinding, limit, clock);
-    if (limit <= this.#leftInPhase()) return void (await unwound);
-    const startMs = this.elapsed;
-    this.#stragglers.push(unwound.then(() => this.#noteWait(`${name} unwinding`, startMs)));
-    await settlesWithin(unwound, this.#leftInPhase(), clock);
   }
 
   #noteWait(name: string, startMs: number): void {

@@ -18,6 +18,15 @@ export function stepLimit({ reserve }: Limits, left: number, phase: Phase): numb
   return Math.max(left - kept, left / 2, 0);
 }
 
+/**
+ * The times of a hook that starts late, after `hangs` hooks have hung one after another. Their server
+ * may be down, and more may follow. So each holds the next back for less, and together they take less
+ * than half of the time. It may still finish beside the later ones, until just before the deadline.
+ */
+export function lateHookLimits(left: number, hangs: number): { holdMs: number; limit: number } {
+  return { holdMs: left / 3 ** hangs, limit: Math.max(left * 0.9, 0) };
+}
+
 /** How long a step has, after its signal fired, while its dependencies stay open. */
 export function unwindLimit(left: number): number {
   return Math.max(Math.min(1000, left / 4), 0);

@@ -66,7 +66,7 @@ test("one owner's steps run in turn, and a step with no owner follows them", asy
   expect(await starts()).toEqual({ first: 0, beside: 0, second: 10, unowned: 20 });
 });
 
-test('ranks are kept as far as the injection order allows', async () => {
+test('ranks are kept, except that a step moves up before what it injects', async () => {
   const { add, starts } = engineRig();
   const db = {};
   add('db', { owner: db, rank: 0 });
@@ -75,7 +75,7 @@ test('ranks are kept as far as the injection order allows', async () => {
   add('b2', { owner: { injects: [db] }, rank: 1 });
   add('c', { owner: {}, rank: 2 });
   add('unranked', { owner: {} });
-  expect(await starts()).toEqual({ a: 0, unranked: 0, b1: 10, b2: 10, db: 20, c: 30 });
+  expect(await starts()).toEqual({ b2: 0, unranked: 0, a: 10, db: 10, b1: 20, c: 30 });
 });
 
 test('a module class follows its providers, except those that it injects', async () => {

@@ -1,3 +1,4 @@
+import { groupBy } from '../util/group-by.js';
 import type { Component, Components } from './components.js';
 import type { Graph, Step } from './step.js';
 
@@ -46,6 +47,14 @@ export class Countdown {
       return ended === next.before.length;
     });
   }
+}
+
+/** Each vertex after all that it waits for. */
+export function inRunningOrder(vertices: readonly Vertex[]): Vertex[] {
+  const countdown = new Countdown();
+  const sorted = vertices.filter(({ before }) => before.length === 0);
+  for (const vertex of sorted) for (const next of countdown.end(vertex)) sorted.push(next);
+  return sorted;
 }
 
 function append<K>(map: Map<K, Vertex[]>, key: K, vertex: Vertex): void {
@@ -110,30 +119,24 @@ class Order {
   }
 
   /**
-   * Keeps Nest's order of modules where the other rules leave a choice. The steps are sorted
-   * topologically, lowest rank first. Each group of one rank then waits for the group before it.
+   * Keeps Nest's order of modules: the steps of each rank wait for those of the rank before. A step
+   * that the other rules put before one of a lower rank moves up to just before that rank.
+   * None moves down, since it may use what follows it through `moduleRef.get()`.
    */
   linkRanks(): void {
-    // The vertices that wait for no other, by rank. Those with none come first.
-    const ready: Vertex[][] = [];
-    const offer = (vertex: Vertex): unknown =>
-      (ready[(vertex.step?.rank ?? -1) + 1] ??= []).push(vertex);
-    const take = (): Vertex | undefined => ready.find((ofRank) => ofRank?.length)?.shift();
-    this.vertices.filter(({ before }) => before.length === 0).forEach(offer);
-
-    const countdown = new Countdown();
-    const runs: Vertex[][] = [];
-    for (let vertex = take(); vertex; vertex = take()) {
-      countdown.end(vertex).forEach(offer);
-      const rank = vertex.step?.rank;
-      if (rank === undefined) continue;
-      const run = runs.at(-1);
-      if (run?.[0]?.step?.rank === rank) run.push(vertex);
-      else runs.push([vertex]);
+    const ranks = new Map<Vertex, number>();
+    for (const vertex of inRunningOrder(this.vertices).reverse()) {
+      const own = vertex.step?.rank ?? Infinity;
+      const next = vertex.after.reduce((rank, one) => Math.min(rank, ranks.get(one)!), Infinity);
+      ranks.set(vertex, own < Infinity && own > next ? Math.ceil(next) - 0.5 : Math.min(own, next));
     }
-    for (let index = 1; index < runs.length; index++) {
-      const start = this.join(runs[index - 1]!, 'module-order');
-      for (const vertex of runs[index]!) this.link(start, vertex, 'module-order');
+    const ranked = this.vertices.filter(({ step }) => step?.rank !== undefined);
+    let start: Vertex | undefined;
+    for (const [, group] of [...groupBy(ranked, (one) => ranks.get(one)!)].sort(
+      ([a], [b]) => a - b,
+    )) {
+      for (const vertex of group) this.link(start, vertex, 'module-order');
+      start = this.join(group, 'module-order');
     }
   }
 }

@@ -1,7 +1,7 @@
 import { intoBands, runsBeside, type Band } from './bands.js';
 import { Components } from './components.js';
 import { announceLimit, stepLimit, type Limits } from './limits.js';
-import { Countdown, orderBand, type Rule, type Vertex } from './order.js';
+import { inRunningOrder, orderBand, type Rule, type Vertex } from './order.js';
 import { Phase, PHASES } from './phase.js';
 import { planAsMermaid, planAsText } from './plan-formats.js';
 import type { PlanData, PlannedStep, Wait, WaitReason } from './plan-data.js';
@@ -83,13 +83,6 @@ function whyAfter(earlier: Band, band: Band): WaitReason {
   if (band.priority === END_OF_PHASE) return 'sequence';
   if (band.priority !== earlier.priority) return 'priority';
   return band.stage === Stage.Unowned ? 'no-owner' : 'sequence';
-}
-
-function inRunningOrder(vertices: readonly Vertex[]): Vertex[] {
-  const countdown = new Countdown();
-  const sorted = vertices.filter(({ before }) => before.length === 0);
-  for (const vertex of sorted) for (const next of countdown.end(vertex)) sorted.push(next);
-  return sorted;
 }
 
 /** The nearest steps that `vertex` waits for, looking through junctions: one more than is shown, at most. */

@@ -43,7 +43,7 @@ export interface Step extends Place {
   readonly owner?: object;
   /** Steps of one owner run one after the other, except those that set this. */
   readonly concurrent?: boolean;
-  /** Steps with a rank, a whole number from 0, run by rising rank as far as the injection order allows. */
+  /** Steps with a rank, a whole number from 0, run by rising rank. One moves up if it injects one of a lower rank. */
   readonly rank?: number;
 
   // The work that it waits for, if it does.

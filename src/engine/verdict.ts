@@ -100,11 +100,16 @@ export function failuresOf({ steps }: Pick<ShutdownReport, 'steps'>): StepReport
   return steps.filter(({ status }) => status !== 'ok');
 }
 
-export function describeFailure({ name, phase, status, error }: StepReport): string {
+/** @param advises Whether a timeout gets its advice, which is the same for all. */
+export function describeFailure(
+  { name, phase, status, error }: StepReport,
+  advises = true,
+): string {
   const step = `${oneLine(name)} (${phase})`;
-  return status === 'failed'
-    ? `${step} failed: ${messageOf(error)}`
-    : `${step} ${messageOf(error)}. If it needs longer, raise its own timeout if it has one, or else ShutdownModule's.`;
+  if (status === 'failed') return `${step} failed: ${messageOf(error)}`;
+  const advice =
+    " If it needs longer, raise its own timeout if it has one, or else ShutdownModule's.";
+  return `${step} ${messageOf(error)}.${advises ? advice : ''}`;
 }
 
 /** One for each cause for which work is named, with the fix that fits it. */
@@ -123,10 +128,10 @@ export function findingsOf(report: ShutdownReport): Finding[] {
     ...report.crashes.map((error) =>
       failure('crashed', `The application crashed: ${messageOf(error)}`),
     ),
-    ...failuresOf(report).map((step) => ({
+    ...failuresOf(report).map((step, _, all) => ({
       cause: 'work-cut',
       fatal: report.failed,
-      message: describeFailure(step),
+      message: describeFailure(step, step === all.find(({ status }) => status === 'timed-out')),
     })),
     ...workFindingsOf(report),
   ];

@@ -31,6 +31,10 @@ export function acceptLimit(reason: ShutdownReason, limits: Limits): number {
  */
 export async function closeListener(server: Server, acceptMs: number): Promise<void> {
   if (!server.listening) return;
+  // Other code that closes it too is not told that "the server is not running".
+  patch(server, 'close', (proceed, [callback]) =>
+    proceed(typeof callback === 'function' ? () => callback() : callback),
+  );
   // The `close()` of an HTTP server would also cut responses that are still being written.
   const close = (): unknown => server.listening && Server.prototype.close.call(server);
   if (acceptMs === 0) return void close();

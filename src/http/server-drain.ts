@@ -76,15 +76,11 @@ export class ServerDrain implements Activity {
     });
   }
 
-  /** Attaches a server that the user has made, and may close in a hook of their own. */
+  /** Attaches a server that the user has made. */
   attachUserServer(server: Server): void {
     if (this.#servers.has(server)) return;
     this.attach(server);
     server.once('close', () => this.#servers.delete(server));
-    patch(server, 'close', (proceed, [callback]) =>
-      // Node would tell the callback that the server is not running.
-      this.#isStopped && callback ? proceed(() => callback()) : proceed(callback),
-    );
   }
 
   /** From now on each response tells its client to use another connection next time. */

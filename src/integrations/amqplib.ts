@@ -16,20 +16,17 @@ interface Channel {
   readonly connection: Connection;
   /** The callback of each consumer, by its tag. */
   readonly consumers: Pick<Map<string, object>, 'get' | 'keys'>;
-  consume(
-    queue: string,
-    callback: object,
-    options?: { noAck?: boolean },
-    ...rest: unknown[]
-  ): unknown;
-  /** Called when the broker has confirmed a consumer. */
-  registerConsumer(...args: unknown[]): void;
+  /** Takes the broker's answer to the request that is being sent. */
+  reply?: (error: unknown, frame?: { readonly fields: Delivery }) => void;
   /** Calls a consumer, and gives its result. There is no message if the broker has cancelled it. */
   dispatchMessage(fields: Delivery, message: object | null): unknown;
   /** Every publish ends here. */
   sendMessage(fields: unknown, properties: { replyTo?: string }, content: unknown): boolean;
-  /** Every ack, nack and reject ends here. */
-  sendImmediately(method: unknown, fields: { deliveryTag?: number; multiple?: boolean }): unknown;
+  /** Every ack, nack and reject ends here, and every request for a consumer. */
+  sendImmediately(
+    method: unknown,
+    fields: { deliveryTag?: number; multiple?: boolean; noLocal?: boolean; noAck?: boolean },
+  ): unknown;
   ack(message: { readonly fields: Delivery }, ...rest: unknown[]): unknown;
   /** The broker confirms it for a tag that is gone, too. */
   cancel(consumerTag: string, done: (error: unknown) => void): unknown;
@@ -46,8 +43,6 @@ const CONNECTION: Members<Connection> = { channels: 'array', freshChannel: 'func
 const CHANNEL: Members<Channel> = {
   connection: CONNECTION,
   consumers: { get: 'function', keys: 'function' },
-  consume: 'function',
-  registerConsumer: 'function',
   dispatchMessage: 'function',
   sendMessage: 'function',
   sendImmediately: 'function',
@@ -56,8 +51,29 @@ const CHANNEL: Members<Channel> = {
   once: 'function',
 };
 
-/** A callback that returns no promise may keep a message for a batch, which only a hook acknowledges. */
-const UNACKNOWLEDGED: PackageWork = { kind: 'unanswered' };
+/** Of amqp-connection-manager, which connects by itself, at any time. */
+interface Manager {
+  readonly connection?: Model;
+  prependListener(event: 'connect', listener: (event: { connection: Model }) => void): unknown;
+}
+
+/** What `connect()` gives. */
+interface Model {
+  readonly connection: Connection;
+}
+
+/** What is known of one channel's consumers, by their tags, and of its messages, by their delivery tags. */
+class ChannelState {
+  readonly cancelled = new Set<string>();
+  readonly acknowledging = new Set<string>();
+  readonly unacknowledged = new Map<number, Call>();
+}
+
+/**
+ * A wrapper, such as a tracer's, may drop the promise of a callback, so that only the ack shows when
+ * a message is done. It is undeclared work, as it may also wait in a batch that a hook acknowledges.
+ */
+const UNACKNOWLEDGED: PackageWork = { kind: 'call' };
 
 const IS_CHANNEL = ['handleDelivery', 'unregisterConsumer'];
 
@@ -80,6 +96,13 @@ export const amqplib = defineIntegration({
     kit.onHeld<Connection>(['freshChannel', 'releaseChannel'], CONNECTION, (connection, name) =>
       consumers.drain(connection, name),
     );
+    const isManager = ['createChannel', 'isConnected', 'reconnect'];
+    kit.onHeld<Manager>(isManager, { prependListener: 'function' }, (manager, name) => {
+      const drain = ({ connection }: { connection?: Model }): void =>
+        connection && kit.attempt(() => consumers.drain(connection.connection, name));
+      manager.prependListener('connect', drain);
+      drain(manager);
+    });
   },
 });
 
@@ -91,15 +114,11 @@ class Consumers {
   readonly #kit: Kit;
   /** By the consumer's callback. */
   readonly #roles = new WeakMap<object, 'work' | 'replies'>();
-  readonly #acknowledging = new WeakSet<object>();
   /** The queues that requests have named in `replyTo`, each until a reply has come from it. */
   readonly #replyQueues = new Set<string>();
-  /** For each connection that was found, what adds its source. */
-  readonly #sources = new WeakMap<Connection, () => unknown>();
-  readonly #cancelled = new WeakMap<Channel, Set<string>>();
+  readonly #found = new WeakSet<Connection>();
   readonly #work = new WeakMap<Connection, InFlight>();
-  /** By their delivery tags. */
-  readonly #unacknowledged = new WeakMap<Channel, Map<number, Call>>();
+  readonly #channels = new WeakMap<Channel, ChannelState>();
 
   constructor(kit: Kit) {
     this.#kit = kit;
@@ -107,7 +126,7 @@ class Consumers {
 
   /** Drains all channels of a connection, also those that it opens later. */
   drain(connection: Connection, name: string): void {
-    if (this.#sources.has(connection)) return;
+    if (this.#found.has(connection)) return;
     const consumers = (): [Channel, string][] =>
       channelsOf(connection).flatMap((channel) =>
         [...channel.consumers.keys()].map((tag): [Channel, string] => [channel, tag]),
@@ -117,46 +136,48 @@ class Consumers {
       this.#kit.attempt(() => this.#followClassOf(args[0]));
       return proceed(...args);
     });
-    const addSource = this.#kit.lazySource({
+    this.#kit.addSource({
       name: `amqplib ${name}`,
       work: this.#workOf(connection),
       stop: () => Promise.all(consumers().map((one) => this.#cancelIfWork(...one))),
     });
-    if (consumers().length > 0) addSource();
-    this.#sources.set(connection, addSource);
+    this.#found.add(connection);
   }
 
   /** On the class, since the channels of a reconnection are found only at the trigger. */
   #followClassOf(channel: Channel): void {
     const kit = this.#kit;
     kit.require(channel, CHANNEL);
-    kit.patch(definerOf(channel, 'registerConsumer'), 'registerConsumer', (proceed, args, self) => {
-      proceed(...args);
-      this.#sources.get(self.connection)?.();
-    });
-    kit.patch(definerOf(channel, 'consume'), 'consume', (proceed, args) => {
-      const [, callback, options] = args;
-      if (typeof callback === 'function' && !options?.noAck) this.#acknowledging.add(callback);
-      return proceed(...args);
-    });
     kit.patch(definerOf(channel, 'dispatchMessage'), 'dispatchMessage', (proceed, args, self) => {
       const [fields, message] = args;
-      const callback = message && this.#noteWork(self, fields);
-      if (!callback) return proceed(...args);
-      if (this.#acknowledging.has(callback)) this.#awaitAck(self, fields.deliveryTag);
+      if (!message || !this.#noteWork(self, fields)) return proceed(...args);
+      const { acknowledging, unacknowledged } = this.#stateOf(self);
+      if (acknowledging.has(fields.consumerTag)) {
+        const call = kit.host.undeclared.enter('amqplib message', UNACKNOWLEDGED);
+        unacknowledged.set(fields.deliveryTag, call);
+      }
       const result = proceed(...args);
       if (types.isPromise(result)) this.#release(self, fields.deliveryTag);
       return this.#workOf(self.connection).watch(`message ${fields.routingKey}`, result);
     });
     kit.patch(definerOf(channel, 'ack'), 'ack', (proceed, args, self) => {
       // The message may have come before we saw the channel, and its ack would fetch the next.
-      const callback = args[0]?.fields && this.#noteWork(self, args[0].fields);
-      if (callback) this.#acknowledging.add(callback);
+      const fields = args[0]?.fields;
+      if (fields && this.#noteWork(self, fields))
+        this.#stateOf(self).acknowledging.add(fields.consumerTag);
       return proceed(...args);
     });
     kit.patch(definerOf(channel, 'sendImmediately'), 'sendImmediately', (proceed, args, self) => {
       const result = proceed(...args);
-      const { deliveryTag, multiple } = args[1];
+      const { deliveryTag, multiple, noLocal, noAck } = args[1];
+      // Only the request for a consumer has `noLocal`. The answer has its tag, whoever has wrapped its callback.
+      const { reply } = self;
+      if (noLocal !== undefined && !noAck && reply) {
+        self.reply = (error, frame) => {
+          if (frame) this.#stateOf(self).acknowledging.add(frame.fields.consumerTag);
+          reply(error, frame);
+        };
+      }
       if (deliveryTag !== undefined) this.#release(self, deliveryTag, multiple);
       return result;
     });
@@ -167,24 +188,24 @@ class Consumers {
     });
   }
 
-  /** Notes what a message tells of its consumer, and gives that one's callback if it gets work. */
-  #noteWork(channel: Channel, { consumerTag, routingKey }: Delivery): object | undefined {
+  /** Notes what a message tells of its consumer, and gives whether that one gets work. */
+  #noteWork(channel: Channel, { consumerTag, routingKey }: Delivery): boolean {
     const callback = channel.consumers.get(consumerTag);
-    if (!callback) return undefined;
+    if (!callback) return false;
     const isReply = isNamedByBroker(routingKey) || this.#replyQueues.delete(routingKey);
     if (isReply) this.#roles.set(callback, 'replies');
-    if (this.#roles.get(callback) === 'replies') return undefined;
+    if (this.#roles.get(callback) === 'replies') return false;
     this.#roles.set(callback, 'work');
-    if (this.#kit.isStopping && this.#sources.has(channel.connection)) {
+    if (this.#kit.isStopping && this.#found.has(channel.connection)) {
       this.#workOf(channel.connection).watch('cancel', this.#cancelIfWork(channel, consumerTag));
     }
-    return callback;
+    return true;
   }
 
   async #cancelIfWork(channel: Channel, tag: string): Promise<void> {
-    const cancelled = this.#cancelled.get(channel) ?? new Set();
+    const { cancelled } = this.#stateOf(channel);
     if (cancelled.has(tag) || this.#roles.get(channel.consumers.get(tag)!) !== 'work') return;
-    this.#cancelled.set(channel, cancelled.add(tag));
+    cancelled.add(tag);
     try {
       await new Promise((done) => {
         const result = channel.cancel(tag, done);
@@ -195,19 +216,17 @@ class Consumers {
     }
   }
 
-  #awaitAck(channel: Channel, deliveryTag: number): void {
-    if (!this.#unacknowledged.has(channel)) {
-      this.#unacknowledged.set(channel, new Map());
+  #stateOf(channel: Channel): ChannelState {
+    if (!this.#channels.has(channel)) {
+      this.#channels.set(channel, new ChannelState());
       channel.once('close', () => this.#release(channel, 0, true));
     }
-    const call = this.#kit.host.undeclared.enter('amqplib message', UNACKNOWLEDGED);
-    this.#unacknowledged.get(channel)!.set(deliveryTag, call);
+    return this.#channels.get(channel)!;
   }
 
   /** With `multiple` it takes all earlier messages too, and the tag 0 stands for all. */
   #release(channel: Channel, deliveryTag: number, multiple = false): void {
-    const calls = this.#unacknowledged.get(channel);
-    if (!calls) return;
+    const calls = this.#stateOf(channel).unacknowledged;
     for (const tag of multiple ? calls.keys() : [deliveryTag]) {
       if (!calls.has(tag) || (deliveryTag > 0 && tag > deliveryTag)) return;
       this.#kit.host.undeclared.leave(calls.get(tag)!);

@@ -2,6 +2,7 @@ import { hasMethods, peek } from '../util/shape.js';
 import { ignore, onAbort } from '../util/waiters.js';
 import { defineIntegration, type Kit } from './integration.js';
 import type { Members } from './members.js';
+import { handBackAll, type HandBack, type Sandboxing } from './hand-back.js';
 
 interface Job {
   readonly name: string;
@@ -12,7 +13,7 @@ interface Job {
   moveToFailed(...args: unknown[]): Promise<unknown>;
 }
 
-interface Queue {
+interface Queue extends Sandboxing {
   readonly constructor: { readonly Job: { readonly prototype: Omit<Job, 'name'> } };
   readonly name: string;
   readonly paused?: Promise<void> | null;
@@ -23,8 +24,6 @@ interface Queue {
   /** One turn of a processing loop. `job` came with the completion of the one before. */
   _processJobOnNextTick(next: unknown, index: unknown, resolve: unknown, job?: Job | null): void;
 }
-
-type HandBack = () => Promise<void>;
 
 const QUEUE: Members<Queue> = {
   constructor: {
@@ -58,7 +57,7 @@ export const bull = defineIntegration({
       const { work } = kit.addSource({
         name: `bull ${queue.name}`,
         stop: () => queue.closing ?? queue.pause(true),
-        finish: () => Promise.all([...overdue].map((handBack) => handBack())),
+        finish: () => handBackAll(queue, overdue),
         finishStep: { quiet: true },
       });
       kit.patch(queue, 'processJob', (proceed, args) => {

@@ -60,7 +60,7 @@ function watchCalls(kit: Kit, client: Client, name: string): void {
       ? call
       : defer(() => {
           const answered = unanswered.begin(label);
-          return countStream(label, call, open).pipe(tap(answered), finalize(answered));
+          return countStream(label, call, [open]).pipe(tap(answered), finalize(answered));
         });
   kit.patch(client, 'send', (proceed, args) =>
     countCall(asText(args[0]), client.send, proceed(...args)),
@@ -72,7 +72,7 @@ function watchCalls(kit: Kit, client: Client, name: string): void {
       const sent = proceed(...args);
       // Nest's is hot. To subscribe to a subclass's cold one would send the event again.
       if (!isObservable(sent) || !hasMethods(sent, ['connect'])) return sent;
-      countStream(asText(args[0]), sent, unanswered, open).subscribe({ error: ignore });
+      countStream(asText(args[0]), sent, [unanswered, open]).subscribe({ error: ignore });
       return sent;
     });
   }

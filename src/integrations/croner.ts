@@ -1,6 +1,7 @@
 import { waitWhile } from '../tracking/entry.js';
 import { defineIntegration } from './integration.js';
 import type { Members } from './members.js';
+import { addSchedule } from './schedule-source.js';
 
 interface Cron {
   readonly name?: string;
@@ -13,27 +14,21 @@ interface Cron {
 
 const CRON: Members<Cron> = { isBusy: 'function', _checkTrigger: 'function', _trigger: 'function' };
 
-/** No timer starts a run after the trigger, and running ones finish. The job is left for its owner to stop. */
+/** No timer starts a run once the requests have ended, and running ones finish. The job is left for its owner to stop. */
 export const croner = defineIntegration({
   option: 'croner',
   package: 'croner',
   versions: '6.0 to 11.2',
   setUp(kit) {
-    /** The jobs with a run that began before we saw them. */
-    const busyWhenFound = new Set<Cron>();
-    const scheduled = kit.lazySource({
-      name: 'croner',
-      stop: () => waitWhile(() => [...busyWhenFound].some((job) => job.isBusy())),
-    });
-
     // One with no `fn` only works out dates.
     kit.onHeld<Cron>(['msToNext', 'schedule', 'pause', 'fn'], CRON, (job, field) => {
-      const work = scheduled();
+      // Only polling shows the end of a run that began before we saw the job.
+      const { work, isStopped } = addSchedule(kit, `croner ${job.name ?? field}`, () =>
+        waitWhile(() => job.isBusy()),
+      );
       let skipsRun = false;
-      if (job.isBusy()) busyWhenFound.add(job);
       kit.patch(job, '_checkTrigger', (proceed, args) => {
-        if (!job.isBusy()) busyWhenFound.delete(job);
-        skipsRun = kit.isStopping;
+        skipsRun = isStopped();
         try {
           proceed(...args);
         } finally {
@@ -41,7 +36,7 @@ export const croner = defineIntegration({
         }
       });
       kit.patch(job, '_trigger', (proceed, args) =>
-        skipsRun ? Promise.resolve() : work.watch(job.name ?? field, proceed(...args)),
+        skipsRun ? Promise.resolve() : work.watch('run', proceed(...args)),
       );
     });
   },

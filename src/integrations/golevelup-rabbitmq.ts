@@ -3,15 +3,8 @@ import { ignore } from '../util/waiters.js';
 import { defineIntegration } from './integration.js';
 import type { Members } from './members.js';
 
-/** Of amqplib. */
-interface Channel {
-  /** Calls a consumer, and gives its result. */
-  dispatchMessage(...args: unknown[]): unknown;
-}
-
 interface Subscription {
   readonly consumerTag: string;
-  readonly channel: Channel;
   readonly msgOptions?: { readonly queue?: string };
 }
 
@@ -19,10 +12,11 @@ interface AmqpConnection {
   readonly consumerTags: readonly string[];
   /** The handlers that are running, each with its ack. Before it came in version 5, consumers returned that promise. */
   readonly outstandingMessageProcessing?: ReadonlySet<Promise<unknown>>;
+  /** Of amqp-connection-manager. */
+  readonly managedConnection?: object;
   getConsumer(tag: string): Subscription;
   cancelConsumer(tag: string): Promise<void>;
-  /** These two are called before and after each subscription, and again after a reconnection. */
-  setupQueue(options: unknown, channel: Channel): Promise<unknown>;
+  /** Called after each subscription, and again after a reconnection. */
   registerConsumerForQueue(subscription: Subscription): void;
 }
 
@@ -30,7 +24,6 @@ const CONNECTION: Members<AmqpConnection> = {
   consumerTags: 'array',
   getConsumer: 'function',
   cancelConsumer: 'function',
-  setupQueue: 'function',
   registerConsumerForQueue: 'function',
 };
 
@@ -47,33 +40,21 @@ export const golevelupRabbitmq = defineIntegration({
         connection.consumerTags.map((tag) => connection.getConsumer(tag));
       // It keeps the tags of channels that have closed, and whose consumers have gone with them.
       const cancel = (tag: string): Promise<void> => connection.cancelConsumer(tag).catch(ignore);
-      const subscribed = kit.lazySource({
+      const { work } = kit.addSource({
         get name() {
           const queues = subscriptions().map((one) => one.msgOptions?.queue || one.consumerTag);
-          return `rabbitmq ${listNames(new Set(queues))}`;
+          return `rabbitmq ${listNames(new Set(queues))}`.trimEnd();
         },
         async stop() {
-          const work = subscribed();
           await Promise.all(connection.consumerTags.map(cancel));
           for (const handler of handlers ?? []) work.watch('message', handler);
         },
       });
 
-      if (connection.consumerTags.length > 0) subscribed();
-      if (!handlers) {
-        const countMessages = (channel: Channel): void =>
-          kit.patch(channel, 'dispatchMessage', (proceed, args) =>
-            subscribed().watch('message', proceed(...args)),
-          );
-        for (const { channel } of subscriptions()) countMessages(channel);
-        kit.patch(connection, 'setupQueue', (proceed, args) => {
-          countMessages(args[1]);
-          return proceed(...args);
-        });
-      }
+      // In version 4 the integration of amqplib counts the messages.
+      if (!handlers) kit.offer(connection.managedConnection!);
       kit.patch(connection, 'registerConsumerForQueue', (proceed, [subscription]) => {
         proceed(subscription);
-        subscribed();
         if (kit.isStopping) void cancel(subscription.consumerTag);
       });
     });

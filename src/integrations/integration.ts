@@ -57,6 +57,7 @@ export interface RunView extends Pick<Run, 'state' | 'stopping' | 'signals' | 'e
   readonly shutdown?: Trigger & {
     readonly wasListening: boolean;
     addHandedBack(name: string): void;
+    giveUpCalls(): void;
   };
 }
 
@@ -82,10 +83,8 @@ export class Kit {
   #hasAttached = false;
   /** Held back until the options are known, which may switch the integration off. */
   #deferred?: (() => void)[] = [];
-  /** Takes back what has been attached until then. */
-  readonly #undoIfOff: (() => void)[] = [];
-  /** Takes back what the running `attempt()` has attached. */
-  #undoIfFailed?: (() => void)[];
+  /** Takes back what the running `attempt()` has attached. Outside one, it is kept only until the options are known. */
+  #undo?: (() => void)[] = [];
 
   constructor(host: KitHost, integration: Integration, offer: Kit['offer']) {
     this.host = host;
@@ -163,24 +162,13 @@ export class Kit {
     // It is not copied, since its `name` may be a getter, for queues that are known only later.
     const source = Object.assign(options, { phase, work, isDiscovered: true });
     this.host.registry.addSource(source);
-    this.#onUndo(() => this.host.registry.removeSource(source));
+    this.#undo?.push(() => this.host.registry.removeSource(source));
     return source;
   }
 
-  /**
-   * For a source that should exist only once there is something to drain, since it makes the
-   * application a service. The result adds it to the current run, and gives its `work`.
-   */
-  lazySource(options: SourceOptions): () => InFlight {
-    let source: Source<InFlight> | undefined;
-    return () => {
-      this.host.registry.addSource((source ??= this.addSource(options)));
-      return source.work;
-    };
-  }
-
   addStep(step: DeclaredStep): void {
-    this.#onUndo(this.host.registry.addStep(step));
+    const remove = this.host.registry.addStep(step);
+    this.#undo?.push(remove);
   }
 
   /** Tells the report that a job has gone back to its queue. */
@@ -196,7 +184,7 @@ export class Kit {
         ? this.#runLayer(around as Layer, proceed, args, self)
         : proceed(...args);
     patch(target, key, guarded as typeof around, this);
-    this.#undoIfFailed?.push(() => (isUndone = true));
+    this.#undo?.push(() => (isUndone = true));
   };
 
   /** Throws unless an object that a patch has come across has all these members. */
@@ -206,28 +194,23 @@ export class Kit {
 
   /** Attaches whole, or not at all: an error takes back its sources, steps and patches, and becomes a warning. */
   attempt(attach: () => void): void {
-    const outer = this.#undoIfFailed;
-    const undo: (() => void)[] = (this.#undoIfFailed = []);
+    const outer = this.#undo;
+    const undo: (() => void)[] = (this.#undo = []);
     try {
       if (this.isOn) attach();
+      outer?.push(...undo);
     } catch (error) {
       undo.forEach((action) => action());
       this.#warn(error);
-    } finally {
-      this.#undoIfFailed = outer;
     }
+    this.#undo = outer;
   }
 
   /** Asynchronous options arrive when some providers are already attached. */
   applyOptions(): void {
-    const undo = this.#undoIfOff.splice(0);
-    (this.isOn ? this.#deferred : undo)?.forEach((action) => action());
-    this.#deferred = undefined;
-  }
-
-  #onUndo(action: () => void): void {
-    this.#undoIfFailed?.push(action);
-    if (this.#deferred) this.#undoIfOff.push(action);
+    const actions = this.isOn ? this.#deferred : this.#undo;
+    this.#deferred = this.#undo = undefined;
+    actions?.forEach((action) => action());
   }
 
   /** If the layer itself fails, the caller gets what the package's own method gives, which runs once. */

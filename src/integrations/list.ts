@@ -3,7 +3,6 @@ import { bull } from './bull.js';
 import { bullmq } from './bullmq/bullmq.js';
 import { clientProxy } from './client-proxy.js';
 import { cluster } from './cluster.js';
-import { cqrs } from './cqrs.js';
 import { croner } from './croner.js';
 import { eventEmitter } from './event-emitter.js';
 import { golevelupRabbitmq } from './golevelup-rabbitmq.js';
@@ -40,7 +39,6 @@ export const INTEGRATIONS = [
   schedule,
   croner,
   eventEmitter,
-  cqrs,
   websockets,
   graphqlWs,
   tcp,

@@ -6,8 +6,6 @@ import { countStream } from '../tracking/streams.js';
 import type { Method } from '../util/patch.js';
 import { classNameOf, hasMethods } from '../util/shape.js';
 import { asText } from '../util/text.js';
-import { ignore } from '../util/waiters.js';
-import { EndlessStreams } from './endless-streams.js';
 import { defineIntegration, type Integration, type Kit } from './integration.js';
 import type { Members } from './members.js';
 
@@ -17,7 +15,22 @@ export interface RpcServer {
   addHandler(pattern: unknown, handler: Method, isEvent?: boolean, ...rest: unknown[]): void;
   send(replies: Observable<unknown>, respond: Method): unknown;
   handleMessage?(...args: never[]): unknown;
+  readonly options?: {
+    readonly gracefulShutdown?: boolean;
+    readonly gracePeriod?: number | string;
+  };
+  /** Of Nest 12: gives the time for which its `close()` waits for the handlers. */
+  normalizeGracePeriod?(given: unknown): unknown;
+  /** Of Nest 11's server for NATS: sleeps that long. */
+  waitForGracePeriod?(given: unknown): unknown;
 }
+
+/** What the client of a stream gets that has outlasted its time. */
+const STREAM_CUT = {
+  status: 'error',
+  code: 'SHUTTING_DOWN',
+  message: 'This replica is shutting down, and has not sent the whole stream. Try another replica.',
+};
 
 const SERVER: Members<RpcServer> = { listen: 'function', addHandler: 'function', send: 'function' };
 
@@ -55,6 +68,8 @@ export interface Transport {
   check?(): void;
   stop?(trigger: Trigger): unknown;
   finish?(): unknown;
+  /** How the error for a stream that is cut differs from that of other transports. */
+  readonly streamError?: { readonly code: number };
 }
 
 interface Counters {
@@ -65,25 +80,29 @@ interface Counters {
 
 /** The server stops receiving, finishes its handlers and gets its replies out. */
 export function drainServer(kit: Kit, server: RpcServer, transport: Transport): Counters {
-  const streams = new EndlessStreams(kit.host.log);
-  let stopEnding = ignore;
+  const { gracefulShutdown, gracePeriod } = server.options ?? {};
+  const timeout = gracefulShutdown && Number(gracePeriod) > 0 ? Number(gracePeriod) : undefined;
   let isListening = false;
   const source = kit.addSource({
     name: `microservice ${transport.name}`,
     phase: transport.phase,
     subject: server,
+    timeout,
     isListening: () => isListening && transport.phase === Phase.Intake,
-    stop(trigger) {
-      stopEnding = streams.keepEnding(trigger.budget);
-      return isListening && transport.stop?.(trigger);
-    },
-    finish: async () => {
-      stopEnding();
+    stop: (trigger) => isListening && transport.stop?.(trigger),
+    async finish({ drained }) {
+      if (timeout && !drained) kit.host.currentRun().shutdown?.giveUpCalls();
       if (isListening) await transport.finish?.();
       isListening = false;
     },
-    finishStep: { quiet: true },
+    // The user's limit is for the handlers, and not for getting their replies out.
+    finishStep: { quiet: true, timeout: undefined },
   });
+  // Its handlers have had their time when Nest closes it. One that we cannot stop may have new ones.
+  for (const wait of ['normalizeGracePeriod', 'waitForGracePeriod'] as const) {
+    if (!transport.stop || !hasMethods(server, [wait])) continue;
+    kit.patch(server, wait, (proceed, args) => (isListening ? proceed(...args) : 0));
+  }
   kit.patch(server, 'listen', (proceed, [callback]) => {
     // If it listens again, its source has gone with its own `close()` or with the last run.
     kit.host.registry.addSource(source);
@@ -96,7 +115,7 @@ export function drainServer(kit: Kit, server: RpcServer, transport: Transport): 
     });
   });
   const counters = { work: source.work, requests: new InFlight() };
-  countMessages(kit, server, counters, streams);
+  countMessages(kit, server, counters, { ...STREAM_CUT, ...transport.streamError });
   return counters;
 }
 
@@ -104,7 +123,7 @@ function countMessages(
   kit: Kit,
   server: RpcServer,
   { work, requests }: Counters,
-  streams: EndlessStreams,
+  streamError: object,
 ): void {
   const watch = <T>(name: string, result: T, counters: InFlight[]): T => {
     for (const counter of counters) counter.watch(name, result);
@@ -115,7 +134,7 @@ function countMessages(
     const name = asText(pattern);
     const countResult = (result: unknown): unknown =>
       isObservable(result)
-        ? countStream(name, isEvent ? result : streams.endable(name, result), ...counters)
+        ? countStream(name, result, counters, isEvent ? undefined : streamError)
         : result;
     // A Proxy, because Nest chains the handlers of one event through properties of the function.
     const counted = new Proxy(handler, {

@@ -87,14 +87,11 @@ export const pgBoss = defineIntegration({
   },
 });
 
-/** Adds the source for a version that tells its queues, and gives its work. With no queue it only sends jobs. */
+/** Adds the source for a version that tells its queues, and gives its work. */
 function addNamedSource(kit: Kit, queues: () => Set<string>, stop: () => unknown): InFlight {
   return kit.addSource({
     get name() {
       return nameOf(queues());
-    },
-    get isService() {
-      return queues().size > 0;
     },
     stop,
   }).work;

@@ -3,6 +3,7 @@ import { classNameOf, isObject } from '../util/shape.js';
 import { asText } from '../util/text.js';
 import { defineIntegration } from './integration.js';
 import type { Members } from './members.js';
+import { addSchedule } from './schedule-source.js';
 
 type Tick = (...args: unknown[]) => unknown;
 
@@ -31,7 +32,7 @@ const REGISTRY: Members<Registry> = {
   addTimeout: 'function',
 };
 
-/** No tick starts after the trigger, and running ones finish. The package clears its timers later. */
+/** No tick starts once the requests have ended, and running ones finish. The package clears its timers later. */
 export const schedule = defineIntegration({
   option: 'schedule',
   package: '@nestjs/schedule',
@@ -39,7 +40,8 @@ export const schedule = defineIntegration({
   versions: '6 and 12',
   setUp(kit) {
     const guarded = new WeakSet<Tick>();
-    const scheduled = kit.lazySource({ name: 'schedule' });
+    /** Added with the registry, which the explorer injects. */
+    let source: ReturnType<typeof addSchedule> | undefined;
 
     /** Patches `holder[key]`, unless that tick has come by another way and is patched already. */
     function guard<Key extends PropertyKey>(
@@ -49,9 +51,9 @@ export const schedule = defineIntegration({
     ): void {
       const tick = holder[key];
       if (typeof tick !== 'function' || guarded.has(tick)) return;
-      const work = scheduled();
+      const { work, isStopped } = source!;
       kit.patch(holder as Record<string, Tick>, String(key), (proceed, args) =>
-        kit.isStopping ? undefined : work.watch(asText(name), proceed(...args)),
+        isStopped() ? undefined : work.watch(asText(name), proceed(...args)),
       );
       guarded.add(holder[key]!);
     }
@@ -65,6 +67,7 @@ export const schedule = defineIntegration({
     });
 
     kit.onInstance<Registry>(['addCronJob', 'getCronJobs', 'doesExist'], REGISTRY, (registry) => {
+      source ??= addSchedule(kit, 'schedule');
       kit.patch(registry, 'addCronJob', (proceed, [name, job]) => {
         proceed(name, job);
         if (!Array.isArray(job._callbacks)) return;

@@ -3,6 +3,7 @@ import { Phase } from '../engine/phase.js';
 import { hasMethods } from '../util/shape.js';
 import { defineIntegration, type Kit } from './integration.js';
 import type { Members } from './members.js';
+import { addSchedule } from './schedule-source.js';
 
 interface JobQueueService {
   /** Claims no more jobs, waits for those in hand, and then hands them back. */
@@ -52,9 +53,9 @@ function stopQueuesFirst(kit: Kit, service: JobQueueService): void {
   const strategy = service.jobQueueStrategy;
   kit.patch(service, 'onModuleDestroy', (proceed) => {
     if (!kit.isStopping) return proceed();
-    // A longer wait than the hook has would leave the job marked as running, for ever.
+    // The job must be back in its queue before anything closes under it, or it would fail for good.
     const { limits } = kit.host.settings;
-    const mayWaitMs = Math.max(stepLimit(limits, limits.timeout, Phase.Close) - HAND_BACK_MS, 0);
+    const mayWaitMs = Math.max(stepLimit(limits, limits.timeout, Phase.Intake) - HAND_BACK_MS, 0);
     if (mayWaitMs < (strategy.gracefulShutdownTimeout ?? 0)) {
       strategy.gracefulShutdownTimeout = Math.round(mayWaitMs);
     }
@@ -76,7 +77,7 @@ function stopQueuesFirst(kit: Kit, service: JobQueueService): void {
 
 /** The integration of croner stops the schedule. But not every release gives croner the promise of a run. */
 function countTasks(kit: Kit, strategy: SchedulerStrategy): void {
-  const { work } = kit.addSource({ name: 'vendure tasks', isService: false });
+  const { work } = addSchedule(kit, 'vendure tasks');
   kit.patch(strategy, 'executeTask', (proceed, [task]) => {
     const execute = proceed(task);
     return (...args) => work.watch(task.id, execute(...args));

@@ -2,6 +2,7 @@ import type { Server } from 'node:net';
 import type { Observable } from 'rxjs';
 import { Phase } from '../engine/phase.js';
 import { acceptLimit, closeListener } from '../http/listener.js';
+import { SEQUENCE } from '../lifecycle/sequence.js';
 import { gatewayControllerOf, rpcServerOf, socketConfigOf } from '../nest-compat/application.js';
 import type { GatewayController, ServingApplication } from '../nest-compat/application.js';
 import { httpServerOf } from '../nest-compat/http-adapter.js';
@@ -10,6 +11,7 @@ import type { InFlight } from '../tracking/in-flight.js';
 import type { Trigger } from '../tracking/source.js';
 import { countStream } from '../tracking/streams.js';
 import { hasMethods } from '../util/shape.js';
+import { ignore } from '../util/waiters.js';
 import { defineIntegration, type Kit } from './integration.js';
 import { Peers, type Peer, type Wire } from './websocket-peer.js';
 
@@ -29,6 +31,10 @@ interface Client extends Wire {
 interface SocketServer {
   readonly _server?: Server;
   readonly httpServer?: Server;
+  /** Of a namespace: its socket.io server. */
+  readonly server?: SocketServer;
+  /** Of a socket.io server: its namespaces. An adapter, such as that for Redis, links one to other replicas. */
+  readonly _nsps?: ReadonlyMap<string, { readonly adapter: { close(): unknown } }>;
 }
 
 interface Adapter {
@@ -90,6 +96,8 @@ class Gateways {
       stop: (trigger) => this.#stop(trigger),
     }).work;
     this.#peers = new Peers(kit.host.currentRun, this.#work);
+    const run = (): Promise<void> => this.#closeAdapters();
+    kit.addStep({ name: 'socket.io adapters', ...SEQUENCE.socketAdapters, quiet: true, run });
     this.#watchMessages();
     this.#watchController(gatewayControllerOf(app)!);
   }
@@ -104,15 +112,10 @@ class Gateways {
       'bindMessageHandlers',
       (proceed, [client, handlers, transform]) => {
         const wire = client.conn ?? client;
-        if (!hasMethods(wire, ['once', 'close'])) {
-          this.#kit.attempt(() =>
-            this.#kit.require<Pick<Wire, 'once' | 'close'>>(wire, {
-              once: 'function',
-              close: 'function',
-            }),
-          );
-          return proceed(client, handlers, transform);
-        }
+        this.#kit.require<Pick<Wire, 'once' | 'close'>>(wire, {
+          once: 'function',
+          close: 'function',
+        });
         const peer = this.#peers.of(wire);
         if (hasMethods(client, ['onevent', 'ack'])) this.#watchAcks(client, peer, handlers);
         const watched = handlers.map((handler) => ({
@@ -121,7 +124,7 @@ class Gateways {
             this.#watch(String(handler.message), handler.callback(...args), peer),
         }));
         return proceed(client, watched, (result) =>
-          countStream('stream', transform(result), peer.streams),
+          countStream('stream', transform(result), [peer.streams]),
         );
       },
     );
@@ -178,6 +181,18 @@ class Gateways {
     const listeners = new Set(this.#adapter.httpServersRegistry?.values());
     for (const { _server, httpServer } of this.#servers) listeners.add((_server ?? httpServer)!);
     return [...listeners].filter((server) => server && server !== this.#appServer);
+  }
+
+  /**
+   * Nest closes a socket.io server after `onModuleDestroy`, where a provider may have quit the Redis
+   * clients with which its adapters then unsubscribe. A closed adapter still publishes what a hook emits.
+   */
+  async #closeAdapters(): Promise<void> {
+    const all = [...this.#servers].map((one) => (one.server ?? one)._nsps?.values() ?? []);
+    for (const { adapter } of new Set(all.flatMap((namespaces) => [...namespaces]))) {
+      await adapter.close();
+      this.#kit.patch(adapter, 'close', ignore);
+    }
   }
 
   async #stop(trigger: Trigger): Promise<void> {

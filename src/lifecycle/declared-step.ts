@@ -5,7 +5,7 @@ import type { Step } from '../engine/step.js';
 export interface DeclaredStep extends Step {
   /** Whether it waits for work that an integration has found, which Nest alone would not wait for. */
   readonly isDiscovered?: boolean;
-  /** Of an `onModuleDestroy` that waits for its turn: how the option `stopFirst` would name its provider. */
+  /** Of a hook that the option `stopFirst` could move: how that would name its provider. */
   readonly stopFirstName?: string;
 }
 

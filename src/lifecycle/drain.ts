@@ -3,7 +3,6 @@ import type { Place, ShutdownContext } from '../engine/step.js';
 import { idleTogether, type Drainable } from '../tracking/activity.js';
 import type { Source, Trigger } from '../tracking/source.js';
 import type { Clock } from '../util/clock.js';
-import { ignore } from '../util/waiters.js';
 import type { DeclaredStep } from './declared-step.js';
 import { amongHooks, SEQUENCE } from './sequence.js';
 import type { Sources } from './sources.js';
@@ -32,7 +31,7 @@ export class Drain {
   /** Tells the sources of this phase to stop. */
   stop(phase: Phase): void {
     for (const source of this.#sources.all) {
-      if (source.phase === phase) void this.#sources.stop(source, this.#trigger);
+      if (source.phase === phase && !source.place) void this.#sources.stop(source, this.#trigger);
     }
   }
 
@@ -43,7 +42,7 @@ export class Drain {
     const isInside = !owner && phase === Phase.Drain;
     const builtIn = isInside ? SEQUENCE.insideSources : SEQUENCE.outsideSources;
     const common = {
-      ...(owner ? amongHooks(awaitedIn(phase)) : builtIn),
+      ...(owner ? amongHooks(awaitedIn(phase)) : (source.place ?? builtIn)),
       timeout,
       // The two steps have one owner, and so follow each other. A worker runs beside its provider's hooks.
       owner: owner ?? source,
@@ -59,13 +58,13 @@ export class Drain {
         if (!sources.has(source)) return;
         const stopped = sources.stop(source, this.#trigger);
         // If `stop` fails, the work in hand is still awaited before the step fails.
-        await stopped.catch(ignore);
+        await stopped.catch(() => (drained = false));
         await (isInside ? this.#settle() : idleTogether(() => [work], this.#clock));
         await stopped;
       },
       pending: () => sources.pendingOf(source),
       abort(reason) {
-        drained = sources.pendingOf(source).length === 0;
+        drained &&= sources.pendingOf(source).length === 0;
         work.abort(reason);
       },
       giveUp: () => work.giveUp(),

@@ -30,19 +30,21 @@ export function methodLabel({ instance, token }: Provider, method: MethodName): 
 export interface Standing {
   /** The place of the provider's module in the order in which Nest destroys modules. */
   readonly rank: number;
-  /** If not, its hooks may well fail, which then leaves the exit code alone. */
+  /** Whether its module's init hooks have run. If not, a failure of Nest's hooks leaves the exit code alone. */
   readonly isInitialised: boolean;
+  /** Whether the start-up was completed. If not, the same goes for its `@PreDestroy` hooks. */
+  readonly hasStarted: boolean;
   readonly stopsFirst: boolean;
 }
 
 /** The steps of a provider's `@PreDestroy` methods and of Nest's three shutdown hooks. */
 export function hooksOf(
   provider: Provider,
-  { rank, isInitialised, stopsFirst }: Standing,
+  { rank, isInitialised, hasStarted, stopsFirst }: Standing,
 ): DeclaredStep[] {
   const owner = provider.instance as Methods;
   const prototype = Object.getPrototypeOf(owner);
-  const common = { owner, isHook: true, ignoreFailure: !isInitialised };
+  const common = { owner, isHook: true };
   const steps = new Map<MethodName, DeclaredStep>();
 
   for (const [method, settings] of preDestroyMarks.on(prototype)) {
@@ -50,6 +52,7 @@ export function hooksOf(
       name: methodLabel(provider, method),
       ...common,
       ...settings,
+      ignoreFailure: !isInitialised && !hasStarted,
       run: (context) => owner[method]!(context),
     });
   }
@@ -60,7 +63,8 @@ export function hooksOf(
       rank,
       ...common,
       ...SEQUENCE[method],
-      ...(method === 'onModuleDestroy' &&
+      ignoreFailure: !isInitialised,
+      ...(method !== 'onApplicationShutdown' &&
         (stopsFirst ? { stopsIn: Phase.Announce } : { stopFirstName: tokenAsCode(provider) })),
       run: ({ reason }) =>
         method === 'onModuleDestroy' ? owner[method]!() : owner[method]!(signalOf(reason)),
@@ -70,6 +74,9 @@ export function hooksOf(
 
   // A subclass goes before its base class, on whose resources it builds.
   const declared = new Set([...chainOf(prototype).flatMap(Reflect.ownKeys), ...steps.keys()]);
+  // Hooks of `stopFirst` start in this order too, and Nest runs this one after `onModuleDestroy`.
+  const second = 'beforeApplicationShutdown';
+  if (steps.get(second)?.stopsIn && declared.delete(second)) declared.add(second);
   return [...declared].flatMap((method) => steps.get(method) ?? []);
 }
 
@@ -77,12 +84,11 @@ function tokenAsCode({ instance, token }: Provider): string {
   return token === classNameOf(instance) ? token : show(token);
 }
 
-/** Whether the instance has an `onModuleDestroy` that no `@PreDestroy` has given another place. */
-export function hasPlainDestroyHook(instance: object): boolean {
-  const hook = 'onModuleDestroy';
-  return (
-    hasHook(instance as Methods, hook) &&
-    !preDestroyMarks.on(Object.getPrototypeOf(instance)).has(hook)
+/** Whether the instance has a hook that `stopFirst` moves, and that no `@PreDestroy` has given another place. */
+export function canStopFirst(instance: object): boolean {
+  const marks = preDestroyMarks.on(Object.getPrototypeOf(instance));
+  return NEST_HOOKS.slice(0, 2).some(
+    (hook) => hasHook(instance as Methods, hook) && !marks.has(hook),
   );
 }
 

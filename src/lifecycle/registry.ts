@@ -9,7 +9,7 @@ type Target = Pick<Run, 'addSource' | 'addStep' | 'removeStep' | 'sources'>;
  * Providers are built only once, so it keeps what is added meanwhile, for any later run.
  */
 export class Registry {
-  /** The providers whose `onModuleDestroy` starts at the trigger. */
+  /** The providers whose `onModuleDestroy` and `beforeApplicationShutdown` start at the trigger. */
   readonly stopFirst = new WeakSet<object>();
   readonly #currentRun: () => Target;
   readonly #sources = new Set<Source>();

@@ -6,6 +6,7 @@ import type { ShutdownPlan } from '../engine/plan.js';
 import type { ShutdownReason } from '../engine/reason.js';
 import type { ShutdownReport } from '../engine/report.js';
 import type { ServingApplication } from '../nest-compat/application.js';
+import { ListenerCall } from '../process/listener-calls.js';
 import { processListeners, type Member } from '../process/process-listeners.js';
 import { ignoreBrokenPipes } from '../process/stdio.js';
 import type { Source } from '../tracking/source.js';
@@ -105,10 +106,19 @@ export class Run implements RunParts, Member {
     return this.#shutdown?.unfinished ?? [];
   }
 
-  exitCodeAfter({ reason, failed }: ShutdownReport, isService: boolean): number | undefined {
+  /**
+   * Whether other code's listener for this signal may yet call `app.close()`, as after a sleep for the
+   * load balancer. Nest alone serves until then, unless `enableShutdownHooks()` closes it at once.
+   */
+  mayBeClosedAfter(signal: string): boolean {
+    if (this.#calledAppClose || this.settings.hookSignals.includes(signal)) return false;
+    return !this.settings.ignoredCalls.includes(`${signal} listener`) && ListenerCall.anyIsWorking;
+  }
+
+  exitCodeAfter({ reason, failed }: ShutdownReport): number | undefined {
     // With an empty event loop the process ends by itself.
     const ofIdle = reason.kind === 'idle' ? Number(process.exitCode) || Number(failed) : undefined;
-    return processListeners.exitCodeAfter({ failed, isService }) ?? ofIdle;
+    return processListeners.exitCodeAfter({ failed, listens: this.#listens }) ?? ofIdle;
   }
 
   /** Gives what `create` has given for this key, and calls it only the first time in this run. */
@@ -184,6 +194,14 @@ export class Run implements RunParts, Member {
     if (processListeners.isExiting) await new Promise(ignore);
   }
 
+  /**
+   * Whether it has called `listen()`, or has a server of its own that listened at the trigger. Its
+   * providers tell nothing: a script may share them with a worker.
+   */
+  get #listens(): boolean {
+    return this.wasAskedToListen || (this.apps.size > 0 && this.#shutdown!.wasListening);
+  }
+
   /** Runs the shutdown, and then lets the process exit if a trigger has asked for that. */
   async #shutDown(shutdown: Shutdown): Promise<void> {
     const restorePipes = ignoreBrokenPipes();
@@ -195,9 +213,8 @@ export class Run implements RunParts, Member {
       // What follows `await app.close()` runs before the exit.
       this.#end.wake();
     }
-    const { wasService: isService, leftMs } = shutdown;
-    const calledAppClose = this.#calledAppClose;
-    await processListeners.leave(this, { failed, isService, calledAppClose, leftMs });
+    const outcome = { failed, listens: this.#listens, calledAppClose: this.#calledAppClose };
+    await processListeners.leave(this, { ...outcome, leftMs: shutdown.leftMs });
     if (!processListeners.isExiting) await restorePipes();
     this.#end.wake();
   }

@@ -25,9 +25,11 @@ export const SEQUENCE = {
   /** Only if the trigger came during the start-up: waits for what is initialising. */
   startUp: amongHooks(Phase.Announce),
 
-  // Announce. Readiness is down. Queues, topics and schedules stop fetching.
+  // Announce. Readiness is down. Queues and topics stop fetching.
   /** Serves on until the load balancers have noticed. It counts from the begin of the phase. */
   readinessDelay: atEnd(Phase.Announce),
+  /** Also serves on while other code's signal listener is at work, until it closes the application. */
+  signalListeners: atEnd(Phase.Announce),
 
   // Intake. Listeners close.
   /**
@@ -35,6 +37,8 @@ export const SEQUENCE = {
    * work. The hooks of `stopFirst`, which have run since the trigger, are awaited too.
    */
   outsideSources: besideHooks(Phase.Intake),
+  /** Schedules stop, now that no request can give them more to do, and their running ticks finish. */
+  schedules: atEnd(Phase.Intake),
   /** WebSockets that no gateway or hook has closed. */
   upgradedConnections: atEnd(Phase.Intake),
 
@@ -45,6 +49,8 @@ export const SEQUENCE = {
   // Flush.
   /** Tracked work and calls that have begun since Drain. */
   workOfFlush: atEnd(Phase.Flush),
+  /** socket.io's adapters unsubscribe, while their Redis clients are still open. */
+  socketAdapters: atEnd(Phase.Flush),
   /** Queries and commands get their answers, whoever has sent them. */
   connections: atEnd(Phase.Flush, 1),
 

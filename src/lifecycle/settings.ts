@@ -43,13 +43,14 @@ export class Settings {
   /** The same object at all times, so that a running shutdown sees options that arrive late. */
   readonly limits: Limits;
   readonly platform = platformOf(process.env);
+  /** The signals of `app.enableShutdownHooks()`. */
+  readonly hookSignals: string[] = [];
   #inCode: GivenOptions = {};
   #overrides: Overrides = { options: {}, variables: new Map() };
   #terminusDelay?: number;
   #isWatched = false;
   readonly #inKubernetes = Boolean(process.env.KUBERNETES_SERVICE_HOST);
   readonly #isAsInPod = this.#inKubernetes || Boolean(process.env[AS_IN_POD]);
-  readonly #addedSignals: string[] = [];
 
   /** @param isTesting Whether the application comes from `Test.createTestingModule()`. */
   constructor(readonly isTesting: boolean) {
@@ -58,7 +59,7 @@ export class Settings {
 
   get signals(): string[] {
     const defaults = this.isTesting ? [] : ['SIGTERM', 'SIGINT'];
-    return [...(this.given.signals ?? defaults), ...this.#addedSignals];
+    return [...(this.given.signals ?? defaults), ...this.hookSignals];
   }
 
   /** Terminus's `gracefulShutdownTimeoutMs`, which is the readiness delay unless one is given. */
@@ -133,7 +134,7 @@ export class Settings {
   /** Takes the signals of `app.enableShutdownHooks()`. */
   addSignals(named: readonly string[] | undefined): void {
     if (named?.length || !this.given.signals) {
-      this.#addedSignals.push(...signalsOfShutdownHooks(named));
+      this.hookSignals.push(...signalsOfShutdownHooks(named));
     }
   }
 

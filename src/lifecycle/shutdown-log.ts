@@ -8,13 +8,15 @@ import {
   workFindingsOf,
 } from '../engine/verdict.js';
 import { writeTerminationLog } from '../process/termination-log.js';
-import { formatMs, listNames, messageOf } from '../util/text.js';
+import { formatMs, listNames, messageOf, oneLine } from '../util/text.js';
 import { beginFields, endFields } from './log-fields.js';
 import type { Log } from './log.js';
 
 /** The summary counts the rest. */
 const MAX_FAILURES_LOGGED = 50;
 const MAX_TIMELINE_ROWS = 100;
+/** No load balancer notices in less than a second. It is just under that, as a timer may fire a little early. */
+const SLEEP_MS = 990;
 
 /** Something that the shutdown is waiting for, with the names of its work if it has any. */
 export interface Waiting {
@@ -24,19 +26,20 @@ export interface Waiting {
 
 /** Tells the log how one shutdown begins, what it waits for, what fails and how it ends. */
 export class ShutdownLog {
-  readonly #log: Log;
-  readonly #logsOnlyTrouble: boolean;
   #failures = 0;
+  #hasAdvised = false;
 
-  constructor(log: Log, logsOnlyTrouble: boolean) {
-    this.#log = log;
-    this.#logsOnlyTrouble = logsOnlyTrouble;
-  }
+  /** @param wasListening Whether traffic was being pushed to the application at the trigger. */
+  constructor(
+    private readonly log: Log,
+    private readonly logsOnlyTrouble: boolean,
+    private readonly wasListening: boolean,
+  ) {}
 
   begin(reason: ShutdownReason, timeout: number): void {
-    if (this.#logsOnlyTrouble) return;
-    this.#log.flush();
-    this.#log.info(
+    if (this.logsOnlyTrouble) return;
+    this.log.flush();
+    this.log.info(
       `Shutting down (${describeReason(reason)}), within ${formatMs(timeout)}`,
       beginFields(reason, timeout),
     );
@@ -52,19 +55,30 @@ export class ShutdownLog {
       pending.length > 0 ? `${name} [${listNames(pending, 5)}]` : name,
     );
     const advice = calls.length > 0 ? `. ${adviceOnCalls(calls)}` : '';
-    this.#log.info(
+    this.log.info(
       `Waiting for ${listNames(names)}; ${formatMs(Math.max(leftMs, 0))} left${advice}`,
     );
   }
 
   stepEnded(step: StepReport): void {
-    if (step.status === 'ok' || ++this.#failures > MAX_FAILURES_LOGGED) return;
-    this.#log.failure(describeFailure(step), step.status === 'failed' ? step.error : undefined);
+    const { name, status, durationMs, error } = step;
+    const maySleep = name.includes('.beforeApplicationShutdown') && durationMs >= SLEEP_MS;
+    if (maySleep && this.wasListening) {
+      this.log.warnOnce(
+        `${oneLine(name)} took ${formatMs(durationMs)}, behind a closed listener. If it sleeps for ` +
+          "the load balancer, remove that sleep: ShutdownModule's readinessDelay replaces it.",
+        'sleep-after-close',
+      );
+    }
+    if (status === 'ok' || ++this.#failures > MAX_FAILURES_LOGGED) return;
+    const message = describeFailure(step, !this.#hasAdvised);
+    this.log.failure(message, status === 'failed' ? error : undefined);
+    this.#hasAdvised ||= status === 'timed-out';
   }
 
   end(report: ShutdownReport, exitCode: number | undefined, terminationLog: string | false): void {
-    const log = this.#log;
-    if (this.#logsOnlyTrouble && report.clean) return;
+    const { log } = this;
+    if (this.logsOnlyTrouble && report.clean) return;
     log.flush();
     try {
       if (terminationLog) writeTerminationLog(terminationLog, report);

@@ -108,6 +108,49 @@ test.each([true, false])(
   },
 );
 
+describe('hooks that hang', () => {
+  async function shutDownWith(hung, healthy) {
+    const { clock, app, run, trigger } = shutdownRig();
+    const errors = [];
+    app.log.failure = (message) => errors.push(message);
+    const hang = () => new Promise(() => {});
+    hung.forEach((priority, index) =>
+      run.steps.add(hookOf(`queue ${index}`, { priority, run: hang })),
+    );
+    healthy.forEach((ms, index) =>
+      run.steps.add(
+        hookOf(`healthy ${index}`, { priority: -1 - index, run: () => clock.sleep(ms) }),
+      ),
+    );
+    const report = await clock.run(trigger().run());
+    expect(report.durationMs).toBeLessThanOrEqual(25_000);
+    expect(failedNames(report)).toEqual(hung.map((_, index) => `queue ${index}`));
+    return { report, errors };
+  }
+
+  test.each([2, 12, 40])(
+    'one after another, %i of them, leave a healthy one its time',
+    async (count) => {
+      const priorities = Array.from({ length: count }, (_, index) => count - index);
+      const { errors } = await shutDownWith(priorities, [700]);
+      expect(errors).toHaveLength(count);
+      expect(errors.filter((message) => message.includes('If it needs longer'))).toHaveLength(1);
+    },
+  );
+
+  test.each([
+    [500, true],
+    [540, false],
+  ])(
+    'side by side count as one: after them a hook of %i ms holds the next back: %s',
+    async (ms, holds) => {
+      const { report } = await shutDownWith(Array(12).fill(1), [ms, 10]);
+      const [first, second] = [0, 1].map((index) => stepNamed(report, `healthy ${index}`));
+      expect(second.startMs >= first.startMs + ms - 1).toBe(holds);
+    },
+  );
+});
+
 describe('a provider that throws when its hooks are looked for', () => {
   function rigWithOne() {
     const rig = shutdownRig();

@@ -12,6 +12,7 @@ import type { Provider } from '../nest-compat/providers.js';
 import { countLeftovers } from '../process/leftovers.js';
 import { offerPort } from '../process/ports.js';
 import { budgetFor, type Budget, type Occasion } from '../tracking/budget.js';
+import { waitWhile } from '../tracking/entry.js';
 import type { Source, Trigger } from '../tracking/source.js';
 import { pause, repeat, type Clock } from '../util/clock.js';
 import { countEach } from '../util/text.js';
@@ -65,8 +66,10 @@ export interface RunParts {
   /** Whether the process exits when this shutdown has ended, and waits for no other. */
   readonly isLastBeforeExit: boolean;
   readonly rehearsal?: { hold(phase: Phase): Promise<void> | undefined };
+  /** Whether other code's listener for this signal may yet call `app.close()`. */
+  mayBeClosedAfter(signal: string): boolean;
   /** The code with which the process is going to exit, if it is. */
-  exitCodeAfter(report: ShutdownReport, isService: boolean): number | undefined;
+  exitCodeAfter(report: ShutdownReport): number | undefined;
 }
 
 /** One shutdown, from its trigger to its report. `run()` is the whole of it. */
@@ -74,8 +77,6 @@ export class Shutdown implements Trigger {
   readonly reason: ShutdownReason;
   /** Whether traffic was being pushed to the application at the trigger. */
   readonly wasListening: boolean;
-  /** Whether the application was a service, as opposed to a script. Known from Announce on. */
-  wasService = false;
   /** Set once it has ended. */
   report?: ShutdownReport;
 
@@ -92,6 +93,7 @@ export class Shutdown implements Trigger {
   readonly #handedBack: string[] = [];
   /** The engine's step for each declared one. */
   readonly #scheduled = new Map<DeclaredStep, Step>();
+  readonly #startedFirst = new Map<object, Promise<void>>();
   #budget?: Budget;
 
   /** Building one has no effect, so a plan can be made from one that never runs. */
@@ -122,8 +124,9 @@ export class Shutdown implements Trigger {
     };
     // An application that never listened may have been built only to read the configuration. The
     // process lives on after its `close()`, so only trouble is logged.
-    this.#log = new ShutdownLog(log, isPlainClose(reason) && !run.wasAskedToListen);
+    const logsOnlyTrouble = isPlainClose(reason) && !run.wasAskedToListen;
     this.wasListening = engine.guard(() => run.sources.isListening) ?? false;
+    this.#log = new ShutdownLog(log, logsOnlyTrouble, this.wasListening);
   }
 
   /** It is first read in Announce. Until then, a start-up that was interrupted may still bring options. */
@@ -156,7 +159,7 @@ export class Shutdown implements Trigger {
 
     const isRehearsed = (): boolean => this.#run.rehearsal !== undefined;
     await withinDeadline(engine, clock, isRehearsed, async () => {
-      if (startUp) await engine.runStep(startUp);
+      if (startUp) await this.#awaitStartUp(startUp);
       await this.#runPhase(Phase.Announce, () => this.#announce(startUp !== undefined));
       await this.#runPhase(Phase.Intake);
       await this.#runPhase(Phase.Drain);
@@ -167,13 +170,8 @@ export class Shutdown implements Trigger {
 
     stopProgress();
     const report = (this.report = this.#judge());
-    engine.guard(() =>
-      this.#log.end(
-        report,
-        this.#run.exitCodeAfter(report, this.wasService),
-        settings.terminationLog,
-      ),
-    );
+    const exitCode = this.#run.exitCodeAfter(report);
+    engine.guard(() => this.#log.end(report, exitCode, settings.terminationLog));
     events.next({ type: 'end', report });
     events.complete();
     this.#end.wake();
@@ -215,7 +213,7 @@ export class Shutdown implements Trigger {
     if (this.#hasCollected) for (const step of this.#stepsOf(source)) this.#schedule(step);
     // Not at once: the caller has yet to get the source, which its `stop` may use.
     const stop = (): void => void sources.stop(source, this);
-    if (signals.hasFired(source.phase)) void Promise.resolve().then(stop);
+    if (signals.hasFired(source.phase) && !source.place) void Promise.resolve().then(stop);
   }
 
   /** Removes a step, unless it has begun. */
@@ -226,6 +224,16 @@ export class Shutdown implements Trigger {
   /** Resolves when running calls have ended, after a fifth of `timeout`, or when `signal` fires. */
   whileCallsFinish(signal: AbortSignal): Promise<void> {
     return this.#undeclared.drainBriefly(signal);
+  }
+
+  /**
+   * Stops waiting for the calls that are running now. It is for when a limit that the user has given
+   * to Nest has cut a handler, since nothing tells that handler's calls from others.
+   */
+  giveUpCalls(): void {
+    for (const call of this.#app.undeclared.running()) {
+      if (call.provider && !call.isLoop) call.giveUp();
+    }
   }
 
   get #hasCollected(): boolean {
@@ -242,6 +250,16 @@ export class Shutdown implements Trigger {
     return isInService && expectsTraffic && readinessDelay > 0 && sources.isListening;
   }
 
+  /** After Ctrl+C or a watcher's signal, nobody wants to wait for a factory whose server is down. */
+  #awaitStartUp(step: Step): Promise<void> {
+    if (this.#occasion !== 'developer' || this.reason.kind !== 'signal') {
+      return this.#engine.runStep(step);
+    }
+    // Unless the application was to listen, the signal's own exit code says that it was interrupted.
+    const ignoreFailure = !this.#run.wasAskedToListen;
+    return this.#engine.runStep(endingWithin(() => 0, { ...step, ignoreFailure }));
+  }
+
   /** A phase begins with `prepare`, its signal and the stop of its sources. Then its steps run. */
   async #runPhase(phase: Phase, prepare = ignore): Promise<void> {
     const engine = this.#engine;
@@ -255,13 +273,12 @@ export class Shutdown implements Trigger {
   }
 
   #announce(hasInterruptedStartUp: boolean): void {
-    const { sources, signals, rehearsal, wasAskedToListen } = this.#run;
+    const { sources, signals, rehearsal } = this.#run;
     this.#engine.guard(() => this.#app.findProviders());
     for (const [declared, named] of this.#collectSteps()) this.#schedule(declared, named);
     // Only a hook can end a call that the start-up has begun, or one that waits while the event loop is empty.
     if (hasInterruptedStartUp || this.reason.kind === 'idle') this.#app.undeclared.markLoops();
     this.#undeclared.follow(() => this.#drain.work.forEach((work) => work.names()));
-    this.wasService ||= wasAskedToListen || sources.isService;
     if (this.#hasDelay) for (const source of sources.all) source.announce?.(this);
     // On Nest alone the port is free just after `close()` has been called, which hot reload relies
     // on. Announce hooks expect open listeners, so while they run it is freed only on request.
@@ -282,6 +299,7 @@ export class Shutdown implements Trigger {
       ...this.#undeclared.steps(),
       ...this.#nestServers(),
       ...(this.#engine.guard(() => this.#readinessDelay()) ?? []),
+      ...this.#waitForListeners(),
       ...providers.flatMap((provider) => this.#hooksOf(provider)),
     ];
     const names = this.#engine.guard(() => tellApart(all, providers));
@@ -315,14 +333,23 @@ export class Shutdown implements Trigger {
     return [{ name: 'readiness delay', ...SEQUENCE.readinessDelay, run, pending: () => [] }];
   }
 
+  #waitForListeners(): Step[] {
+    const { reason } = this;
+    if (reason.kind !== 'signal' || !this.wasListening) return [];
+    const servesOn = (): boolean =>
+      this.#run.mayBeClosedAfter(reason.signal) && this.#run.sources.isListening;
+    const run: Step['run'] = ({ signal }) => waitWhile(() => !signal.aborted && servesOn());
+    const name = `${reason.signal} listener`;
+    return [{ name, ...SEQUENCE.signalListeners, quiet: true, run, pending: () => [] }];
+  }
+
   #schedule(declared: DeclaredStep, named = declared): void {
     const { testCloseMs } = this.budget;
     let step = declared.isHook ? withItsWork(this.#app.followHook(named), this.#hookHost) : named;
     if (declared.isHook && declared.stopsIn) {
-      const [wait, end] = startFirst(step, this.reason);
+      const [wait, end] = startFirst(step, this.reason, this.#startedFirst);
       this.#engine.add(wait);
       step = end;
-      this.wasService = true;
     }
     if (declared.isDiscovered && testCloseMs !== undefined) {
       step = endingWithin(() => testCloseMs - this.#engine.elapsed, step);

@@ -26,14 +26,6 @@ export class Sources {
     return this.all.some((source) => source.isListening?.() ?? source.phase === Phase.Intake);
   }
 
-  /** Whether the application is a service, as opposed to a script. */
-  get isService(): boolean {
-    return (
-      this.isListening ||
-      this.all.some((source) => source.isService ?? source.phase !== Phase.Drain)
-    );
-  }
-
   has(source: Source): boolean {
     return this.#added.has(source) || source === this.#trackedSource;
   }

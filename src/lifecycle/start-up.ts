@@ -12,13 +12,14 @@ const FAILED_BUILD_MS = 2000;
 
 /** Knows how far the start-up has come, and what a trigger that comes now has to wait for. */
 export class StartUp {
+  /** Whether all init hooks have run. */
+  isBootstrapped = false;
   readonly #providers: Pick<Providers, 'withHook' | 'underConstruction'>;
   readonly #running = new InFlight(false);
   /** The applications that are inside `init()` or `listen()`, and this object during the build. */
   readonly #callers = new Set<object>();
   readonly #initialised = new Set<ModuleRecord>();
   #current?: { readonly hook: string; readonly module: ModuleRecord };
-  #isBootstrapped = false;
   #hasFailedBuild = false;
 
   constructor(providers: Pick<Providers, 'withHook' | 'underConstruction'>) {
@@ -27,11 +28,12 @@ export class StartUp {
 
   /** Whether all init hooks have run, and no `init()` or `listen()` is running. */
   get isComplete(): boolean {
-    return this.#isBootstrapped && this.#running.isIdle;
+    return this.isBootstrapped && this.#running.isIdle;
   }
 
+  /** Nest runs no init hook of a module that is loaded lazily. */
   isInitialised({ module }: Provider): boolean {
-    return this.#isBootstrapped || this.#initialised.has(module);
+    return this.#initialised.has(module);
   }
 
   isStarting(app: object): boolean {
@@ -75,7 +77,7 @@ export class StartUp {
     }
     this.#current = undefined;
     throwIfStopping();
-    this.#isBootstrapped ||= hook === 'onApplicationBootstrap';
+    this.isBootstrapped ||= hook === 'onApplicationBootstrap';
   }
 
   /** The step that waits for what is initialising, if anything is. */

@@ -33,23 +33,30 @@ describe('a hook that starts first', () => {
   }
 
   test.each([
-    [5000, 5000],
-    [22_900, 18_750],
-  ])('may take %i ms, and holds the later phases for %i', async (ms, flushAt) => {
-    expect(await shutDownWith((clock) => clock.sleep(ms))).toEqual({
-      failed: [],
-      flushAt,
-      closeAt: ms,
-    });
-  });
+    [18_700, 18_700, []],
+    [22_900, 18_750, ['Poller (stopFirst)']],
+  ])(
+    'may take %i ms, holds the later phases for %i, and then %j is named',
+    async (ms, flushAt, failed) => {
+      expect(await shutDownWith((clock) => clock.sleep(ms))).toEqual({
+        failed,
+        flushAt,
+        closeAt: ms,
+      });
+    },
+  );
 
   test.each([
-    ['outlasts the time of Close', (clock) => clock.sleep(22_950)],
-    ['never ends', forever],
-    ['throws', () => JSON.parse('{')],
-  ])('is named once if it %s, and the rest still runs', async (_, run) => {
+    [
+      'outlasts the time of Close',
+      (clock) => clock.sleep(22_950),
+      ['Poller (stopFirst)', 'Poller'],
+    ],
+    ['never ends', forever, ['Poller (stopFirst)', 'Poller']],
+    ['throws', () => JSON.parse('{'), ['Poller']],
+  ])('fails if it %s, and the rest still runs', async (_, run, failed) => {
     expect(await shutDownWith(run)).toMatchObject({
-      failed: ['Poller'],
+      failed,
       closeAt: expect.any(Number),
     });
   });

@@ -1,12 +1,13 @@
 // The hook of a consumer may be its drain: it stops fetching, and waits for the work in hand. Such an
-// `onModuleDestroy` starts at the trigger, as on Nest alone, and keeps its place in Close to end in.
+// `onModuleDestroy` or `beforeApplicationShutdown` starts at the trigger, as on Nest alone, and keeps
+// its place in Close to end in.
 import { once } from 'node:events';
 import type { ShutdownReason } from '../engine/reason.js';
 import type { Step } from '../engine/step.js';
 import type { Providers } from '../nest-compat/providers.js';
 import { show } from '../util/text.js';
 import { ignore } from '../util/waiters.js';
-import { hasPlainDestroyHook } from './hooks.js';
+import { canStopFirst } from './hooks.js';
 import { SEQUENCE } from './sequence.js';
 import type { Settings } from './settings.js';
 
@@ -25,29 +26,36 @@ export function providersToStopFirst(
       );
     }
     // A test may have put a mock in its place.
-    if (isTesting || instances.some(hasPlainDestroyHook)) return instances;
+    if (isTesting || instances.some(canStopFirst)) return instances;
     throw new Error(
-      `${named}, which has no onModuleDestroy(), or one with @PreDestroy(). To run a decorated ` +
-        'hook early, give it a phase.',
+      `${named}, which has no onModuleDestroy() or beforeApplicationShutdown(), or one with ` +
+        '@PreDestroy(). To run a decorated hook early, give it a phase.',
     );
   });
 }
 
 /**
- * Starts a hook, and gives the two steps that wait for it. The first holds the later phases back, as
+ * Starts a hook after any earlier one of its provider, and gives the two steps that wait for it. The first holds the later phases back, as
  * the jobs of any consumer do. The second is in the hook's own place, and has its outcome.
+ *
+ * @param latest For each provider, the end of the hook that has started last.
  */
-export function startFirst(hook: Step, reason: ShutdownReason): [Step, Step] {
+export function startFirst(
+  hook: Step,
+  reason: ShutdownReason,
+  latest: Map<object, Promise<void>>,
+): [Step, Step] {
   // No hook runs inside the call that triggered the shutdown. Nest's hooks take no signal.
   const { signal } = new AbortController();
-  const running = Promise.resolve().then(() => hook.run({ signal, reason }));
+  const running = Promise.resolve(latest.get(hook.owner!)).then(() => hook.run({ signal, reason }));
   const ended = running.then(ignore, ignore);
+  latest.set(hook.owner!, ended);
   const wait: Step = {
     name: `${hook.name} (stopFirst)`,
     ...SEQUENCE.outsideSources,
     run: (context) => Promise.race([ended, once(context.signal, 'abort')]),
-    // The end of Intake is no failure, since the hook has the time of Close.
-    pending: () => [],
+    // Past this step, what its jobs use may close under them. But the hook may still end well.
+    ignoreFailure: true,
   };
   return [wait, { ...hook, run: () => running }];
 }

@@ -43,6 +43,7 @@ export interface ServingApplication extends Application {
   } | null;
   /** Of an HTTP application. */
   readonly config?: ApplicationConfig;
+  readonly appOptions?: { readonly forceCloseConnections?: boolean };
   readonly httpAdapter?: object;
   readonly microservices?: readonly Application[];
   getHttpServer?(): Server;
@@ -79,6 +80,12 @@ export function abortsSilently({ contextOptions }: Container): boolean {
 /** Whether `app` is a microservice that belongs to one of the `others`. */
 export function isConnected(app: Application, others: Iterable<ServingApplication>): boolean {
   return [...others].some(({ microservices }) => microservices?.includes(app));
+}
+
+/** Whether `app` neither belongs to one of `all`, nor shares its providers with one that has started. */
+export function isAlone(app: Application, all: ReadonlySet<ServingApplication>): boolean {
+  const others = [...all].filter((other) => other !== app && !isConnected(other, all));
+  return !isConnected(app, all) && !others.some(isInitialised);
 }
 
 /** Closes Nest's servers and `@Client()` proxies, and calls no lifecycle hook. */

@@ -19,6 +19,9 @@ interface Adapter {
 
 export const isHttp = (app: ServingApplication): boolean => app.httpAdapter !== undefined;
 
+export const forcesClose = (app: ServingApplication): boolean =>
+  Boolean(app.appOptions?.forceCloseConnections);
+
 /** The server of an HTTP application, once that has been constructed. A microservice has none. */
 export function httpServerOf(app: ServingApplication): Server | undefined {
   return app.httpAdapter && app.getHttpServer!();

@@ -1,27 +1,29 @@
 import { constants } from 'node:os';
 import type { ShutdownReason } from '../engine/reason.js';
-import { backgroundClock, settlesWithin, systemClock } from '../util/clock.js';
+import { waitWhile } from '../tracking/entry.js';
+import { systemClock } from '../util/clock.js';
 import { Waiters } from '../util/waiters.js';
+import { ListenerCall } from './listener-calls.js';
 import { flushOutput, printError } from './stdio.js';
 
 /** EX_TEMPFAIL: the supervisor should start the process again. */
 const RESTART = 75;
 const MAX_ERRORS_PRINTED = 10;
-/** How long other code that knows of the shutdown gets after it, to end the process by itself. */
+/** How long other code that is still at work gets after the shutdown, and again for `beforeExit`. */
 const OTHERS_MS = 3000;
 
 /** The coming exit of the process. The first trigger that asks for one builds it. */
 export class Exit {
   /** Whether the report of any application says that its shutdown has failed. */
   failed = false;
-  /** Whether any application is a service, as opposed to a script. */
-  isService = false;
-  /** Whether other code has heard of the signal or the crash, or has called `app.close()`. */
-  othersMayStillRun = false;
+  /** Whether any application listens. Only then does a signal end no job half-way. */
+  listens = false;
+  /** Whether other code has called `app.close()`, and may have more to do after it. */
+  calledAppClose = false;
   /** What other code has passed to `process.exit()`, if it has called that. */
   requestedCode?: number;
-  /** Is woken when that code has shown that it is done. */
-  readonly othersDone = new Waiters();
+  /** Is woken when the event loop has run empty, so that no other code has anything left to do. */
+  readonly idle = new Waiters();
   readonly #crashes = new Set<unknown>();
   /** When each signal first came. */
   readonly #signalledAt = new Map<string, number>();
@@ -29,7 +31,7 @@ export class Exit {
   constructor(readonly reason: ShutdownReason) {}
 
   /** Its code. An application that has not yet left may add how its own shutdown has ended. */
-  code({ failed = false, isService = false } = {}): number {
+  code({ failed = false, listens = false } = {}): number {
     const { reason, requestedCode } = this;
     const chosen = requestedCode || Number(process.exitCode);
     if (chosen) return chosen;
@@ -37,7 +39,7 @@ export class Exit {
     if (reason.kind === 'restart') return RESTART;
     if (this.failed || failed) return 1;
     const isInterrupted =
-      reason.kind === 'signal' && !this.isService && !isService && requestedCode === undefined;
+      reason.kind === 'signal' && !this.listens && !listens && requestedCode === undefined;
     return isInterrupted ? interruptedBy(reason.signal) : 0;
   }
 
@@ -65,12 +67,40 @@ export class Exit {
   /** Gives other code its time, and lets the output be written, within `leftMs`. */
   async prepare(leftMs: number): Promise<void> {
     const deadline = systemClock.now() + leftMs;
-    if (this.othersMayStillRun && this.requestedCode === undefined) {
-      // This timer lets the event loop run empty, which also tells that the others are done.
-      const ms = Math.min(OTHERS_MS, Math.max(leftMs, 0));
-      await settlesWithin(this.othersDone.wait(), ms, backgroundClock);
+    let isIdle = false;
+    const idle = this.idle.wait().then(() => (isIdle = true));
+    // The timers of these waits let the event loop run empty.
+    const waitFor = (isAtWork: () => unknown, ms = Infinity): Promise<unknown> => {
+      const endsAt = Math.min(systemClock.now() + ms, deadline);
+      const goesOn = (): boolean => !isIdle && systemClock.now() < endsAt && Boolean(isAtWork());
+      return Promise.race([idle, waitWhile(goesOn)]);
+    };
+    const mayFollowClose = (): boolean => this.calledAppClose && this.requestedCode === undefined;
+    await waitFor(() => mayFollowClose() || ListenerCall.anyIsWorking, OTHERS_MS);
+
+    // On Nest alone, the listener that has called `app.close()` decides when the process ends.
+    await waitFor(() => ListenerCall.closer);
+    const cut = isIdle ? undefined : ListenerCall.closer;
+    if (cut) printError(`The ${cut.event} listener was cut: it was still at work at the deadline.`);
+    this.failed ||= cut !== undefined;
+
+    if (!isIdle && this.#crashes.size === 0) {
+      const call = this.#emitBeforeExit();
+      await waitFor(() => call.isWorking, OTHERS_MS);
     }
     await flushOutput(deadline - systemClock.now());
+  }
+
+  /** `process.exit()` skips this event, at which dd-trace, for one, sends its last traces. */
+  #emitBeforeExit(): ListenerCall {
+    const postpones = (code: number): boolean => ((this.failed ||= code !== 0), true);
+    const call = new ListenerCall('beforeExit', postpones, OTHERS_MS);
+    try {
+      call.run(() => process.emit('beforeExit', this.code()));
+    } catch (error) {
+      this.note({ kind: 'crash', error });
+    }
+    return call;
   }
 }
 

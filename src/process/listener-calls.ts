@@ -1,10 +1,12 @@
 // Other code's signal and crash listeners usually end in `process.exit()`, which would cut the shutdown
 // short. This follows each call of such a listener, through all that it awaits or schedules.
-import { AsyncLocalStorage } from 'node:async_hooks';
 import type { EventEmitter } from 'node:events';
 import { types } from 'node:util';
+import { callers } from '../tracking/callers.js';
 import { isPending } from '../tracking/promise-state.js';
 import { patch } from '../util/patch.js';
+import { isKnownSignal } from './signals.js';
+import { StartedWork } from './started-work.js';
 
 /** Marks our wrappers. All copies of this library share it, or two would wrap each other's wrappers for ever. */
 const ORIGINAL = Symbol.for('nestjs-predestroy.listener');
@@ -12,67 +14,97 @@ const ORIGINAL = Symbol.for('nestjs-predestroy.listener');
 /** Node lists and removes a function by its `listener` if it has one, which is how `once()` works. */
 type Listener = ((...args: unknown[]) => unknown) & { listener?: Listener; [ORIGINAL]?: Listener };
 
-/** What is to happen to the exits of one call of a listener. */
-export interface ExitRule {
-  /** Gives whether this exit is postponed. If so, `process.exit()` returns. */
-  postpones(code: number): boolean;
-  /** The listener has sent its signal again, as one that has finished often does. That is dropped. */
-  onRaised(): void;
-}
-
-// An AsyncLocalStorage slows every promise down on Node 20 and 22, so it is on only while a call is followed.
-const storage = new AsyncLocalStorage<ListenerCall | undefined>();
 const followed = new Set<ListenerCall>();
+const started = new StartedWork(() => ListenerCall.current);
 
 export class ListenerCall {
   #promise?: Promise<unknown>;
+  #hasClosed = false;
   #hasExited = false;
-  #hasHandedOver = false;
+  /** Whether it has sent its signal again, as one that has finished often does. That is dropped. */
+  hasRaised = false;
 
+  /**
+   * @param postpones Gives whether the listener's exit is postponed. If so, `process.exit()` returns.
+   * @param timeoutMs The time until the process exits, or 0 if no exit is coming.
+   */
   constructor(
     readonly event: string,
-    readonly rule: ExitRule,
+    readonly postpones: (code: number) => boolean,
+    readonly timeoutMs: number,
   ) {}
 
   /** The call whose code is running now. */
   static get current(): ListenerCall | undefined {
-    const call = storage.getStore();
+    const call = callers.getStore()?.listener as ListenerCall | undefined;
     return call && followed.has(call) ? call : undefined;
   }
 
-  /** Whether the listener's promise is pending, and it has called neither `app.close()` nor `process.exit()`. */
+  static get anyIsWorking(): boolean {
+    return [...followed].some((call) => call.isWorking);
+  }
+
+  /** A call that is still at work after its `app.close()`. */
+  static get closer(): ListenerCall | undefined {
+    return [...followed].find((call) => call.#hasClosed && call.isWorking);
+  }
+
+  /**
+   * Gives whether an exit is postponed. A callback of an older socket, as in `client.end(callback)`,
+   * does not show whose it is. So an exit with 0 from anywhere counts as that of a signal listener.
+   */
+  static postponesExit(code: number): boolean {
+    const mayExit = (call: ListenerCall): boolean =>
+      code === 0 && isKnownSignal(call.event) && !call.#hasExited;
+    const call = ListenerCall.current ?? [...followed].find(mayExit);
+    // Only a listener's first exit can be postponed, so a loop around one still ends.
+    if (!call || call.#hasExited) return false;
+    call.#hasExited = true;
+    return callers.run(undefined, call.postpones, code);
+  }
+
+  /** Whether its promise, or anything that it has started, is pending. */
   get isWorking(): boolean {
-    const promise = this.#hasHandedOver ? undefined : this.#promise;
-    return promise !== undefined && followed.has(this) && isPending(promise);
+    return this.#mayGoOn && (this.#isPending || started.hasPending(this));
+  }
+
+  /** Whether the hooks wait for it: its promise is pending, and it has not called `app.close()`. */
+  get holdsHooks(): boolean {
+    return this.#mayGoOn && !this.#hasClosed && this.#isPending;
   }
 
   run(listener: () => unknown): unknown {
     patchProcess();
     followed.add(this);
-    const result = storage.run(this, listener);
+    if (this.timeoutMs > 0) started.hook.enable();
+    const result = callers.run({ listener: this, leaves: [] }, listener);
     if (types.isPromise(result)) this.#promise = result;
     return result;
   }
 
   /**
-   * The listener has called `app.close()` or raised its signal again, and is awaited no more. `begin`
-   * runs outside its context, so that an exit in a hook is not taken for the listener's.
+   * The listener has called `app.close()`. `begin` runs outside its context, so that an exit in a
+   * hook is not taken for the listener's.
    */
-  handOver(begin: () => void): void {
-    this.#hasHandedOver = true;
-    storage.run(undefined, begin);
-  }
-
-  /** Gives whether the exit is postponed. Only the first can be, so a loop around one still ends. */
-  exit(code: number): boolean {
-    if (this.#hasExited) return false;
-    this.#hasExited = this.#hasHandedOver = true;
-    return storage.run(undefined, () => this.rule.postpones(code));
+  close(begin: () => void): void {
+    this.#hasClosed = true;
+    for (const leave of callers.getStore()!.leaves) leave();
+    callers.run(undefined, begin);
   }
 
   /** From now on an exit in the listener's code is not postponed. */
   unfollow(): void {
-    if (followed.delete(this) && followed.size === 0) storage.disable();
+    if (!followed.delete(this) || followed.size > 0) return;
+    callers.disable();
+    started.hook.disable();
+  }
+
+  get #mayGoOn(): boolean {
+    return followed.has(this) && !this.#hasExited && !this.hasRaised;
+  }
+
+  get #isPending(): boolean {
+    return this.#promise !== undefined && isPending(this.#promise);
   }
 }
 
@@ -121,7 +153,7 @@ function replaceListeners(
 
 function patchProcess(): void {
   patch(process, 'exit', (proceed, args) =>
-    ListenerCall.current?.exit(Number(args[0] ?? process.exitCode ?? 0))
+    ListenerCall.postponesExit(Number(args[0] ?? process.exitCode ?? 0))
       ? (undefined as never)
       : proceed(...args),
   );
@@ -129,7 +161,6 @@ function patchProcess(): void {
   patch(process, 'kill', (proceed, args) => {
     const call = ListenerCall.current;
     if (args[0] !== process.pid || (args[1] ?? 'SIGTERM') !== call?.event) return proceed(...args);
-    call.handOver(() => call.rule.onRaised());
-    return true;
+    return (call.hasRaised = true);
   });
 }

@@ -4,7 +4,7 @@ import { listNames } from '../util/text.js';
 import { ignore } from '../util/waiters.js';
 import { Exit, interruptedBy } from './exit.js';
 import { ifStillIdle } from './idle.js';
-import { unfollowListenerCalls, ListenerCall, type ExitRule } from './listener-calls.js';
+import { unfollowListenerCalls, ListenerCall } from './listener-calls.js';
 import { unwrapListeners, wrapListeners } from './listener-calls.js';
 import { isKnownSignal } from './signals.js';
 import { printError } from './stdio.js';
@@ -16,6 +16,7 @@ export interface Member {
     /** If unset, only a crash that no other listener takes care of is handled. */
     readonly handleCrashes: boolean | undefined;
     readonly isTesting: boolean;
+    readonly limits: { readonly timeout: number };
   };
   readonly log: { warn(message: string): void };
   /** Begins its shutdown, unless it has begun. The member calls `leave()` when that has ended. */
@@ -29,7 +30,7 @@ export interface Member {
 /** How a member's shutdown has ended. */
 export interface Outcome {
   readonly failed: boolean;
-  readonly isService: boolean;
+  readonly listens: boolean;
   /** Whether other code has called `app.close()`, and may have more to do after it. */
   readonly calledAppClose: boolean;
   /** The time until its deadline. */
@@ -62,7 +63,7 @@ class ProcessListeners {
   }
 
   /** The code of the coming exit, if there is one, once a member has left with this outcome. */
-  exitCodeAfter(outcome: Pick<Outcome, 'failed' | 'isService'>): number | undefined {
+  exitCodeAfter(outcome: Pick<Outcome, 'failed' | 'listens'>): number | undefined {
     return this.#exit?.code(outcome);
   }
 
@@ -96,7 +97,7 @@ class ProcessListeners {
   /** Runs `begin` for `app.close()`. A signal listener that has called it awaits the shutdown, and so is not awaited. */
   closeApplication(begin: () => void): void {
     const call = ListenerCall.current;
-    if (call) call.handOver(begin);
+    if (call) call.close(begin);
     else begin();
   }
 
@@ -106,8 +107,8 @@ class ProcessListeners {
     if (!this.#members.delete(member)) return;
     if (!exit) return this.#listen();
     exit.failed ||= outcome.failed;
-    exit.isService ||= outcome.isService;
-    exit.othersMayStillRun ||= outcome.calledAppClose;
+    exit.listens ||= outcome.listens;
+    exit.calledAppClose ||= outcome.calledAppClose;
     if (this.#members.size > 0) return;
 
     await exit.prepare(outcome.leftMs);
@@ -162,14 +163,15 @@ class ProcessListeners {
   readonly #onNewListener = (event: unknown): void =>
     void Promise.resolve().then(() => this.#followSignalListeners(event as string));
 
-  #callOf(event: string, postpones: ExitRule['postpones']): ListenerCall {
-    return new ListenerCall(event, { postpones, onRaised: () => this.#exit?.othersDone.wake() });
+  #callOf(event: string, postpones: (code: number) => boolean): ListenerCall {
+    const timeouts = [...this.#members].map(({ settings }) => settings.limits.timeout);
+    return new ListenerCall(event, postpones, this.#exit ? Math.max(0, ...timeouts) : 0);
   }
 
   #follow(call: ListenerCall, listener: () => unknown): unknown {
     const result = call.run(listener);
-    for (const member of call.isWorking ? this.#members : []) {
-      member.followListener(`${call.event} listener`, () => call.isWorking);
+    for (const member of call.holdsHooks ? this.#members : []) {
+      member.followListener(`${call.event} listener`, () => call.holdsHooks);
     }
     return result;
   }
@@ -178,9 +180,7 @@ class ProcessListeners {
     const isRepeated =
       signal === 'SIGINT' && this.#exit && this.#exit.msSince(signal) > SAME_INTERRUPT_MS;
     if (isRepeated) exitNow(interruptedBy(signal));
-    const isShared = this.othersFor(signal).length > 0;
-    const exit = this.exitAfterShutdown({ kind: 'signal', signal });
-    exit.othersMayStillRun ||= isShared;
+    this.exitAfterShutdown({ kind: 'signal', signal });
   }
 
   readonly #onCrash = (error: unknown): void => {
@@ -193,7 +193,6 @@ class ProcessListeners {
     if (!isShared || [...this.#members].some(({ settings }) => settings.handleCrashes)) {
       this.exitAfterShutdown({ kind: 'crash', error });
     }
-    if (this.#exit) this.#exit.othersMayStillRun ||= isShared;
   };
 
   /** Unless a shutdown has begun, the listener decides: the application serves on until it exits. */
@@ -216,17 +215,19 @@ class ProcessListeners {
       );
     }
     exit.requestedCode ||= code;
-    exit.othersDone.wake();
     return true;
   }
 
-  readonly #onIdle = (): void =>
+  readonly #onIdle = (): void => {
+    // The `Exit` emits the event too, while the event loop may still have work.
+    if (ListenerCall.current?.event === 'beforeExit') return;
     ifStillIdle(() => {
-      this.#exit?.othersDone.wake();
+      this.#exit?.idle.wake();
       for (const member of this.#members) {
         if (!member.settings.isTesting) member.begin({ kind: 'idle' });
       }
     });
+  };
 
   readonly #onExit = (): void => {
     const unfinished = [...this.#members].flatMap((member) => member.unfinished);

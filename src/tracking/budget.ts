@@ -40,15 +40,8 @@ export interface Budget {
   readonly collectionMs: number;
 
   // The work of servers and consumers.
-  /** How long the stream of a gateway or a microservice may go on after its server has stopped. */
+  /** How long a gateway's streams and further messages, or MQTT's, may go on after their server has stopped. */
   readonly streamMs: number;
-  /**
-   * A stream that has given no value for this long is a subscription, and no slow reply. So is a
-   * response whose client left this long ago.
-   */
-  readonly silenceMs: number;
-  /** After a crash, a request with no handler left is cut once no byte has moved for this long. */
-  readonly stallMs: number;
   /** Set only for a test's `close()`: the time for work that Nest alone would not wait for at all. */
   readonly testCloseMs?: number;
 }
@@ -67,8 +60,6 @@ export function budgetFor(occasion: Occasion, limits: Limits): Budget {
     endsAt: drainEndsAt + Math.min(loopMs, (timeout - drainEndsAt) / 2),
     collectionMs: timeout / 5,
     streamMs: timeout / 10,
-    silenceMs: timeout,
-    stallMs: 3000,
   };
   const crash: Budget = { ...deploy, callsMs: deploy.graceMs };
   const developer: Budget = {

@@ -69,10 +69,10 @@ export class ClientConnections {
 
   /**
    * A socket is a client's if it was seen to connect. An older one is taken for a client's unless a
-   * server has accepted it, or it cannot be read, like the process's output and a child's input.
+   * server has accepted it, it is a terminal, or it cannot be read, like a pipe for output and a child's input.
    */
   #isClient(socket: NodeSocket): boolean {
-    if (socket.server) return false;
+    if (socket.server || 'isTTY' in socket) return false;
     if (this.#lastWrites.has(socket)) return true;
     if (socket._parent) return this.#isClient(socket._parent);
     return socket.readable && (socket._handle?.getAsyncId?.() ?? Infinity) < this.#firstAsyncId;

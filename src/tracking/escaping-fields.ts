@@ -1,9 +1,9 @@
 import { originalOf } from '../util/patch.js';
 import { chainOf, peek } from '../util/shape.js';
 
-/** How compilers define a field for a target that has none, and `this.method.bind(this)`. */
+/** How compilers define a field for a target that has none, how esbuild keeps a class's name, and `this.method.bind(this)`. */
 const HARMLESS_THIS =
-  /(define_?property|publicField)[._)]*\(this,|(?<=this\.[\w$]+)\.bind\(this\b/gi;
+  /(define_?property|publicField|__name)[._)]*\(this,|(?<=this\.[\w$]+)\.bind\(this\b/gi;
 /** As in `this[name]`, `register(this)` or `const { onPaid } = this`, and not in a sentence. */
 const WHOLE_THIS = /\bthis\b(?!\s*\??\.[\w$#]|\s+\w)/;
 

@@ -2,6 +2,7 @@ import { types } from 'node:util';
 import { originalOf, replaceMethod, type Method } from '../util/patch.js';
 import { chainOf, classNameOf, isObject, peek } from '../util/shape.js';
 import { giveRoomBack, makeRoom } from '../util/stack-room.js';
+import { callers, callFor } from './callers.js';
 import { isCompiledAsync } from './compiled-async.js';
 import type { Entry } from './entry.js';
 import { escapesConstructor } from './escaping-fields.js';
@@ -17,6 +18,9 @@ export interface Owner {
   /** What stands for it in the application's graph. */
   readonly provider: object;
 }
+
+/** The keys of the metadata with which @nestjs/cqrs 11 and 12 mark a handler's class. */
+const CQRS_HANDLER = /^__(command|events|query)Handler(__)?$/;
 
 // Applications share their classes, so a method is wrapped once, and finds its application by `this`.
 const owners = new WeakMap<object, Owner>();
@@ -105,7 +109,10 @@ export class RunningCalls extends UndeclaredCalls {
         const call = isAsync ? owner?.calls.enter(name, owner) : undefined;
         const limit = makeRoom(1);
         try {
-          const result = method.apply(this, args);
+          const outer = call && callers.getStore();
+          const result = outer
+            ? callFor(outer, owner!.calls.leave.bind(owner!.calls, call), method, this, args)
+            : method.apply(this, args);
           if (!owner) return result;
           return call
             ? owner.calls.leaveAfter(call, result)
@@ -147,8 +154,16 @@ function countableAt(holder: object, key: PropertyKey, isField = false): Method 
   return isAsync || declaresPromise(holder, key, value) ? value : undefined;
 }
 
-/** TypeScript notes the return type of a method that has a decorator. A test's spy is left as it is. */
+/**
+ * TypeScript notes the return type of a method that has a decorator, and the method of a cqrs handler
+ * is one that a bus awaits. A test's spy is left as it is.
+ */
 function declaresPromise(holder: object, key: PropertyKey, method: object): boolean {
   const type = Reflect.getOwnMetadata('design:returntype', holder, key as string);
-  return type?.name === 'Promise' && !('mock' in method);
+  const marks =
+    key === 'handle' || key === 'execute'
+      ? Reflect.getMetadataKeys(Object(holder.constructor))
+      : [];
+  const isHandler = marks.some((mark) => CQRS_HANDLER.test(String(mark)));
+  return (isHandler || type?.name === 'Promise') && !('mock' in method);
 }

@@ -1,12 +1,12 @@
 import type { Phase } from '../engine/phase.js';
 import type { ShutdownReason } from '../engine/reason.js';
-import type { ShutdownContext, Step } from '../engine/step.js';
+import type { Place, ShutdownContext, Step } from '../engine/step.js';
 import type { Drainable } from './activity.js';
 import type { Budget } from './budget.js';
 
 /** What a source's `finish` is given. */
 export interface FinishContext extends ShutdownContext {
-  /** Whether `stop` and all the work ended in time. If not, commit only what you know is done. */
+  /** Whether `stop` has succeeded, and it and all the work ended in time. If not, commit only what you know is done. */
   readonly drained: boolean;
 }
 
@@ -24,6 +24,8 @@ export interface Source<W extends Drainable = Drainable> {
   readonly name: string;
   /** The phase at whose begin it is stopped. Without an `owner`, that is Drain at the latest. */
   readonly phase: Phase;
+  /** If set, it is stopped only when the shutdown comes to this place in its phase. */
+  readonly place?: Place;
   readonly work: W;
   /** Called as the readiness delay begins, if there is one. */
   readonly announce?: (trigger: Trigger) => void;
@@ -39,8 +41,6 @@ export interface Source<W extends Drainable = Drainable> {
   readonly timeout?: number;
   /** Whether traffic is pushed to it, which calls for the readiness delay. Default: if Intake stops it. */
   readonly isListening?: () => boolean;
-  /** Whether it makes the application a service, and no script. Default: unless Drain stops it. */
-  readonly isService?: boolean;
   /** Whether an integration has found it. A test's `close()` waits only briefly for such a source. */
   readonly isDiscovered?: boolean;
   /** The server or consumer that it drains. */

@@ -2,9 +2,8 @@ import { Entry } from './entry.js';
 import { InFlight } from './in-flight.js';
 
 /**
- * - `call`: a call of a provider's method, a query, or the answer to an outbound write while it arrives.
- * - `unanswered`: an outbound write that has no answer yet, and so may be a long poll. Also a
- *   message with no acknowledgement yet, which only a hook may send.
+ * - `call`: a call of a provider's method, a query, a message with no acknowledgement yet, or the answer to an outbound write while it arrives.
+ * - `unanswered`: an outbound write that has no answer yet, and so may be a long poll.
  * - `read`: an outbound read, or an open stream.
  * - `listener`: the promise of other code's signal or crash listener, which may wait for anything.
  */

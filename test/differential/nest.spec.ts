@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { createServer } from 'node:net';
-import { setImmediate } from 'node:timers/promises';
+import { setImmediate, setTimeout } from 'node:timers/promises';
 import { describe, expect, jest, test } from '@jest/globals';
 import {
   Controller,
@@ -199,6 +199,62 @@ describe('a testing module that is compiled once', () => {
         'hook of init',
       ]);
     }
+  });
+});
+
+test('a second application of one testing module that finds its port taken leaves the first serving', async () => {
+  const seen = await compare(async (compile) => {
+    const { calls, ...metadata } = hooked();
+    const module = await compile(metadata);
+    const [first, second] = [module.createNestApplication(), module.createNestApplication()];
+    afterTest(() => first.close());
+    await first.listen(0, '127.0.0.1');
+    const { port } = first.getHttpServer().address();
+    const code = await second.listen(port, '127.0.0.1').catch((error) => error.code);
+    return [code, await get(first), calls.includes('onModuleDestroy')];
+  });
+  expect(seen).toEqual(['EADDRINUSE', '200 ok', false]);
+});
+
+describe('forceCloseConnections', () => {
+  @Controller()
+  class Hanging {
+    begun = deferred();
+    release = deferred();
+    @Get() async home() {
+      this.begun.resolve();
+      return this.release.promise;
+    }
+  }
+  async function withRequest(compile) {
+    const module = await compile({ controllers: [Hanging] });
+    const app = module.createNestApplication({ forceCloseConnections: true });
+    await app.listen(0, '127.0.0.1');
+    const response = get(app).catch(() => 'cut');
+    await app.get(Hanging).begun.promise;
+    afterTest(app.get(Hanging).release.resolve);
+    return { app, response };
+  }
+
+  test("cuts a pending request at a test's close(), which waits for no handler", async () => {
+    const seen = await compare(async (compile) => {
+      const { app, response } = await withRequest(compile);
+      // A wait for the handler would last 1.9 s.
+      const outcome = await Promise.race([app.close().then(() => 'closed'), setTimeout(1500)]);
+      return [outcome, await response];
+    });
+    expect(seen).toEqual(['closed', 'cut']);
+  });
+
+  test('cuts nothing at a deploy', async () => {
+    const { app, response } = await withRequest(compiler(true));
+    const closing = app.close('SIGTERM');
+    await phaseBegins(app.get(ShutdownService), Phase.Intake);
+    while (app.getHttpServer().listening) await setImmediate();
+    await setImmediate();
+    app.get(Hanging).release.resolve('ok');
+    expect(await response).toBe('200 ok');
+    await closing;
   });
 });
 

@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { resolve } from 'node:path';
 import { expect, test } from '@jest/globals';
 import { connect } from 'amqplib';
 import { startRabbitMq } from '../../scripts/servers.js';
@@ -75,10 +76,28 @@ test.each([
     await untilCancelled(consumers);
     await app.settle();
     NAMES.forEach(app.open);
-    await app.expectExit(0);
+    await app.expectExit(143);
     expect([began(app).length, app.report.clean]).toEqual([5, true]);
     app.expectOrder('wrote m4', 'phase flush');
     await expectLeft(NAMES.slice(5));
+  },
+);
+
+test.each([{ tracer: resolve('test/clients') }, { style: 'manager' }])(
+  'with %j, which drops the promise of the callback, a slow message is finished and acknowledged',
+  async (config) => {
+    const { app, send, expectLeft } = await start({ ...config, options: { timeout: '10s' } });
+    if (config.tracer) expect(app.said).toContain('is traced: true');
+    app.open('connect');
+    await send('slow');
+    await app.waitFor('began slow');
+    app.kill();
+    // That line comes after 3 s, which is more than a fifth of `timeout`.
+    await app.waitForOutput(/Waiting for running calls \[amqplib message\]/);
+    app.open('slow');
+    await app.expectExit(143);
+    expect(app.report.clean).toBe(true);
+    await expectLeft([]);
   },
 );
 
@@ -89,7 +108,7 @@ test('a consumer that has had no message handles its first, and is cancelled by 
   await untilCancelled(consumers);
   await send('m0');
   app.open('request');
-  await app.expectExit(0);
+  await app.expectExit(143);
   await expectLeft(['m0']);
 });
 
@@ -99,7 +118,7 @@ test('the ack of a message that came before the channel was found fetches no oth
   NAMES.forEach(app.open);
   await app.waitFor('wrote m4');
   app.open('request');
-  await app.expectExit(0);
+  await app.expectExit(143);
   await expectLeft(NAMES.slice(5));
 });
 
@@ -118,19 +137,19 @@ test.each(
   await app.waitFor('began asks');
   await app.terminateUntil('intake');
   app.open('asks');
-  await app.expectExit(0);
+  await app.expectExit(143);
   expect(app.said).toContain('answered asks');
   await expectLeft([]);
 });
 
-test('a batch that only a hook acknowledges gets a few seconds, and is named', async () => {
+test('a batch that only a hook acknowledges holds Drain to its end, and is named', async () => {
   const { app, handle, expectLeft } = await start({
     style: 'no promise',
     options: { timeout: '6s' },
   });
   for (const name of ['first', 'batched']) await handle(name);
   app.kill();
-  await app.expectExit(0);
+  await app.expectExit(143);
   expect(app.report.work).toEqual([
     { name: 'amqplib message', cause: 'ran-beside-hook', count: 1 },
   ]);

@@ -37,7 +37,7 @@ test('an active job finishes and adds a child, and no job is fetched after the t
   await app.waitFor('began listener');
   await app.settle();
   app.open('listener');
-  await app.expectExit(0);
+  await app.expectExit(143);
   app.expectOrder('wrote a', 'wrote listener', 'phase drain');
   expect(await counts()).toMatchObject({ completed: 1, waiting: 2, active: 0, failed: 0 });
   expect(app.step(`bullmq ${name}`).status).toBe('ok');
@@ -47,7 +47,7 @@ test('a job of an inline processor finishes too', async () => {
   const { app, counts } = await withActiveJob({}, '-inline');
   await app.terminateUntil('intake');
   app.open('a');
-  await app.expectExit(0);
+  await app.expectExit(143);
   app.expectOrder('wrote a', 'phase drain');
   expect(await counts()).toMatchObject({ completed: 1, active: 0, failed: 0 });
 });
@@ -93,19 +93,19 @@ test('an @OnQueueEvent listener for the job that drains finishes, and hears of n
   await queue.add('late', {});
   await app.settle();
   app.open('queue event');
-  await app.expectExit(0);
+  await app.expectExit(143);
   app.expectOrder('wrote queue event', 'phase flush');
   expect(app.said).not.toContain('heard of late');
 });
 
-test('a signal while the connections are still opening ends with exit 0', async () => {
+test('a signal while the connections are still opening is no failure', async () => {
   const connection = { host: '127.0.0.1', port: redis.port };
   await launch('bullmq', {
     queue: randomUUID(),
     connection,
     queueEvents: true,
     signalsAtOnce: true,
-  }).expectExit(0);
+  }).expectExit(143);
 });
 
 // Version 6 waits for the connection, as with a frozen Redis.
@@ -133,7 +133,7 @@ onVersion5('so does one while Redis has not yet told its version', async () => {
   const app = launch('bullmq', { queue: randomUUID(), connection, staysUnconnected: true });
   await Promise.all([app.waitFor('created'), allHeld.promise]);
   app.kill();
-  await app.expectExit(0);
+  await app.expectExit(143);
 });
 
 test('without the integration the database closes under the job', async () => {

@@ -49,6 +49,8 @@ const linesOf = (app, verb) =>
 
 describe.each(KINDS)('%s', (kind, start, option, step) => {
   const server = useServer(start);
+  // Only the microservice listens.
+  const exitCode = kind === 'mqtt' ? 0 : 143;
 
   async function withQueue() {
     const queue = `q${randomUUID().slice(0, 8)}`;
@@ -95,7 +97,7 @@ describe.each(KINDS)('%s', (kind, start, option, step) => {
       const { producer, consumer, queue } = rig;
       const { app, late } = await drainUnderTraffic(rig, {}, fixture);
       app.open('request');
-      await app.expectExit(0);
+      await app.expectExit(exitCode);
       expect(late).toEqual([]);
       expect(linesOf(app, 'plan')[0]).toMatch(
         new RegExp(`  ${step.replace('QUEUE', queue)} +up to [^,]*, stops at the trigger`),
@@ -157,7 +159,7 @@ describe.each(KINDS)('%s', (kind, start, option, step) => {
       const config = { options: { timeout: '10m' }, abortsAfterMs: 100 };
       const { app } = await withJobInHand('endless', config);
       app.open('request');
-      await app.expectExit(0);
+      await app.expectExit(exitCode);
       expect(app.said).toContain('told endless');
     });
   }
@@ -169,7 +171,7 @@ describe.each(KINDS)('%s', (kind, start, option, step) => {
       await app.waitFor('wrote held');
       await app.settle();
       app.open('request');
-      await app.expectExit(0);
+      await app.expectExit(exitCode);
     });
   }
 
@@ -184,7 +186,7 @@ describe.each(KINDS)('%s', (kind, start, option, step) => {
     await app.waitFor('request done');
     await app.settle();
     app.open('held');
-    await app.expectExit(0);
+    await app.expectExit(exitCode);
     app.expectOrder('wrote held', 'phase drain');
   });
 
@@ -199,7 +201,7 @@ describe.each(KINDS)('%s', (kind, start, option, step) => {
       producer.open('start');
       await producer.waitFor('sent 60');
       app.open('request');
-      await app.expectExit(0);
+      await app.expectExit(exitCode);
       expect(linesOf(app, 'began')).toEqual(['first']);
     });
   }

@@ -18,20 +18,27 @@ test.each([{}, { isFoundLate: true, protect: true }])(
   'with %j the run ends, and no other starts',
   async (config) => {
     const app = await signalInRun(config);
-    const before = runsOf(app);
     app.open('request');
+    await app.waitFor('request done');
+    await app.settle();
+    const before = runsOf(app);
     await app.waitFor('tick 2');
     app.open('run 1');
-    await app.expectExit(0);
+    await app.expectExit(143);
     app.expectOrder('wrote run 1', 'phase drain');
     expect([runsOf(app), app.report.clean]).toEqual([before, true]);
   },
 );
 
+test('runs go on until the requests have ended', async () => {
+  const app = await signalInRun({});
+  await app.waitFor(`wrote run ${runsOf(app).length + 1}`);
+});
+
 test('a run that a request asks for still happens', async () => {
   const app = await signalInRun({ triggers: true, protect: true });
   for (const name of ['request', 'run 1']) app.open(name);
-  await app.expectExit(0);
+  await app.expectExit(143);
   expect(app.said).toContain('wrote run 2');
 });
 

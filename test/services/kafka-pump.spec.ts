@@ -39,7 +39,7 @@ async function consumeThrough(signals, config = {}) {
     const app = consume(config);
     await app.waitForOutput(/(?:^> wrote .*\n){400}/m);
     app.kill(signal);
-    await app.expectExit(signal === 'SIGKILL' ? signal : config.commitsOnTimer ? 143 : 0);
+    await app.expectExit(signal === 'SIGKILL' ? signal : 143);
     handled.push(...written(app));
   }
   // Once the last message of each partition is handled, all have been pulled.
@@ -137,7 +137,7 @@ test(
     app.open('held');
     await app.waitFor('wrote third');
     app.kill();
-    await app.expectExit(0);
+    await app.expectExit(143);
     app.expectOrder('joined', 'wrote held', 'wrote second', 'wrote third');
   },
   LONG,

@@ -54,6 +54,14 @@ const env = { VENDURE_DISABLE_TELEMETRY: 'true' };
     120_000,
   );
 
+  test("a job that uses a plugin's pool is handed back before that closes", async () => {
+    const { app, states } = await start({ jobs: ['in place'] });
+    await app.waitFor('began in place');
+    app.kill();
+    await app.expectExit(143);
+    expect([await states(), app.report.handedBack.length]).toEqual([['PENDING'], 1]);
+  }, 120_000);
+
   test.each([
     ['true', []],
     [
@@ -79,7 +87,7 @@ const env = { VENDURE_DISABLE_TELEMETRY: 'true' };
     await app.waitFor('began c');
     await app.terminateUntil('intake');
     for (const name of jobs) app.open(name);
-    await app.expectExit(0);
+    await app.expectExit(143);
     expect(await states()).toEqual(['COMPLETED', 'COMPLETED', 'COMPLETED', 'PENDING', 'PENDING']);
     expect(app.report.clean).toBe(true);
     expect(app.output).not.toContain('could not attach');
@@ -94,7 +102,7 @@ const env = { VENDURE_DISABLE_TELEMETRY: 'true' };
       await app.waitFor('began c');
       await app.terminateUntil('intake');
       for (const name of jobs) app.open(name);
-      await app.expectExit(0);
+      await app.expectExit(143);
       expect(app.said.filter((line) => /^(began|wrote)/.test(line))).toHaveLength(6);
       expect([app.step('adds a job').status, app.report.clean]).toEqual(['ok', true]);
     });
@@ -111,7 +119,7 @@ const env = { VENDURE_DISABLE_TELEMETRY: 'true' };
     await app.waitFor('queried');
     await app.settle();
     app.open('task');
-    await app.expectExit(0);
+    await app.expectExit(143);
     app.expectOrder('task done', 'phase drain');
     expect(app.report.clean).toBe(true);
   });

@@ -9,6 +9,7 @@ const FOR_SPEED = [
   'alike',
   'connections',
   'neighbours',
+  'own-code',
   'random-app',
   'readiness',
   'scale',

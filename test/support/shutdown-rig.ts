@@ -41,5 +41,5 @@ export function shutdownRig(limits = {}) {
   };
   const trigger = (occasion = 'deploy', reason = { kind: 'manual' }) =>
     new Shutdown(reason, occasion, app, run);
-  return { clock, calls, providers, run, trigger };
+  return { clock, app, calls, providers, run, trigger };
 }

@@ -15,17 +15,17 @@ import { settlesWithin, systemClock } from '../../util/clock.js';
 const IDLE_GRACE_MS = 500;
 
 export interface HttpRun extends Pick<Run, 'addSource' | 'addStep'> {
-  readonly shutdown?: { whileCallsFinish(signal: AbortSignal): Promise<void> };
+  readonly shutdown?: { whileCallsFinish(signal: AbortSignal): Promise<void>; giveUpCalls(): void };
 }
 
 /** Drains the HTTP servers of one run, and the code that runs for their requests. */
 export class HttpDrain implements Drainable {
   readonly servers: ServerDrain;
+  /** Nest's `forceCloseConnections`. It holds for a bare `close()`, and a deploy drains all the same. */
+  forcesClose = false;
   readonly #handlers: Handlers;
   readonly #settings: Pick<Settings, 'given' | 'limits'>;
   readonly #run: HttpRun;
-  /** The requests that were cut after a crash. */
-  readonly #stalled: string[] = [];
   #isAdded = false;
 
   constructor(servers: ServerDrain, handlers: Handlers, settings: Settings, run: HttpRun) {
@@ -48,7 +48,6 @@ export class HttpDrain implements Drainable {
       name: 'http',
       phase: Phase.Intake,
       work: this,
-      isService: false,
       isListening: () => servers.listening.length > 0,
       announce: ({ reason }) => servers.announce(this.#idleGrace(reason)),
       stop: (trigger) => this.#stop(trigger),
@@ -87,24 +86,26 @@ export class HttpDrain implements Drainable {
   }
 
   takeUnfinished(): string[] {
-    return [...this.#handlers.takeUnfinished(), ...this.#stalled];
+    return this.#handlers.takeUnfinished();
   }
 
   async #stop({ reason, budget }: Trigger): Promise<void> {
     const { servers } = this;
     const handlers = this.#handlers;
-    handlers.dropOrphansBefore(systemClock.now() - budget.silenceMs);
+    handlers.dropOrphansBefore(systemClock.now() - this.#settings.limits.timeout);
     try {
       await servers.stop(this.#idleGrace(reason), acceptLimit(reason, this.#settings.limits));
     } finally {
       this.#endEventStreams();
-      if (reason.kind === 'crash') {
-        cutStalled(servers, handlers, budget.stallMs, (name) => this.#stalled.push(name));
-      }
+      if (reason.kind === 'crash') cutStalled(servers, handlers);
     }
-    if (budget.testCloseMs === undefined) return;
+    const isForced = this.forcesClose && isPlainClose(reason);
+    if (isForced && !handlers.isIdle) this.#run.shutdown?.giveUpCalls();
+    if (isForced) this.abort();
+    const handlersMs = isForced ? 0 : budget.testCloseMs;
+    if (handlersMs === undefined) return;
     // Nest alone waits for open connections, but not for handlers whose clients have left.
-    const endsAt = systemClock.now() + budget.testCloseMs;
+    const endsAt = systemClock.now() + handlersMs;
     await servers.onIdle();
     await settlesWithin(handlers.onIdle(), endsAt - systemClock.now());
     this.giveUp();

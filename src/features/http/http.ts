@@ -46,6 +46,7 @@ export class Http {
     const server = adapter.httpServerOf(app);
     if (!server) return;
     this.#drain.addToRun();
+    this.#drain.forcesClose = adapter.forcesClose(app);
     adapter.countInterceptedMethods(app, this.#handlers);
     this.#drain.servers.attach(server);
   }

@@ -78,7 +78,6 @@ function start(
     phase: settings.phase,
     work: new InFlight(),
     owner,
-    isService: true,
     isListening: () => false,
     stop: () => done,
     stopName: 'it to return',

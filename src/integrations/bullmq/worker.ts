@@ -4,6 +4,7 @@ import { hasMethods, peek } from '../../util/shape.js';
 import { ignore } from '../../util/waiters.js';
 import type { Kit } from '../integration.js';
 import type { Members } from '../members.js';
+import { handBackAll, type HandBack, type Sandboxing } from '../hand-back.js';
 
 interface Job {
   readonly id?: string;
@@ -14,7 +15,7 @@ interface Job {
   promote(): Promise<unknown>;
 }
 
-export interface Worker {
+export interface Worker extends Sandboxing {
   readonly name: string;
   readonly Job: { readonly prototype: Omit<Job, 'name'> };
   /** Fetches no more, and waits for the active jobs. A second call is harmless. */
@@ -47,11 +48,11 @@ async function moveToWait(job: Job, token: string): Promise<unknown> {
  */
 export function drainWorker(kit: Kit, worker: Worker, drained: Set<string>): InFlight {
   survivesEarlyClose(kit, worker);
-  const inHand = new Set<() => Promise<void>>();
+  const inHand = new Set<HandBack>();
   const { work } = kit.addSource({
     name: `bullmq ${worker.name}`,
     stop: () => worker.close(),
-    finish: () => Promise.all([...inHand].map((handBack) => handBack())),
+    finish: () => handBackAll(worker, inHand),
     finishStep: { quiet: true },
   });
 

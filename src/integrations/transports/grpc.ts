@@ -4,8 +4,10 @@ import { defineTransport, drainServer, type RpcServer } from '../microservices.j
 
 interface ServerGrpc extends RpcServer {
   /** The server, despite its name. */
-  readonly grpcClient: { tryShutdown(done: (error?: Error) => void): void };
+  readonly grpcClient: { tryShutdown(done: (error?: Error) => void): void; forceShutdown(): void };
 }
+
+const UNAVAILABLE = 14;
 
 /** Running calls finish. New ones get UNAVAILABLE, which clients retry elsewhere. */
 export const grpc = defineTransport<ServerGrpc>(
@@ -15,7 +17,11 @@ export const grpc = defineTransport<ServerGrpc>(
     drainServer(kit, server, {
       name: 'grpc',
       phase: Phase.Intake,
-      check: () => kit.require(server.grpcClient, { tryShutdown: 'function' }),
+      check: () =>
+        kit.require(server.grpcClient, { tryShutdown: 'function', forceShutdown: 'function' }),
       stop: () => promisify(server.grpcClient.tryShutdown).call(server.grpcClient),
+      // With `gracefulShutdown`, Nest 11 would wait without limit for the calls that are left.
+      finish: () => server.grpcClient.forceShutdown(),
+      streamError: { code: UNAVAILABLE },
     }),
 );

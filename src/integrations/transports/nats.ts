@@ -1,25 +1,19 @@
-import { hasMethods } from '../../util/shape.js';
-import { ignore } from '../../util/waiters.js';
 import { defineTransport, drainServer, type RpcServer } from '../microservices.js';
 
 interface ServerNats extends RpcServer {
   readonly subscriptions: readonly { drain(): Promise<void> }[];
   readonly natsClient: { flush(): Promise<void> };
-  /** With `gracefulShutdown`, Nest 11's `close()` sleeps 10 s here for handlers that we have awaited. */
-  waitForGracePeriod?(): unknown;
 }
 
 /** Draining the whole connection would close it under the replies, so only subscriptions drain. */
 export const nats = defineTransport<ServerNats>(
   ['createNatsClient'],
   { subscriptions: 'array', natsClient: 'later' },
-  (kit, server) => {
+  (kit, server) =>
     drainServer(kit, server, {
       name: 'nats',
       check: () => kit.require(server.natsClient, { flush: 'function' }),
       stop: () => Promise.all(server.subscriptions.map((subscription) => subscription.drain())),
       finish: () => server.natsClient.flush(),
-    });
-    if (hasMethods(server, ['waitForGracePeriod'])) kit.patch(server, 'waitForGracePeriod', ignore);
-  },
+    }),
 );

@@ -1,7 +1,7 @@
 import { defineTransport, drainServer, type RpcServer } from '../microservices.js';
 
 interface ServerRedis extends RpcServer {
-  readonly options?: { readonly wildcards?: boolean };
+  readonly options?: RpcServer['options'] & { readonly wildcards?: boolean };
   readonly subClient: { unsubscribe(): Promise<unknown>; punsubscribe(): Promise<unknown> };
   readonly pubClient: { ping(): Promise<unknown> };
 }

@@ -141,7 +141,7 @@ describe('2. A provider', () => {
   test('whose hook started first has closed nothing while that hook drains', async () => {
     const queue = { injects: [0], hook: { kind: 'stopFirst', ms: 20_000 } };
     const works = [{ kind: 'delayed', provider: 2, afterMs: 19_000, ms: 50 }];
-    expect((await shutDown([queue, { injects: [1] }], works)).verdict).toBe('clean');
+    expect((await shutDown([queue, { injects: [1] }], works)).named).toEqual([]);
   });
 
   test.each([

@@ -1,0 +1,26 @@
+import { Phase } from '../engine/phase.js';
+import { SEQUENCE } from '../lifecycle/sequence.js';
+import type { InFlight } from '../tracking/in-flight.js';
+import type { Kit, RunView } from './integration.js';
+
+/**
+ * Adds the source of a scheduler. It is stopped only when the requests have ended, since a tick may
+ * write what those have buffered. From then on no tick may start, and running ones finish.
+ *
+ * @param onStop Is awaited.
+ */
+export function addSchedule(
+  kit: Kit,
+  name: string,
+  onStop?: () => unknown,
+): { work: InFlight; isStopped(): boolean } {
+  let stopped: RunView | undefined;
+  const { work } = kit.addSource({
+    name,
+    phase: Phase.Intake,
+    place: SEQUENCE.schedules,
+    isListening: () => false,
+    stop: () => ((stopped = kit.host.currentRun()), onStop?.()),
+  });
+  return { work, isStopped: () => stopped === kit.host.currentRun() };
+}
