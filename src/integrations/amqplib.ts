@@ -37,6 +37,7 @@ interface Connection {
   readonly channels: readonly ({ readonly channel: object } | null)[];
   /** Gives a new channel its number. */
   freshChannel(channel: Channel, ...rest: unknown[]): number;
+  once?(event: 'close', listener: () => void): unknown;
 }
 
 const CONNECTION: Members<Connection> = { channels: 'array', freshChannel: 'function' };
@@ -58,9 +59,7 @@ interface Manager {
 }
 
 /** What `connect()` gives. */
-interface Model {
-  readonly connection: Connection;
-}
+type Model = { readonly connection: Connection };
 
 /** What is known of one channel's consumers, by their tags, and of its messages, by their delivery tags. */
 class ChannelState {
@@ -136,12 +135,14 @@ class Consumers {
       this.#kit.attempt(() => this.#followClassOf(args[0]));
       return proceed(...args);
     });
-    this.#kit.addSource({
+    const source = this.#kit.addSource({
       name: `amqplib ${name}`,
       work: this.#workOf(connection),
       stop: () => Promise.all(consumers().map((one) => this.#cancelIfWork(...one))),
     });
     this.#found.add(connection);
+    // A manager makes a new connection each time that it reconnects.
+    connection.once?.('close', () => this.#kit.host.registry.removeSource(source));
   }
 
   /** On the class, since the channels of a reconnection are found only at the trigger. */

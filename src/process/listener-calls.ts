@@ -18,6 +18,7 @@ const followed = new Set<ListenerCall>();
 const started = new StartedWork(() => ListenerCall.current);
 
 export class ListenerCall {
+  isFollowed = true;
   #promise?: Promise<unknown>;
   #hasClosed = false;
   #hasExited = false;
@@ -37,7 +38,7 @@ export class ListenerCall {
   /** The call whose code is running now. */
   static get current(): ListenerCall | undefined {
     const call = callers.getStore()?.listener as ListenerCall | undefined;
-    return call && followed.has(call) ? call : undefined;
+    return call?.isFollowed ? call : undefined;
   }
 
   static get anyIsWorking(): boolean {
@@ -94,13 +95,14 @@ export class ListenerCall {
 
   /** From now on an exit in the listener's code is not postponed. */
   unfollow(): void {
+    this.isFollowed = false;
     if (!followed.delete(this) || followed.size > 0) return;
     callers.disable();
     started.hook.disable();
   }
 
   get #mayGoOn(): boolean {
-    return followed.has(this) && !this.#hasExited && !this.hasRaised;
+    return this.isFollowed && !this.#hasExited && !this.hasRaised;
   }
 
   get #isPending(): boolean {

@@ -10,10 +10,8 @@ interface Resource {
   hasRef?(): boolean;
 }
 
-interface Starter {
-  /** A timer with this delay or more cannot fire in time to matter, and is usually a watchdog. */
-  readonly timeoutMs: number;
-}
+/** A timer whose delay is its `timeoutMs` or more cannot fire in time to matter, and is usually a watchdog. */
+type Starter = { readonly timeoutMs: number };
 
 /** The promises, timers, sockets and file operations that each of some starters has begun. */
 export class StartedWork {

@@ -4,7 +4,8 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 
 /** What has led to the running code. */
 interface Callers {
-  readonly listener: object;
+  /** From Node 24 on, code keeps its store when the storage is disabled, and so must ask this. */
+  readonly listener: { readonly isFollowed: boolean };
   /** For each counted call between the listener and that code, what stops counting it. */
   readonly leaves: readonly (() => void)[];
 }

@@ -110,7 +110,7 @@ export class RunningCalls extends UndeclaredCalls {
         const limit = makeRoom(1);
         try {
           const outer = call && callers.getStore();
-          const result = outer
+          const result = outer?.listener.isFollowed
             ? callFor(outer, owner!.calls.leave.bind(owner!.calls, call), method, this, args)
             : method.apply(this, args);
           if (!owner) return result;

@@ -89,6 +89,7 @@ test.each([{ tracer: resolve('test/clients') }, { style: 'manager' }])(
     const { app, send, expectLeft } = await start({ ...config, options: { timeout: '10s' } });
     if (config.tracer) expect(app.said).toContain('is traced: true');
     app.open('connect');
+    if (config.style) await app.waitFor('reconnected');
     await send('slow');
     await app.waitFor('began slow');
     app.kill();
@@ -97,6 +98,7 @@ test.each([{ tracer: resolve('test/clients') }, { style: 'manager' }])(
     app.open('slow');
     await app.expectExit(143);
     expect(app.report.clean).toBe(true);
+    expect(app.report.steps.filter(({ name }) => name.startsWith('amqplib'))).toHaveLength(1);
     await expectLeft([]);
   },
 );
