@@ -214,6 +214,7 @@ export class Engine {
     const { clock, limits } = this.#host;
     const [left, hangs] = [this.left, this.#hangs];
     const limit = Math.min(stepLimit(limits, left, this.#phase), this.#leftInPhase());
+    // A step gets only half of what is left once time is short.
     const late = step.isHook && hangs > 0 && limit === left / 2 && lateHookLimits(left, hangs);
     const ended = this.#runWithin(late ? late.limit : limit, step);
     // Announce ends on time: what still unwinds then does so beside Intake.

@@ -128,13 +128,13 @@ class Order {
     for (const vertex of inRunningOrder(this.vertices).reverse()) {
       const own = vertex.step?.rank ?? Infinity;
       const next = vertex.after.reduce((rank, one) => Math.min(rank, ranks.get(one)!), Infinity);
+      // Ranks are whole numbers, so half a rank less is just before. A vertex with none passes `next` on.
       ranks.set(vertex, own < Infinity && own > next ? Math.ceil(next) - 0.5 : Math.min(own, next));
     }
     const ranked = this.vertices.filter(({ step }) => step?.rank !== undefined);
+    const groups = [...groupBy(ranked, (vertex) => ranks.get(vertex)!)].sort(([a], [b]) => a - b);
     let start: Vertex | undefined;
-    for (const [, group] of [...groupBy(ranked, (one) => ranks.get(one)!)].sort(
-      ([a], [b]) => a - b,
-    )) {
+    for (const [, group] of groups) {
       for (const vertex of group) this.link(start, vertex, 'module-order');
       start = this.join(group, 'module-order');
     }

@@ -14,7 +14,10 @@ interface Cron {
 
 const CRON: Members<Cron> = { isBusy: 'function', _checkTrigger: 'function', _trigger: 'function' };
 
-/** No timer starts a run once the requests have ended, and running ones finish. The job is left for its owner to stop. */
+/**
+ * No timer starts a run once the requests have ended, and running ones finish. The job is left for
+ * its owner to stop.
+ */
 export const croner = defineIntegration({
   option: 'croner',
   package: 'croner',

@@ -16,7 +16,7 @@ const OTHERS_MS = 3000;
 export class Exit {
   /** Whether the report of any application says that its shutdown has failed. */
   failed = false;
-  /** Whether any application listens. Only then does a signal end no job half-way. */
+  /** Whether any application listens. One that does not may be a script, which a signal has interrupted. */
   listens = false;
   /** Whether other code has called `app.close()`, and may have more to do after it. */
   calledAppClose = false;
@@ -93,6 +93,7 @@ export class Exit {
 
   /** `process.exit()` skips this event, at which dd-trace, for one, sends its last traces. */
   #emitBeforeExit(): ListenerCall {
+    // A listener's `process.exit(0)` must not turn a failure or an interruption into a success.
     const postpones = (code: number): boolean => ((this.failed ||= code !== 0), true);
     const call = new ListenerCall('beforeExit', postpones, OTHERS_MS);
     try {

@@ -27,7 +27,8 @@ export class ListenerCall {
 
   /**
    * @param postpones Gives whether the listener's exit is postponed. If so, `process.exit()` returns.
-   * @param timeoutMs The time until the process exits, or 0 if no exit is coming.
+   * @param timeoutMs The longest that the process may still live. With 0 no exit is coming, and what the
+   * listener starts is not noted.
    */
   constructor(
     readonly event: string,

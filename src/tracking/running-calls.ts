@@ -111,7 +111,7 @@ export class RunningCalls extends UndeclaredCalls {
         try {
           const outer = call && callers.getStore();
           const result = outer?.listener.isFollowed
-            ? callFor(outer, owner!.calls.leave.bind(owner!.calls, call), method, this, args)
+            ? callFor(outer, owner!.calls.leave.bind(owner!.calls, call!), method, this, args)
             : method.apply(this, args);
           if (!owner) return result;
           return call
