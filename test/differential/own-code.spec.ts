@@ -109,6 +109,7 @@ describe('a signal listener that closes the application later', () => {
       'awaits, then closes',
       { ...PATIENT, runningCalls: { ignore: ['SIGTERM listener'] } },
     ],
+    ['it closes the server', 'closes the server, and lingers', PATIENT],
     ['the signal, if Nest would close it then', 'sleeps beside enableShutdownHooks()', PATIENT],
   ])('is served only until %s', async (_, scenario, options) => {
     const { app, port } = await started(scenario, { options });
