@@ -2,7 +2,7 @@
 // short. This follows each call of such a listener, through all that it awaits or schedules.
 import type { EventEmitter } from 'node:events';
 import { types } from 'node:util';
-import { callers } from '../tracking/callers.js';
+import { callers, followedListeners } from '../tracking/callers.js';
 import { isPending } from '../tracking/promise-state.js';
 import { patch } from '../util/patch.js';
 import { isKnownSignal } from './signals.js';
@@ -14,11 +14,10 @@ const ORIGINAL = Symbol.for('nestjs-predestroy.listener');
 /** Node lists and removes a function by its `listener` if it has one, which is how `once()` works. */
 type Listener = ((...args: unknown[]) => unknown) & { listener?: Listener; [ORIGINAL]?: Listener };
 
-const followed = new Set<ListenerCall>();
+const followed = followedListeners as Set<ListenerCall>;
 const started = new StartedWork(() => ListenerCall.current);
 
 export class ListenerCall {
-  isFollowed = true;
   #promise?: Promise<unknown>;
   #hasClosed = false;
   #hasExited = false;
@@ -39,7 +38,7 @@ export class ListenerCall {
   /** The call whose code is running now. */
   static get current(): ListenerCall | undefined {
     const call = callers.getStore()?.listener as ListenerCall | undefined;
-    return call?.isFollowed ? call : undefined;
+    return call && followed.has(call) ? call : undefined;
   }
 
   static get anyIsWorking(): boolean {
@@ -96,14 +95,13 @@ export class ListenerCall {
 
   /** From now on an exit in the listener's code is not postponed. */
   unfollow(): void {
-    this.isFollowed = false;
     if (!followed.delete(this) || followed.size > 0) return;
     callers.disable();
     started.hook.disable();
   }
 
   get #mayGoOn(): boolean {
-    return this.isFollowed && !this.#hasExited && !this.hasRaised;
+    return followed.has(this) && !this.#hasExited && !this.hasRaised;
   }
 
   get #isPending(): boolean {

@@ -2,7 +2,7 @@ import { types } from 'node:util';
 import { originalOf, replaceMethod, type Method } from '../util/patch.js';
 import { chainOf, classNameOf, isObject, peek } from '../util/shape.js';
 import { giveRoomBack, makeRoom } from '../util/stack-room.js';
-import { callers, callFor } from './callers.js';
+import { followedListeners, noteCaller } from './callers.js';
 import { isCompiledAsync } from './compiled-async.js';
 import type { Entry } from './entry.js';
 import { escapesConstructor } from './escaping-fields.js';
@@ -109,10 +109,10 @@ export class RunningCalls extends UndeclaredCalls {
         const call = isAsync ? owner?.calls.enter(name, owner) : undefined;
         const limit = makeRoom(1);
         try {
-          const outer = call && callers.getStore();
-          const result = outer?.listener.isFollowed
-            ? callFor(outer, owner!.calls.leave.bind(owner!.calls, call!), method, this, args)
-            : method.apply(this, args);
+          const result =
+            call && followedListeners.size > 0
+              ? noteCaller(owner!.calls, call, method.bind(this, ...args))
+              : method.apply(this, args);
           if (!owner) return result;
           return call
             ? owner.calls.leaveAfter(call, result)
