@@ -124,14 +124,15 @@ export function workFindingsOf({ work }: ShutdownReport): Finding[] {
 
 /** All that keeps a shutdown from being clean. One of them is fatal exactly if it has failed. */
 export function findingsOf(report: ShutdownReport): Finding[] {
+  const firstTimeout = report.steps.find(({ status }) => status === 'timed-out');
   return [
     ...report.crashes.map((error) =>
       failure('crashed', `The application crashed: ${messageOf(error)}`),
     ),
-    ...failuresOf(report).map((step, _, all) => ({
+    ...failuresOf(report).map((step) => ({
       cause: 'work-cut',
       fatal: report.failed,
-      message: describeFailure(step, step === all.find(({ status }) => status === 'timed-out')),
+      message: describeFailure(step, step === firstTimeout),
     })),
     ...workFindingsOf(report),
   ];

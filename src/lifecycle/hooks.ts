@@ -16,11 +16,10 @@ export type HookSettings = Pick<Step, 'phase' | 'priority' | 'timeout'> & {
 
 export const preDestroyMarks = new MethodMarks<HookSettings>('@PreDestroy()');
 
-export const NEST_HOOKS = [
-  'onModuleDestroy',
-  'beforeApplicationShutdown',
-  'onApplicationShutdown',
-] as const;
+/** The hooks that the option `stopFirst` moves to the trigger. */
+const MOVABLE_HOOKS = ['onModuleDestroy', 'beforeApplicationShutdown'] as const;
+
+export const NEST_HOOKS = [...MOVABLE_HOOKS, 'onApplicationShutdown'] as const;
 
 /** `Class.method`, or the token in place of the class for a plain object. */
 export function methodLabel({ instance, token }: Provider, method: MethodName): string {
@@ -64,7 +63,7 @@ export function hooksOf(
       ...common,
       ...SEQUENCE[method],
       ignoreFailure: !isInitialised,
-      ...(method !== 'onApplicationShutdown' &&
+      ...(MOVABLE_HOOKS.some((hook) => hook === method) &&
         (stopsFirst ? { stopsIn: Phase.Announce } : { stopFirstName: tokenAsCode(provider) })),
       run: ({ reason }) =>
         method === 'onModuleDestroy' ? owner[method]!() : owner[method]!(signalOf(reason)),
@@ -87,9 +86,7 @@ function tokenAsCode({ instance, token }: Provider): string {
 /** Whether the instance has a hook that `stopFirst` moves, and that no `@PreDestroy` has given another place. */
 export function canStopFirst(instance: object): boolean {
   const marks = preDestroyMarks.on(Object.getPrototypeOf(instance));
-  return NEST_HOOKS.slice(0, 2).some(
-    (hook) => hasHook(instance as Methods, hook) && !marks.has(hook),
-  );
+  return MOVABLE_HOOKS.some((hook) => hasHook(instance as Methods, hook) && !marks.has(hook));
 }
 
 /** It reads the property as Nest does, so a Proxy may answer. Some throw for a name that they lack. */

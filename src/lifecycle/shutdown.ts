@@ -170,8 +170,9 @@ export class Shutdown implements Trigger {
 
     stopProgress();
     const report = (this.report = this.#judge());
-    const exitCode = this.#run.exitCodeAfter(report);
-    engine.guard(() => this.#log.end(report, exitCode, settings.terminationLog));
+    engine.guard(() =>
+      this.#log.end(report, this.#run.exitCodeAfter(report), settings.terminationLog),
+    );
     events.next({ type: 'end', report });
     events.complete();
     this.#end.wake();

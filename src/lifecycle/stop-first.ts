@@ -35,8 +35,9 @@ export function providersToStopFirst(
 }
 
 /**
- * Starts a hook after any earlier one of its provider, and gives the two steps that wait for it. The first holds the later phases back, as
- * the jobs of any consumer do. The second is in the hook's own place, and has its outcome.
+ * Starts a hook after any earlier one of its provider, and gives the two steps that wait for it. The
+ * first holds the later phases back, as the jobs of any consumer do. The second is in the hook's own
+ * place, and has its outcome.
  *
  * @param latest For each provider, the end of the hook that has started last.
  */

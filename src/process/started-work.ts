@@ -35,8 +35,9 @@ export class StartedWork {
 
   /** Whether any of its work is pending. As for Node itself, a timer or a socket does not count after `unref()`. */
   hasPending(starter: Starter): boolean {
-    return [...this.#pending.values()].some(
-      (work) => work.starter === starter && (!work.handle || work.handle.hasRef!()),
-    );
+    for (const work of this.#pending.values()) {
+      if (work.starter === starter && (!work.handle || work.handle.hasRef!())) return true;
+    }
+    return false;
   }
 }
