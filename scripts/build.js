@@ -5,8 +5,9 @@ import { cpSync, rmSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { buildSync } from 'esbuild';
 
+const ENTRY = 'dist/entry.js';
 const LIBRARY = {
-  index: 'src/entry.ts',
+  index: ENTRY,
   'kafka/index': 'src/kafka/index.ts',
   'testing/index': 'src/testing/index.ts',
 };
@@ -16,6 +17,16 @@ rmSync('dist', { recursive: true, force: true });
 const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc');
 execFileSync(process.execPath, [tsc, '--noCheck', '--emitDeclarationOnly'], { stdio: 'inherit' });
 cpSync('dist/esm', 'dist/cjs', { recursive: true });
+
+// A process may load both flavours, so each exports the values of whichever was loaded first.
+const listing = { entryPoints: ['src/index.ts'], format: 'esm', write: false, metafile: true };
+const [{ exports }] = Object.values(buildSync(listing).metafile.outputs);
+writeFileSync(
+  ENTRY,
+  `import { firstCopyOf } from '../src/api/one-copy.js';
+   import * as names from '../src/index.js';
+   export const { ${exports} } = firstCopyOf(names);`,
+);
 
 const FORMATS = {
   esm: { ...LIBRARY, ...CLI },
@@ -35,4 +46,5 @@ for (const [format, entryPoints] of Object.entries(FORMATS)) {
     external: ['../index.js'],
   });
 }
+rmSync(ENTRY);
 writeFileSync('dist/cjs/package.json', '{ "type": "commonjs" }\n');

@@ -1,4 +1,4 @@
-// The public names. A new value must also be named in entry.ts.
+// The public names.
 export {
   ExecutorModule,
   type ExecutorModuleAsyncOptions,
@@ -10,8 +10,9 @@ export { PreDestroy } from './api/pre-destroy.decorator.js';
 export { ShutdownHealthIndicator, type ShutdownHealth } from './api/shutdown.health.js';
 export { ShutdownModule, type ShutdownModuleAsyncOptions } from './api/shutdown.module.js';
 export { ShutdownService } from './api/shutdown.service.js';
+export { withPreDestroy } from './api/with-pre-destroy.js';
 export type { WorkSource, WorkSourceOptions } from './api/work-source.js';
-export { ShuttingDownError, type StepTimeoutError } from './engine/errors.js';
+export { ShuttingDownError, StepTimeoutError } from './engine/errors.js';
 export type { ShutdownEvent } from './engine/events.js';
 export { Phase } from './engine/phase.js';
 export type { PlanData, PlannedStep, Wait, WaitReason } from './engine/plan-data.js';

@@ -84,7 +84,7 @@ describe('executors', () => {
 
   test('at its limit each unfinished task is saved while the database is open', async () => {
     const { a, rows, write, close, logged } = await rig(
-      { concurrency: 3, drainTimeout: 20 },
+      { concurrency: 3, drainTimeout: '20ms' },
       { timeout: '1s' },
     );
     const submit = (name, task) => a.submit(task, { name, onAbandoned: () => write(name) });
@@ -104,7 +104,9 @@ describe('executors', () => {
     expect(report.handedBack.map(({ name }) => name).sort()).toEqual(rows.toSorted());
     expect(stepNamed(report, 'executor b').status).toBe('ok');
     expect(logged.error).toContainEqual(
-      'executor a abandoned 4 of its tasks: deaf, queued, unsaved, gives up',
+      expect.stringContaining(
+        '; executor a abandoned 4 of its tasks: deaf, queued, unsaved, gives up.',
+      ),
     );
     expect(await finishes).toBe('done');
     for (const dropped of [deaf, queued]) await expect(dropped).rejects.toThrow(ShuttingDownError);
@@ -278,8 +280,8 @@ describe('addSource()', () => {
     ['stop', 'sqs', ['stop()']],
     ['finish', 'sqs finish', []],
   ])('a %s() that hangs is named', async (part, step, pending) => {
-    const { shutdown, close } = await rig({}, { timeout: 400 });
-    shutdown.addSource({ name: 'sqs', timeout: 50, [part]: forever });
+    const { shutdown, close } = await rig({}, { timeout: '400ms' });
+    shutdown.addSource({ name: 'sqs', timeout: '50ms', [part]: forever });
     expect(stepNamed(await close(), step)).toMatchObject({
       status: 'timed-out',
       error: { pending },
@@ -293,10 +295,10 @@ describe('addSource()', () => {
   ])(
     'finish is told that drained is %s, is awaited, and its error is named',
     async (drained, work) => {
-      const { shutdown, rows, write, close } = await rig({}, { timeout: 800 });
+      const { shutdown, rows, write, close } = await rig({}, { timeout: '800ms' });
       const finish = (context) =>
         write(context.drained).then(() => Promise.reject(new Error('no')));
-      void shutdown.addSource({ name: 'sqs', timeout: 20, finish }).track('message', work);
+      void shutdown.addSource({ name: 'sqs', timeout: '20ms', finish }).track('message', work);
       expect(stepNamed(await close(), 'sqs finish').error.message).toBe('no');
       expect(rows).toEqual([drained, 'closed']);
     },

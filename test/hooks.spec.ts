@@ -286,7 +286,7 @@ describe('failures', () => {
             { provide: 'Hangs', useValue: { [hook]: forever } },
           ],
         },
-        { timeout: 400 },
+        { timeout: '400ms' },
       );
       shutdown.register(() => calls.push('final'), { name: 'final', phase: Phase.Final });
       const report = await close();

@@ -302,7 +302,7 @@ describe.each(['express http', 'fastify http'])('%s', (variant) => {
     const server = await serve(variant, {
       stockHabits: true,
       appOptions,
-      options: { readinessDelay: 10 },
+      options: { readinessDelay: '10ms' },
     });
     const response = server.get('/work/a');
     await server.app.waitFor('began a');

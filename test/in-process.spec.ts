@@ -116,7 +116,7 @@ test('a timer whose name is a number is named when it outlasts its time', async 
     package: 'schedule',
     numberedTimer: true,
     opensAllBut: ['numbered'],
-    options: { timeout: 600 },
+    options: { timeout: '600ms' },
   });
   await app.waitFor('began numbered');
   app.kill();

@@ -73,9 +73,9 @@ test('a process that ends by itself has an exitCode too', async () => {
   expect(app.output).toMatch(/"event":"shutdown-end".*"reason":"idle".*"exitCode":1,/);
 });
 
-test("Nest's text logger keeps its prose and its chart", async () => {
+test("Nest's text logger gets prose alone", async () => {
   const { lines, output } = await shutDown({ logger: 'text', ...TROUBLE }, 1);
-  expect(output).toMatch(/steps failed or timed out.*\nintake +\|/);
+  expect(output).toMatch(/intake: http .*steps failed or timed out/s);
   expect([lines, output.includes('shutdown-end')]).toEqual([[], false]);
 });
 

@@ -138,7 +138,7 @@ describe('another SIGTERM listener', () => {
   });
 
   test('that never ends is not waited for beyond the deadline', async () => {
-    const { app } = await started('never ends', { options: { timeout: 500 } });
+    const { app } = await started('never ends', { options: { timeout: '500ms' } });
     app.kill();
     await app.expectExit(0);
   });

@@ -56,7 +56,7 @@ test.each([
   ['close: SIGTERM', 'init', (app) => app.close('SIGTERM')],
   ['close', 'listen', (app) => app.close()],
 ])(
-  'the log has a line at the begin and a summary for %s after %s()',
+  'the log has a line at the begin, one for each phase and a summary for %s after %s()',
   async (reason, begin, end) => {
     const { app: module, logged } = await compile(metadata);
     const app = module.createNestApplication();
@@ -65,6 +65,9 @@ test.each([
     await end(app);
     expect(logged.log).toEqual([
       `Shutting down (${reason}), within 25 s`,
+      expect.stringMatching(/^intake: http \d+ ms$/),
+      expect.stringMatching(/^drain: executor mail \d+ ms, tracked work \d+ ms$/),
+      expect.stringMatching(/^close: Orders.onModuleDestroy \d+ ms, Db.close \d+ ms, Nest servers/),
       expect.stringMatching(`^Shutdown \\(${reason}\\) took .*s; \\d steps, all clean$`),
     ]);
   },
@@ -188,7 +191,7 @@ describe('nestjs-predestroy/testing', () => {
   });
 
   test('the deadline stands still during a pause', async () => {
-    const { app } = await start(metadata, { timeout: 300 });
+    const { app } = await start(metadata, { timeout: '300ms' });
     const rehearsal = rehearseShutdown(app);
     await rehearsal.pauseAt(Phase.Announce);
     await new Promise((resolve) => setTimeout(resolve, 350));

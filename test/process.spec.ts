@@ -35,7 +35,7 @@ describe.each(['express', 'fastify'])('on %s', (platform) => {
   ])(
     '%s gives the reason %j, a readiness delay: %s, and exit %i',
     async (trigger, reason, isDelayed, code) => {
-      const app = await started({ platform, options: { readinessDelay: 20 } });
+      const app = await started({ platform, options: { readinessDelay: '20ms' } });
       fire(app, trigger);
       await app.expectExit(code);
       expect(app.report).toMatchObject({ reason, clean: code !== 1, failed: code === 1 });
@@ -54,7 +54,7 @@ describe.each(['express', 'fastify'])('on %s', (platform) => {
 
 describe('exit codes', () => {
   test("close() with a signal's name has the readiness delay", async () => {
-    const app = await started({ closeSignal: 'SIGTERM', options: { readinessDelay: 20 } });
+    const app = await started({ closeSignal: 'SIGTERM', options: { readinessDelay: '20ms' } });
     app.open('close');
     await app.expectExit(0);
     expect(app.step('readiness delay').status).toBe('ok');
@@ -79,7 +79,12 @@ describe('exit codes', () => {
     ['throws', 1],
     ['hangs', 1],
   ])('a script that runs out of work runs its hooks (%s), and ends with %i', async (hook, code) => {
-    const app = await started({ kind: 'script', finishes: true, hook, options: { timeout: 500 } });
+    const app = await started({
+      kind: 'script',
+      finishes: true,
+      hook,
+      options: { timeout: '500ms' },
+    });
     await app.expectExit(code);
     expect(app.report.reason).toEqual({ kind: 'idle' });
     app.expectOrder('flushing', 'database closed');
@@ -87,7 +92,7 @@ describe('exit codes', () => {
 
   test.each([
     ['SIGTERM', { hook: 'throws' }, 1],
-    ['SIGTERM', { hook: 'hangs', options: { timeout: 500 } }, 1],
+    ['SIGTERM', { hook: 'hangs', options: { timeout: '500ms' } }, 1],
     ['SIGTERM', { hook: 'throws', exitCode: 3 }, 3],
     ['SIGTERM', { hook: 'throws', ownHandler: true }, 1],
     ['SIGTERM', { hook: 'throws', kind: 'script' }, 1],
@@ -241,7 +246,7 @@ describe('the exit', () => {
   });
 
   test('comes at the deadline even if the engine never ends', async () => {
-    const app = await started({ breaksEngine: true, options: { timeout: 300 } });
+    const app = await started({ breaksEngine: true, options: { timeout: '300ms' } });
     app.kill();
     await app.expectExit(1);
     expect(app.output).toMatch(/the deadline has passed\. Not finished: .*Service\.flush/);

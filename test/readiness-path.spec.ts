@@ -1,4 +1,8 @@
-import { expect, test } from '@jest/globals';
+import { describe, expect, test } from '@jest/globals';
+import { All, Controller, Get, Module, Post } from '@nestjs/common';
+import { ExpressAdapter } from '@nestjs/platform-express';
+import { FastifyAdapter } from '@nestjs/platform-fastify';
+import { compile, start } from './support/app-rig.js';
 import { HTTP1, HTTP2, serve } from './support/http-clients.js';
 
 /** A delay that was waited out would outlast the test. */
@@ -44,4 +48,49 @@ test('a server of your own has it too', async () => {
   );
   await app.terminateUntil('announce');
   expect((await get('/fast')).status).toBe(503);
+});
+
+describe.each([ExpressAdapter, FastifyAdapter])('a path that no route of %p has', (Adapter) => {
+  @Controller()
+  class Routes {
+    @Get('health') health() {}
+    @Get('probes/:kind') probe() {}
+    @All('any') any() {}
+    @Post('orders') order() {}
+  }
+
+  @Module({ controllers: [Routes] })
+  class Logged {
+    configure(consumer) {
+      consumer.apply((_request, _response, next) => next()).forRoutes('{*path}');
+    }
+  }
+
+  test.each([
+    ['/health', '', false],
+    ['health/', '', false],
+    ['/probes/ready', '', false],
+    ['/any', '', false],
+    ['/raw', '', false],
+    ['/api/health', 'api', false],
+    ['/helth', '', true],
+    ['/orders', '', true],
+    ['/', '', true],
+    ['/health', 'api', true],
+    ['/api/helth', 'api', true],
+  ])('%s, with the prefix %j, gets a warning: %s', async (readinessPath, prefix, warns) => {
+    const { app: module, logged } = await compile({ imports: [Logged] }, { readinessPath });
+    const app = module.createNestApplication(new Adapter()).setGlobalPrefix(prefix);
+    app
+      .getHttpAdapter()
+      .getInstance()
+      .get('/raw', () => {});
+    await app.init();
+    const warnings = logged.warn.filter((line) => line.includes('no GET route has that path'));
+    expect(warnings).toHaveLength(warns ? 1 : 0);
+  });
+});
+
+test('an application with no HTTP server gets no warning, since a chart may set it for all', async () => {
+  expect((await start({}, { readinessPath: '/health' })).logged.warn).toEqual([]);
 });

@@ -37,7 +37,7 @@ describe("terminus's gracefulShutdownTimeoutMs", () => {
   });
 
   test('gives way to readinessDelay, and is not waited a second time', async () => {
-    const app = withDelay(300_000, { timeout: '10m', readinessDelay: 20 });
+    const app = withDelay(300_000, { timeout: '10m', readinessDelay: '20ms' });
     await app.ready();
     app.kill();
     await app.expectExit(0);
@@ -86,7 +86,7 @@ test.each([
   [{}, 'has no delay', /phase intake/],
   [{ pm_id: '0', kill_timeout: '900000' }, 'keeps its delay', /"name":"readiness delay"/],
 ])('Ctrl+C in a terminal, with %j, %s', async (variables, outcome, expected) => {
-  const options = outcome === 'has no delay' ? LONG_DELAY : { readinessDelay: 20 };
+  const options = outcome === 'has no delay' ? LONG_DELAY : { readinessDelay: '20ms' };
   expect(await interrupt({ options }, variables)).toMatch(expected);
 });
 
@@ -99,6 +99,8 @@ test('Ctrl+C in a terminal does not wait for a factory, and closes what was buil
   const config = { holdAt: 'factory', tellsPid: true, options: { timeout: '10m' } };
   const output = await interrupt(config, {}, 'start-up');
   expect(output).toMatch(/waiting for connection.*> database closed.*"failed":false/s);
+  expect(output).toContain('start-up (announce) was given up at once, waiting for connection.');
+  expect(output).not.toContain('If it needs longer');
   // The terminal is no connection whose answer could be awaited.
   expect(output).toContain('"unansweredConnections":0');
 });

@@ -159,7 +159,7 @@ describe('a call that nobody awaits', () => {
       }
     }
     const pool = { provide: 'pool', useValue: { onModuleDestroy: () => closed.resolve() } };
-    const { app, shutdown } = await start({ providers: [Db, pool] }, { timeout: 300 });
+    const { app, shutdown } = await start({ providers: [Db, pool] }, { timeout: '300ms' });
     await app.get(Db).moduleRef.create(Export);
     await app.close('SIGTERM');
     expect(shutdown.report.work).toEqual([{ name: 'Export.run', cause: 'work-cut', count: 1 }]);
@@ -191,7 +191,7 @@ describe('a call that nobody awaits', () => {
       }
       onModuleDestroy = () => (error ? reject(error) : resolve());
     }
-    const { app, shutdown } = await start({ providers: [Batch] }, { timeout: 300 });
+    const { app, shutdown } = await start({ providers: [Batch] }, { timeout: '300ms' });
     app.get(Batch).add().catch(Boolean);
     await app.close('SIGTERM');
     expect(shutdown.report).toMatchObject({
@@ -302,7 +302,7 @@ describe('a call that nobody awaits', () => {
         await this.mail.send(hang);
       }
     }
-    const { app, close } = await withMail({ providers: [Orders] }, { timeout: 300 });
+    const { app, close } = await withMail({ providers: [Orders] }, { timeout: '300ms' });
     void app.get(Orders).place();
     expect((await close()).stillRunning).toEqual(['Orders.place', 'Mail.send']);
   });
@@ -310,7 +310,7 @@ describe('a call that nobody awaits', () => {
   test('is not awaited a second time when the hook that made it has had its time', async () => {
     const { app, shutdown } = await withMail({}, { timeout: '10m' });
     const call = () => app.get(Mail).send(hang);
-    shutdown.register(call, { name: 'hook', phase: Phase.Flush, timeout: 10 });
+    shutdown.register(call, { name: 'hook', phase: Phase.Flush, timeout: '10ms' });
     await app.close('SIGTERM');
     expect(stepNamed(shutdown.report, 'hook').status).toBe('timed-out');
     expect(shutdown.report.work).toEqual([{ name: 'Mail.send', cause: 'work-cut', count: 1 }]);

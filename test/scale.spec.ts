@@ -36,7 +36,7 @@ test('abandoned tasks that there is no time to save are counted', async () => {
   const app = await terminated('abandoned', { options: ROOMY, executor: { drainTimeout: 0 } });
   await app.expectExit(1);
   expect(app.stderr).toContain('abandoned 5000 of its tasks');
-  expect(app.stderr).toContain('had not saved 5000 of 5000 abandoned tasks');
+  expect(app.stderr).toMatch(/onAbandoned \(drain\) timed out .*, waiting for forever \(×5000\)/);
   expect(app.said).toContain('database closed');
 });
 

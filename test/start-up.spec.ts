@@ -47,7 +47,7 @@ describe.each(['express', 'fastify'])('on %s', (platform) => {
   ])(
     'a signal during a %s that hangs names it, and cleans up what was built',
     async (point, name, code) => {
-      const app = await interruptedAt(point, { platform, options: { timeout: 600 } });
+      const app = await interruptedAt(point, { platform, options: { timeout: '600ms' } });
       await app.expectExit(code);
       expect(app.step('start-up').error).toContain(`waiting for ${name}`);
       expect(app.said).toContain('database closed');

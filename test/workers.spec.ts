@@ -44,7 +44,7 @@ describe('@BackgroundWorker', () => {
     const app = await started(
       'deaf',
       { name: 'scanner', instances: 3 },
-      { options: { timeout: 600 } },
+      { options: { timeout: '600ms' } },
     );
     app.kill();
     await app.expectExit(1);

@@ -60,8 +60,8 @@ function withExecutor(name: string, base: DynamicModule): DynamicModule {
   const executor = {
     provide: getExecutorToken(text(name, 'ExecutorModule: name')),
     inject: [MODULE_OPTIONS_TOKEN, ModulesContainer],
-    useFactory(options: TaskExecutorOptions, application: object) {
-      claimName(name, application);
+    useFactory(options: TaskExecutorOptions, modules: ModulesContainer) {
+      requireUnique(name, modules);
       return new TaskExecutor({ ...options, name });
     },
   };
@@ -69,15 +69,11 @@ function withExecutor(name: string, base: DynamicModule): DynamicModule {
   return { ...base, module: ExecutorModule, providers, exports: [executor.provide] };
 }
 
-const namesIn = new WeakMap<object, Set<string>>();
-
-function claimName(name: string, application: object): void {
-  const names = namesIn.get(application) ?? new Set();
-  if (names.has(name)) {
-    throw new Error(
-      `ExecutorModule: name must be unique, but got ${show(name)} twice. ` +
-        'An executor is global: register it once, and inject it anywhere.',
-    );
-  }
-  namesIn.set(application, names.add(name));
+function requireUnique(name: string, modules: ModulesContainer): void {
+  const token = getExecutorToken(name);
+  if ([...modules.values()].filter(({ providers }) => providers.has(token)).length < 2) return;
+  throw new Error(
+    `ExecutorModule: name must be unique, but got ${show(name)} twice. ` +
+      'An executor is global: register it once, and inject it anywhere.',
+  );
 }

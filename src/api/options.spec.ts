@@ -53,6 +53,14 @@ test.each([
   [{ timeout: 0 }, /timeout must be a duration above 0, but got 0/],
   [{ timeout: Infinity }, /timeout must be a duration .* but got Infinity/],
   [{ timeout: '30' }, /timeout is '30', which could be seconds .* Write '30s' or '30ms'/],
+  [{ timeout: 30 }, /timeout is 30, which could be seconds .* Write '30s' or '30ms'/],
+  [{ timeout: 999 }, /Write '999s' or '999ms'/],
+  [{ readinessDelay: 5 }, /readinessDelay is 5, .* Write '5s' or '5ms'/],
+  [{ reserve: 120 }, /reserve is 120, /],
+  [{ reserve: 0.5 }, /Write '0.5s'/],
+  [{ readinessPath: '"/health"' }, /readinessPath must be .* with no quotes around it/],
+  [{ readinessPath: "'/health'" }, /with no quotes/],
+  [{ readinessPath: '“/health”' }, /with no quotes/],
   [{ readinessDelay: ' 1.5 ' }, /readinessDelay is .* Write '1.5s'/],
   [{ reserve: NaN }, /reserve must be a duration .* but got NaN/],
   [{ reserve: '25s' }, /reserve \(25 s\) must be less than timeout \(25 s\)/],
@@ -73,12 +81,21 @@ test.each([
   expect(() => settings(options)).toThrow(message);
 });
 
+test.each([
+  [{ timeout: 1000 }, 1000],
+  [{ timeout: '30ms' }, 30],
+  [{ readinessDelay: 121 }, 121],
+  [{ readinessDelay: 0 }, 0],
+])('%j is milliseconds', (options, ms) => {
+  expect(settings(options)[Object.keys(options)[0]]).toBe(ms);
+});
+
 test('two imports add up, unless they disagree', () => {
-  expect(settingsOf([{ timeout: '10s' }, { timeout: 10_000, reserve: 1 }])).toMatchObject({
+  expect(settingsOf([{ timeout: '10s' }, { timeout: 10_000, reserve: '1ms' }])).toMatchObject({
     timeout: 10_000,
     reserve: 1,
   });
-  expect(() => settingsOf([{ timeout: '10s' }, { timeout: 1 }])).toThrow(
+  expect(() => settingsOf([{ timeout: '10s' }, { timeout: '1ms' }])).toThrow(
     'imported twice, with timeout 10000 and 1',
   );
 });

@@ -86,7 +86,7 @@ export interface ShutdownModuleOptions {
 }
 
 const CHECKS = {
-  timeout: checks.positiveDuration,
+  timeout: checks.longDuration,
   reserve: checks.duration,
   readinessDelay: checks.duration,
   readinessPath: routePath,

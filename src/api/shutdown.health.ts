@@ -16,17 +16,17 @@ export type ShutdownHealth<Key extends string> = Record<
  */
 @Injectable()
 export class ShutdownHealthIndicator {
-  constructor(@Inject(ShutdownService) private readonly shutdown: ShutdownService) {
-    // A test may have replaced the service.
-    shutdown.host?.readiness?.noteIndicator?.(this, false);
-  }
+  /** @internal The terminus integration reads it. */
+  wasAskedIfReady = false;
+
+  constructor(@Inject(ShutdownService) private readonly shutdown: ShutdownService) {}
 
   /** Up only while the application is ready: down from the moment that a shutdown begins. */
   isReady<const Key extends string = 'shutdown'>(
     key: Key = 'shutdown' as Key,
   ): ShutdownHealth<Key> {
-    const { state, host } = this.shutdown;
-    host?.readiness?.noteIndicator?.(this, true);
+    const { state } = this.shutdown;
+    this.wasAskedIfReady = true;
     return {
       [key]: state === 'ready' ? { status: 'up' } : { status: 'down', state },
     } as ShutdownHealth<Key>;

@@ -7,6 +7,7 @@ import {
 } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
 import { Coordinator } from '../application/coordinator.js';
+import { warnOfMissingModule } from '../application/hook-warnings.js';
 import { lifecycleOf, patchNest, type CreateLifecycle } from '../nest-compat/nest-patches.js';
 import { valuesIn } from '../nest-compat/providers.js';
 import { SELF_CHECK_PROVIDERS } from '../nest-compat/self-check.js';
@@ -100,4 +101,4 @@ const createLifecycle: CreateLifecycle = (container, isTesting) => {
   });
 };
 
-if (isFirstCopy) patchNest(createLifecycle);
+if (isFirstCopy) patchNest(createLifecycle, warnOfMissingModule);

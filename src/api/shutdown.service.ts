@@ -2,7 +2,6 @@ import { defer, type Observable } from 'rxjs';
 import type { ShutdownEvent } from '../engine/events.js';
 import type { ShutdownPlan } from '../engine/plan.js';
 import type { ShutdownReport } from '../engine/report.js';
-import type { Readiness } from '../features/health/readiness.js';
 import type { Log } from '../lifecycle/log.js';
 import type { Registry } from '../lifecycle/registry.js';
 import type { Run, ShutdownState } from '../lifecycle/run.js';
@@ -30,7 +29,6 @@ const REGISTER_CHECKS = { ...HOOK_CHECKS, owner: checks.object };
 export interface ServiceHost {
   readonly log: Log;
   readonly registry: Registry;
-  readonly readiness: Readiness;
   readonly currentRun: () => Run;
 }
 
@@ -81,11 +79,11 @@ export class ShutdownService {
   }
 
   /**
-   * Adds a hook, for what cannot be decorated. If its turn has passed, it runs next.
+   * Adds a hook, for what is neither a decorated method nor a factory's result. If its turn has passed, it runs next.
    *
    * @returns A function that removes the hook.
    * @example
-   * shutdown.register(() => pool.end(), { name: 'pool', owner: pool });
+   * shutdown.register(() => tracer.shutdown(), { name: 'tracer', phase: 'final' });
    */
   register(hook: ShutdownHook, options: RegisterOptions): () => void {
     const place = 'ShutdownService.register()';

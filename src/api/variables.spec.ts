@@ -13,7 +13,7 @@ function settingsOf(variables, ...imports) {
 }
 
 test.each([
-  [{ TIMEOUT: ' 40s\n' }, { timeout: '10s', reserve: 5 }, { timeout: 40_000, reserve: 5 }],
+  [{ TIMEOUT: ' 40s\n' }, { timeout: '10s', reserve: '5ms' }, { timeout: 40_000, reserve: 5 }],
   [{ TIMEOUT: '', UNKNOWN: ' ' }, { timeout: '10s' }, { timeout: 10_000 }],
   [
     { READINESS_DELAY: '0', READINESS_PATH: 'api/health/?full=1' },

@@ -21,7 +21,7 @@ export interface WorkSourceOptions {
    *
    * @default Phase.Announce
    */
-  readonly phase?: Phase.Announce | Phase.Intake | Phase.Drain;
+  readonly phase?: Phase.Announce | Phase.Intake | Phase.Drain | 'announce' | 'intake' | 'drain';
   /** Takes no more work. It is awaited. */
   readonly stop?: () => unknown;
   /**

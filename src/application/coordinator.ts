@@ -1,20 +1,18 @@
 import { isPlainClose } from '../engine/reason.js';
 import type { Step } from '../engine/step.js';
-import { drainExecutor } from '../features/executor/executor-drain.js';
+import { drainExecutor, drainStrayExecutors } from '../features/executor/executor-drain.js';
 import { explainUnknownExecutor } from '../features/executor/executor-token.js';
 import { openProbePort } from '../features/health/probe-port.js';
-import { Readiness } from '../features/health/readiness.js';
+import { warnOfUnknownPath } from '../features/health/readiness-route.js';
 import { Http } from '../features/http/http.js';
 import { restartOnChange } from '../features/restart/restart-on.js';
 import { closeHookOf, reopen } from '../features/self-closing.js';
 import { warnOfSurroundings } from '../features/surroundings.js';
-import { workerMarks } from '../features/workers/background-worker.decorator.js';
 import { startWorkers } from '../features/workers/workers.js';
 import { Integrations } from '../integrations/integrations.js';
 import { INTEGRATIONS } from '../integrations/list.js';
 import { drainAlone } from '../lifecycle/drain-alone.js';
-import { warnOfOrder, warnOfRequestScope } from '../lifecycle/hook-warnings.js';
-import { hooksOf } from '../lifecycle/hooks.js';
+import { hooksOf, preDestroyHooksOf } from '../lifecycle/hooks.js';
 import { Log } from '../lifecycle/log.js';
 import { Registry } from '../lifecycle/registry.js';
 import { Run, type RunHost } from '../lifecycle/run.js';
@@ -31,6 +29,7 @@ import { requestPorts } from '../process/ports.js';
 import { processListeners } from '../process/process-listeners.js';
 import { printError } from '../process/stdio.js';
 import { systemClock } from '../util/clock.js';
+import { warnOfOrder, warnOfRequestScope } from './hook-warnings.js';
 import { Inspector } from './inspection.js';
 
 /**
@@ -41,7 +40,6 @@ export class Coordinator implements Lifecycle {
   readonly log = new Log();
   readonly settings: Settings;
   readonly registry: Registry;
-  readonly readiness: Readiness;
   readonly currentRun = (): Run => this.#run;
 
   readonly #container: Container;
@@ -77,7 +75,7 @@ export class Coordinator implements Lifecycle {
       providers,
       undeclared,
       findProviders: () => this.#discover(providers.scan()),
-      findConsumers: () => this.#integrations.searchAll(),
+      searchFields: () => this.#searchFields(),
       hooksOf: (provider) => this.#hooksOf(provider),
       followHook: (hook) => this.#inspector?.followHook(hook) ?? hook,
       startUpStep: (reason) => this.#startUp.step(reason),
@@ -86,12 +84,11 @@ export class Coordinator implements Lifecycle {
     this.#http = new Http(settings, currentRun);
     this.#inspector = Inspector.ifAsked(settings, log, () => this.#integrations.drainedPackages);
     this.#inspector?.follow(this.#run);
-    const readiness = (this.readiness = new Readiness(settings, providers));
     const kitHost = {
       log,
       settings,
       registry,
-      readiness,
+      providers,
       currentRun,
       undeclared: undeclared.ofPackages,
     };
@@ -137,7 +134,7 @@ export class Coordinator implements Lifecycle {
     }
 
     const run = this.#run;
-    warnOfRequestScope(providers.requestScoped, workerMarks, this.log);
+    warnOfRequestScope(providers, this.log);
     if (run.state === 'starting') this.#undeclared.markLoops();
     if (run.state === 'ready') startWorkers(providers.all, run);
     this.#inspector?.built();
@@ -231,13 +228,14 @@ export class Coordinator implements Lifecycle {
     this.#discover(providers.scan());
     run.isReady = true;
     if (settings.overridden) log.info(`The environment overrides options: ${settings.overridden}`);
-    warnOfOrder([...run.steps], providers, (provider) => this.#hooksOf(provider), log);
+    const declared = [...run.steps, ...this.#searchFields()];
+    warnOfOrder(declared, providers, (provider) => this.#hooksOf(provider), log);
     this.#undeclared.markLoops();
     this.#undeclared.warnOfUnknownNames(providers, log);
     this.#inspector?.ready(run, () => this.#http.servers);
     startWorkers(providers.all, run);
     warnOfSurroundings(settings, log);
-    this.#integrations.searchAll();
+    warnOfUnknownPath(run);
   }
 
   async close(
@@ -293,6 +291,18 @@ export class Coordinator implements Lifecycle {
     } finally {
       endBuild();
     }
+  }
+
+  /** Drains the consumers and executors that are no providers, and gives the hooks of other objects in fields. */
+  #searchFields(): Step[] {
+    const hooks = new Map<object, Step[]>();
+    this.#integrations.searchAll((held, holder) => {
+      drainExecutor(held, this.#run, false);
+      // They run in the holder's place. Nest's own hooks are left to the holder, as on Nest alone.
+      hooks.set(held.instance, [...preDestroyHooksOf(held, { owner: holder }).values()]);
+    });
+    if (this.#run.shutdown) drainStrayExecutors(this.#run);
+    return [...hooks.values()].flat();
   }
 
   #hooksOf(provider: Provider): Step[] {

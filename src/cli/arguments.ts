@@ -39,7 +39,7 @@ export function commonOptions(values: CommonValues, positionals: readonly string
   // Empty text, as from a variable that is not set, would allow everything.
   const texts = (flag: 'allow' | 'expect'): string[] =>
     (values[flag] ?? []).map((text) => checks.text(text.trim(), `--${flag}`));
-  const startTimeoutMs = checks.positiveDuration(values['start-timeout'], '--start-timeout');
+  const startTimeoutMs = checks.longDuration(values['start-timeout'], '--start-timeout');
   const command = positionals.slice(1);
   if (command.length === 0)
     throw new Error('The command to start is missing. Put it last, after --.');

@@ -20,7 +20,8 @@ export interface EngineHost {
   /** Options may still arrive during a shutdown that has interrupted the start-up. */
   readonly limits: Limits;
   readonly reason: ShutdownReason;
-  emit(event: ShutdownEvent): void;
+  /** @param step The step whose end the event tells. */
+  emit(event: ShutdownEvent, step?: Step): void;
   /** May hold a step back for running calls when its turn has come. Its time limit counts from when it begins. */
   before?(step: Step): Promise<void> | undefined;
 }
@@ -36,7 +37,8 @@ export class Engine {
   readonly #bands: Bands;
   readonly #components: Components;
   readonly #waiting = new Set<Step>();
-  readonly #running = new Set<Step>();
+  /** Each with the time at which its limit passes. */
+  readonly #running = new Map<Step, number>();
   /** A step takes its place here when it begins, and fills it when it ends. */
   readonly #reports: (StepReport | undefined)[] = [];
   /** The times of quiet steps, and of steps that were held back. */
@@ -74,7 +76,12 @@ export class Engine {
   }
 
   get running(): Step[] {
-    return [...this.#running];
+    return [...this.#running.keys()];
+  }
+
+  /** The longest that a running step can still take. */
+  leftOf(step: Step): number {
+    return Math.min(this.#running.get(step)! - this.elapsed, step.leftMs?.() ?? Infinity);
   }
 
   /** The names of the steps that are running, and of those yet to come that are not quiet. */
@@ -164,8 +171,8 @@ export class Engine {
     this.#emit({ type: 'phase-end', phase, durationMs: this.elapsed - start });
   }
 
-  #emit(event: ShutdownEvent): void {
-    this.guard(() => this.#host.emit(event));
+  #emit(event: ShutdownEvent, step?: Step): void {
+    this.guard(() => this.#host.emit(event, step));
   }
 
   async #runBands(): Promise<void> {
@@ -229,7 +236,7 @@ export class Engine {
     const { name, phase, quiet } = step;
     const startMs = this.elapsed;
     const place = this.#reports.push(undefined) - 1;
-    this.#running.add(step);
+    this.#running.set(step, startMs + Math.min(step.timeout ?? limit, limit));
     if (!quiet) this.#emit({ type: 'step-begin', phase, name });
 
     const pending = (): readonly string[] | undefined => this.guard(() => step.pending?.(), name);
@@ -244,7 +251,8 @@ export class Engine {
     if (unwinding) {
       if (step.isHook) this.#hangs ||= 1;
       await settlesWithin(unwinding, unwindLimit(this.left), clock);
-      this.guard(() => step.giveUp?.(), name);
+      const loss = this.guard(() => step.giveUp?.(), name);
+      if (loss && outcome.error instanceof Error) outcome.error.message += `; ${loss}`;
     }
 
     this.#running.delete(step);
@@ -253,7 +261,7 @@ export class Engine {
     if (outcome.status !== 'ok' && !step.ignoreFailure) this.#failed = true;
     const report = { name, phase, ...outcome, startMs, durationMs: this.elapsed - startMs };
     this.#reports[place] = report;
-    this.#emit({ type: 'step-end', ...report });
+    this.#emit({ type: 'step-end', ...report }, step);
   }
 
   #noteWait(name: string, startMs: number): void {

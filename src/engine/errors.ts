@@ -9,12 +9,16 @@ export class ShuttingDownError extends Error {
 export class StepTimeoutError extends Error {
   override readonly name = 'StepTimeoutError';
 
-  /** @param pending What the step was still waiting for. */
+  /**
+   * @param pending What the step was still waiting for.
+   * @param limit Which limit it has reached: its `own` timeout, what the `deadline` allows, or one that is `fixed`.
+   */
   constructor(
     limitMs: number,
     readonly pending: readonly string[],
+    readonly limit: 'own' | 'deadline' | 'fixed',
   ) {
-    const waitingFor = pending.length > 0 ? `, waiting for ${listNames(pending)}` : '';
-    super(`timed out after ${formatMs(limitMs)}${waitingFor}`);
+    const ended = limitMs > 0 ? `timed out after ${formatMs(limitMs)}` : 'was given up at once';
+    super(pending.length > 0 ? `${ended}, waiting for ${listNames(pending)}` : ended);
   }
 }

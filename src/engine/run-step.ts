@@ -49,6 +49,11 @@ export async function runStep(step: Step, run: StepRun): Promise<Outcome> {
   const endsWithin = (ms: number): Promise<boolean> =>
     settlesWithin(work, startedAt + ms - clock.now(), clock);
 
+  const timeoutError = (pending: readonly string[] = []): StepTimeoutError => {
+    const own = step.isTimeoutFixed ? 'fixed' : 'own';
+    return new StepTimeoutError(allowed, pending, allowed < limit ? own : 'deadline');
+  };
+
   let hasEnded = await endsWithin(allowed);
   if (!hasEnded && blockedByOthers() > LATE_MS)
     hasEnded = await settlesWithin(work, MAX_REFUND_MS, clock);
@@ -59,7 +64,7 @@ export async function runStep(step: Step, run: StepRun): Promise<Outcome> {
     hasReturned &&
     clock.now() - startedAt - blockedByOthers() > allowed + LATE_MS + MAX_REFUND_MS
   ) {
-    return { status: 'timed-out', error: new StepTimeoutError(allowed, []) };
+    return { status: 'timed-out', error: timeoutError() };
   }
   if (hasEnded) return work;
   // A step's own timeout does not count while it has nothing pending, and only waits for other steps.
@@ -69,7 +74,7 @@ export async function runStep(step: Step, run: StepRun): Promise<Outcome> {
   }
 
   const pending = run.pending();
-  const error = new StepTimeoutError(allowed, pending ?? []);
+  const error = timeoutError(pending);
   controller.abort(error);
   run.abort(error);
   return pending?.length === 0

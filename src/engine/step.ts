@@ -37,6 +37,10 @@ export interface Step extends Place {
   run(context: ShutdownContext): unknown;
   /** Its own time limit, which is read when it begins. The deadline may allow it less. */
   readonly timeout?: number;
+  /** Whether that limit is the library's, so that the log must not advise raising it. */
+  readonly isTimeoutFixed?: boolean;
+  /** For the log's countdown, if the step ends by itself before its limit: the time until then. */
+  leftMs?(): number;
 
   // Its order among the steps of its band.
   /** The instance whose place in the injection order the step takes. */
@@ -54,8 +58,8 @@ export interface Step extends Place {
   pending?(): readonly string[] | undefined;
   /** Called when its signal has fired. */
   abort?(reason: unknown): void;
-  /** Called if its signal has fired, once its time to unwind is over. */
-  giveUp?(): void;
+  /** Called if its signal has fired, once its time to unwind is over. It may say what that has lost. */
+  giveUp?(): string | void;
 
   // How it is reported.
   /** Whether it is the user's code, which fails if it ends late because it has blocked the event loop. */

@@ -1,5 +1,6 @@
 // The one place that judges a shutdown, and puts that into words. The log, the exit code, the
 // termination log, `assertClean()`, `check` and the drill only pass on what they find here.
+import { groupBy } from '../util/group-by.js';
 import {
   countEach,
   formatMs,
@@ -9,6 +10,7 @@ import {
   oneLine,
   show,
 } from '../util/text.js';
+import { StepTimeoutError } from './errors.js';
 import { gapsBetween } from './gaps.js';
 import { describeReason } from './reason.js';
 import { WORK_CAUSES, type Leftovers, type NamedWork, type WorkCause } from './report.js';
@@ -75,7 +77,15 @@ const EXPLANATIONS: Record<WorkCause, (names: readonly string[]) => string> = {
     'or end that response. A method can be left out with runningCalls.ignore.',
 };
 
+/** For a step that has timed out, by the limit that it has reached. No option moves a fixed one. */
+const ADVICE_ON_LIMITS: Record<StepTimeoutError['limit'], string> = {
+  own: ' If it needs longer, raise its own time limit.',
+  deadline: ` If it needs longer, ${MORE_TIME}.`,
+  fixed: '',
+};
+
 const BAR_WIDTH = 30;
+const MAX_STEPS_IN_LINE = 10;
 
 /** @param hasFailedStep The engine's word, as some steps may fail and leave the exit code alone. */
 export function createReport(
@@ -100,23 +110,42 @@ export function failuresOf({ steps }: Pick<ShutdownReport, 'steps'>): StepReport
   return steps.filter(({ status }) => status !== 'ok');
 }
 
-/** @param advises Whether a timeout gets its advice, which is the same for all. */
-export function describeFailure(
-  { name, phase, status, error }: StepReport,
-  advises = true,
-): string {
+/** Gives the advice, unless it is among what has been `given`. It is from then on. */
+export function once(advice: string, given: Set<string>): string {
+  return given.size < given.add(advice).size ? advice : '';
+}
+
+/** @param given The advice that earlier failures have had, which is not repeated. */
+export function describeFailure(report: StepReport, given = new Set<string>()): string {
+  const { name, phase, status, error } = report;
   const step = `${oneLine(name)} (${phase})`;
   if (status === 'failed') return `${step} failed: ${messageOf(error)}`;
-  const advice =
-    " If it needs longer, raise its own timeout if it has one, or else ShutdownModule's.";
-  return `${step} ${messageOf(error)}.${advises ? advice : ''}`;
+  const advice = ADVICE_ON_LIMITS[(error as StepTimeoutError).limit];
+  return `${step} ${messageOf(error)}.${once(advice, given)}`;
+}
+
+/** A line for each phase, with its steps in the order of their begin. Of many, it names the slowest. */
+export function describePhases(report: ShutdownReport): string[] {
+  return [...groupBy(report.steps, ({ phase }) => phase)].map(([phase, all]) => {
+    const slowest = all.toSorted((a, b) => b.durationMs - a.durationMs).slice(0, MAX_STEPS_IN_LINE);
+    const named = all
+      .filter((step) => slowest.includes(step))
+      .map(({ name, durationMs }) => `${oneLine(name)} ${formatMs(durationMs)}`);
+    const more = all.length > named.length ? ` and ${all.length - named.length} more` : '';
+    return `${phase}: ${named.join(', ')}${more}`;
+  });
 }
 
 /** One for each cause for which work is named, with the fix that fits it. */
-export function workFindingsOf({ work }: ShutdownReport): Finding[] {
+export function workFindingsOf({ work, steps }: ShutdownReport): Finding[] {
+  // A request, a job or a task that timed out takes its calls with it, and nothing tells those from
+  // others. Its step's failure has told that fault, and the summary names all that was cut.
+  const isCutTold = steps.some(
+    ({ error }) => error instanceof StepTimeoutError && error.pending.length > 0,
+  );
   return WORK_CAUSES.flatMap((cause) => {
     const some = work.filter((one) => one.cause === cause);
-    if (some.length === 0) return [];
+    if (some.length === 0 || (cause === 'work-cut' && isCutTold)) return [];
     const explanation = EXPLANATIONS[cause](some.map(({ name }) => name));
     return { cause, fatal: cause === 'work-cut', message: `${listWork(some)}: ${explanation}` };
   });
@@ -124,7 +153,7 @@ export function workFindingsOf({ work }: ShutdownReport): Finding[] {
 
 /** All that keeps a shutdown from being clean. One of them is fatal exactly if it has failed. */
 export function findingsOf(report: ShutdownReport): Finding[] {
-  const firstTimeout = report.steps.find(({ status }) => status === 'timed-out');
+  const givenAdvice = new Set<string>();
   return [
     ...report.crashes.map((error) =>
       failure('crashed', `The application crashed: ${messageOf(error)}`),
@@ -132,7 +161,7 @@ export function findingsOf(report: ShutdownReport): Finding[] {
     ...failuresOf(report).map((step) => ({
       cause: 'work-cut',
       fatal: report.failed,
-      message: describeFailure(step, step === firstTimeout),
+      message: describeFailure(step, givenAdvice),
     })),
     ...workFindingsOf(report),
   ];

@@ -49,8 +49,26 @@ test('it is bounded, and a large cache does not hide what is beside it', () => {
   const root = { cache, workers: { mail: consumer() } };
   const seen = new Map();
   searchFields(root, seen, () => true);
-  expect(seen.size).toBeLessThanOrEqual(10_000);
+  expect(seen.size).toBeLessThanOrEqual(20_000);
   expect(pathsOfConsumersIn(root)).toEqual(['.workers.mail']);
+});
+
+const records = (count, record) => Array.from({ length: count }, (_, id) => [id, record(id)]);
+const row = (id) => ({ id, a: 1, b: 2, c: 3, d: 4, e: 5, tags: [{}, {}] });
+
+test.each([
+  ['a Map of small records', () => ({ cache: new Map(records(1500, row)) })],
+  ['twenty such Maps', () => Object.fromEntries(records(20, () => new Map(records(2000, row))))],
+  ['a record of records', () => ({ byId: Object.fromEntries(records(1500, row)) })],
+  ['an array of arrays', () => ({ vectors: records(2000, () => Array(2000).fill(0)) })],
+  ['a tree', () => ({ tree: records(40, () => records(40, () => records(40, row))) })],
+])('%s hides no consumer in another field, before or after it', (_, data) => {
+  const helper = () => ({ inner: { deeper: { mail: consumer() } } });
+  const root = { first: helper(), ...data(), last: helper() };
+  const seen = new Map();
+  searchFields(root, seen, () => true);
+  expect(seen.size).toBeLessThanOrEqual(50_000);
+  expect(pathsOfConsumersIn(root)).toEqual(['.first.inner.deeper.mail', '.last.inner.deeper.mail']);
 });
 
 test('what one root has reached at its last level is searched again from a nearer one', () => {

@@ -1,16 +1,17 @@
 import { Stream } from 'node:stream';
 import { types } from 'node:util';
-import { systemClock } from '../util/clock.js';
 
 /** A field, a Map in it, a record in that, and the consumer in the record, with one level to spare. */
 const MAX_DEPTH = 4;
-/** So that a large cache costs milliseconds, and does not hide the fields beside it. */
+/** So that a large cache costs milliseconds. */
 const MAX_PER_OBJECT = 2000;
+/**
+ * A search looks at this many values, nearest first. Beyond that, each object still has a share of as
+ * many again, which is split equally among the objects that it holds. So data hides no field beside it.
+ */
 const MAX_PER_ROOT = 10_000;
 /** A record with more keys is a table of data, and no place for a consumer. */
 const TABLE_KEYS = 25_000;
-/** A pass over about that many names takes this long. To list them takes ten times as long. */
-const MAX_PASS_MS = 1;
 
 /** The least depth at which each object has been reached. Nearer to a root, more of it is in reach. */
 export type Searched = Map<object, number>;
@@ -30,50 +31,42 @@ export function searchFields(
   visit: (found: object, path: string) => boolean,
 ): void {
   let budget = MAX_PER_ROOT;
-  let level = [{ holder: root, path: '' }];
+  let level = [{ holder: root, path: '', share: MAX_PER_ROOT }];
   for (let depth = 0; depth < MAX_DEPTH && level.length > 0; depth++) {
-    const next: typeof level = [];
-    for (const { holder, path } of level) {
-      for (const [key, value] of contentsOf(holder)) {
-        if (--budget < 0) return;
+    level = level.flatMap(({ holder, path, share }) => {
+      const limit = Math.min(Math.max(budget, Math.floor(share)), MAX_PER_OBJECT);
+      const inner: { holder: object; path: string }[] = [];
+      for (const [key, value] of limit > 0 ? contentsOf(holder, limit) : []) {
+        budget--;
         if (typeof value !== 'object' || value === null || types.isProxy(value)) continue;
         if ((searched.get(value) ?? MAX_DEPTH) <= depth) continue;
         searched.set(value, depth);
         const found = { holder: value, path: `${path}.${key}` };
-        if (visit(value, found.path)) next.push(found);
+        if (visit(value, found.path)) inner.push(found);
       }
-    }
-    level = next;
+      return inner.map((found) => ({ ...found, share: share / inner.length }));
+    });
   }
 }
 
-function contentsOf(holder: object): [key: string, value: unknown][] {
+function contentsOf(holder: object, limit: number): [key: string, value: unknown][] {
   const contents: [string, unknown][] = [];
   if (types.isProxy(holder) || ArrayBuffer.isView(holder) || holder instanceof Stream)
     return contents;
   const collection = types.isMap(holder) ? Map : types.isSet(holder) ? Set : undefined;
   for (const value of collection?.prototype.values.call(holder as never) ?? []) {
-    if (contents.push([String(contents.length), value]) >= MAX_PER_OBJECT) break;
+    if (contents.push([String(contents.length), value]) >= limit) break;
   }
   const keys = Array.isArray(holder)
-    ? Array.from({ length: Math.min(holder.length, MAX_PER_OBJECT) }, (_, index) => String(index))
-    : keysOf(holder);
+    ? Array.from({ length: Math.min(holder.length, limit) }, (_, index) => String(index))
+    : keysOf(holder).slice(0, limit);
   for (const key of keys) contents.push([key, Object.getOwnPropertyDescriptor(holder, key)?.value]);
   return contents;
 }
 
-/** JavaScript can neither count an object's keys nor list only the first, so a table is left out. */
+/** JavaScript can neither count an object's keys nor list only the first, so a table is listed only once. */
 function keysOf(holder: object): string[] {
-  if (tables.has(holder)) return [];
-  // Twice, since a garbage collection may have held up the first pass.
-  const keys = isSlowToPass(holder) && isSlowToPass(holder) ? undefined : Object.keys(holder);
-  if (!keys || keys.length > TABLE_KEYS) tables.add(holder);
-  return keys?.slice(0, MAX_PER_OBJECT) ?? [];
-}
-
-/** To look for symbols V8 passes over all keys, but does not sort or copy them. */
-function isSlowToPass(holder: object): boolean {
-  const startedAt = systemClock.now();
-  Object.getOwnPropertySymbols(holder);
-  return systemClock.now() - startedAt > MAX_PASS_MS;
+  const keys = tables.has(holder) ? [] : Object.keys(holder);
+  if (keys.length > TABLE_KEYS) tables.add(holder);
+  return keys;
 }

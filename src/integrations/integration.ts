@@ -1,11 +1,11 @@
 import { Phase } from '../engine/phase.js';
-import type { Readiness } from '../features/health/readiness.js';
 import type { DeclaredStep } from '../lifecycle/declared-step.js';
 import type { Log } from '../lifecycle/log.js';
 import type { Registry } from '../lifecycle/registry.js';
 import type { Run } from '../lifecycle/run.js';
 import type { Settings } from '../lifecycle/settings.js';
 import type { ServingApplication } from '../nest-compat/application.js';
+import type { Providers } from '../nest-compat/providers.js';
 import { describePackage } from '../nest-compat/self-check.js';
 import { InFlight } from '../tracking/in-flight.js';
 import type { PackageCalls } from '../tracking/package-calls.js';
@@ -66,7 +66,7 @@ export interface KitHost {
   readonly log: Log;
   readonly settings: Settings;
   readonly registry: Registry;
-  readonly readiness: Readiness;
+  readonly providers: Pick<Providers, 'all' | 'isInjected'>;
   /** For work that may never end, and so comes under the rule for undeclared work. */
   readonly undeclared: PackageCalls;
   readonly currentRun: () => RunView;

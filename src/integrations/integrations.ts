@@ -1,11 +1,19 @@
 import type { Registry } from '../lifecycle/registry.js';
 import { decoratedClientsOf, rpcServerOf } from '../nest-compat/application.js';
 import type { Application, ModuleRecord, ServingApplication } from '../nest-compat/application.js';
-import { isNestInternal, type Provider, type Providers } from '../nest-compat/providers.js';
+import {
+  isNestInternal,
+  originals,
+  type Provider,
+  type Providers,
+} from '../nest-compat/providers.js';
 import { afterEachTurn } from '../util/clock.js';
 import { classNameOf } from '../util/shape.js';
 import { searchFields, type Searched } from './field-search.js';
 import { Kit, type Integration, type KitHost, type Recogniser } from './integration.js';
+
+/** Is shown each object in a provider's fields that is neither a provider nor a consumer. Its token is its path. */
+type OnHeld = (held: Provider, holder: object) => void;
 
 /** Shows one application's objects to the integrations. */
 export class Integrations {
@@ -73,9 +81,9 @@ export class Integrations {
   }
 
   /** Searches the fields of all providers again: consumers are often created in `onModuleInit`, or later. */
-  searchAll(): void {
+  searchAll(onHeld: OnHeld): void {
     const searched: Searched = new Map();
-    for (const provider of this.#providers.all) this.#search(provider, this.#forFields, searched);
+    for (const one of this.#providers.all) this.#search(one, this.#forFields, searched, onHeld);
   }
 
   /** Gives whether the object is an integration's, or something else drains it. */
@@ -88,15 +96,23 @@ export class Integrations {
     return true;
   }
 
-  #search({ instance, token }: Provider, among: readonly Recogniser[], searched: Searched): void {
-    // Another provider has a search of its own.
-    const visit = (found: object, path: string): boolean =>
-      !this.#providers.nodeOf(found) &&
-      !isNestInternal(found) &&
-      !this.#offer(found, this.#forFields, token + path, instance);
+  #search(
+    holder: Provider,
+    among: readonly Recogniser[],
+    searched: Searched,
+    onHeld?: OnHeld,
+  ): void {
+    const { instance, token, module } = holder;
+    const visit = (found: object, path: string): boolean => {
+      // Another provider has a search of its own.
+      if (this.#providers.nodeOf(found) || isNestInternal(found)) return false;
+      if (this.#offer(found, this.#forFields, token + path, instance)) return false;
+      onHeld?.({ instance: found, token: token + path, module, wrappers: [] }, instance);
+      return true;
+    };
     try {
       if (isNestInternal(instance) || this.#offer(instance, among, token, instance)) return;
-      searchFields(instance, searched, visit);
+      searchFields(originals.get(instance) ?? instance, searched, visit);
     } catch {
       // It is a revoked Proxy, or the like, and holds no consumer.
     }

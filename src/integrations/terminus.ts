@@ -1,5 +1,5 @@
 import { hasMethods, peek } from '../util/shape.js';
-import { defineIntegration } from './integration.js';
+import { defineIntegration, type KitHost } from './integration.js';
 import type { Members } from './members.js';
 
 /** Terminus 12's `HealthCheckExecutor`, or Terminus 11's `GracefulShutdownService`. */
@@ -12,7 +12,29 @@ interface Delaying {
 interface HealthCheckExecutor extends Delaying {
   /** Makes every check answer 503. */
   isShuttingDown: boolean;
-  execute(...args: unknown[]): unknown;
+  execute(...args: unknown[]): Promise<HealthCheckResult>;
+}
+
+interface HealthCheckResult {
+  readonly status: string;
+  /** The indicators that are down. */
+  readonly error?: Record<string, { readonly state?: unknown } | undefined>;
+}
+
+/** Whether the application has the `probes` option, or injects or has asked our `ShutdownHealthIndicator`. */
+function hasOurCheck({ settings, providers }: KitHost): boolean {
+  const isInUse = ({ instance }: { instance: object }): unknown => {
+    const wasAsked = peek(instance, 'wasAskedIfReady');
+    return wasAsked === false ? providers.isInjected(instance) : wasAsked;
+  };
+  return settings.given.probes !== undefined || providers.all.some(isInUse);
+}
+
+/** Terminus answers 503 for the status `shutting_down` as it does for `error`, but logs no error. */
+function excuseOurIndicator(result: HealthCheckResult): HealthCheckResult {
+  const down = Object.values(result.error ?? {});
+  const isOurs = down.length > 0 && down.every((one) => one?.state === 'draining');
+  return isOurs ? { ...result, status: 'shutting_down' } : result;
 }
 
 const DELAYING: Members<Delaying> = { beforeApplicationShutdown: 'function' };
@@ -48,8 +70,8 @@ export const terminus = defineIntegration({
       takeDelay(executor);
       kit.patch(executor, 'execute', (proceed, args) => {
         // With a readiness check of ours, the other routes may be for liveness, and must stay up.
-        if (!kit.host.readiness.hasOurCheck) executor.isShuttingDown ||= kit.isStopping;
-        return proceed(...args);
+        executor.isShuttingDown ||= kit.isStopping && !hasOurCheck(kit.host);
+        return proceed(...args).then(excuseOurIndicator);
       });
     });
 

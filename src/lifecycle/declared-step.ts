@@ -13,6 +13,7 @@ export interface DeclaredStep extends Step {
 export function endingWithin(leftMs: () => number, step: Step): Step {
   return {
     ...step,
+    isTimeoutFixed: true,
     get timeout() {
       return Math.max(leftMs(), 0);
     },

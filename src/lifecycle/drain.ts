@@ -86,7 +86,7 @@ export class Drain {
       run: () => this.#settle(),
       pending: () => this.work.flatMap((work) => work.names()),
       abort: (reason) => this.work.forEach((work) => work.abort(reason)),
-      giveUp: () => this.work.forEach((work) => work.giveUp()),
+      giveUp: () => this.work.flatMap((work) => work.giveUp() ?? []).join('; '),
     }));
   }
 

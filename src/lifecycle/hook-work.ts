@@ -59,13 +59,23 @@ export function withItsWork(hook: Step, host: HookWorkHost): Step {
     }
   }
 
+  /** The call of the hook's own method is the step itself, whose name may go on with a token. */
+  const isOther = ({ name }: Entry): boolean => name !== hook.name.split(' (')[0];
+
+  function pending(): string[] | undefined {
+    const names = awaited().flatMap((entry) => (hasReturned || isOther(entry) ? entry.name : []));
+    // An empty list would say that the hook has nothing left to do.
+    return hasReturned || names.length > 0 ? names : undefined;
+  }
+
   return {
     ...hook,
     run: (context) => origin.run(() => run(context)),
-    pending: () => (hasReturned ? awaited().map(({ name }) => name) : undefined),
+    pending,
     abort: (reason) => entries.forEach((entry) => entry.isAwaited && entry.abort?.(reason)),
     giveUp() {
       for (const entry of entries) entry.giveUp();
+      entries = entries.filter(isOther);
       handOver();
       origin.close();
     },

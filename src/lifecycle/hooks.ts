@@ -1,6 +1,6 @@
 import { Phase } from '../engine/phase.js';
 import { signalOf } from '../engine/reason.js';
-import type { Step } from '../engine/step.js';
+import type { ShutdownContext, Step } from '../engine/step.js';
 import type { Provider } from '../nest-compat/providers.js';
 import { MethodMarks, type MethodName } from '../util/method-marks.js';
 import { chainOf, classNameOf } from '../util/shape.js';
@@ -15,6 +15,18 @@ export type HookSettings = Pick<Step, 'phase' | 'priority' | 'timeout'> & {
 };
 
 export const preDestroyMarks = new MethodMarks<HookSettings>('@PreDestroy()');
+
+/** What `withPreDestroy()` declares. */
+export interface FactoryHook extends HookSettings {
+  readonly name: string;
+  invoke(instance: object, context: ShutdownContext): unknown;
+}
+
+/** The hooks of `withPreDestroy()`, by the provider's `useFactory`. */
+export const factoryHooks = new WeakMap<object, readonly FactoryHook[]>();
+
+export const factoryHooksOf = (wrappers: Provider['wrappers']): FactoryHook[] =>
+  wrappers.flatMap(({ metatype }) => factoryHooks.get(metatype!) ?? []);
 
 /** The hooks that the option `stopFirst` moves to the trigger. */
 const MOVABLE_HOOKS = ['onModuleDestroy', 'beforeApplicationShutdown'] as const;
@@ -36,31 +48,41 @@ export interface Standing {
   readonly stopsFirst: boolean;
 }
 
-/** The steps of a provider's `@PreDestroy` methods and of Nest's three shutdown hooks. */
+/** Steps by the name of their method, or by their `FactoryHook`. */
+type Steps = Map<MethodName | FactoryHook, DeclaredStep>;
+
+/** The steps of `@PreDestroy` and `withPreDestroy()`, each with these `common` fields. */
+export function preDestroyHooksOf(provider: Provider, common: Partial<Step>): Steps {
+  const instance = provider.instance as Methods;
+  const steps: Steps = new Map();
+  for (const [method, settings] of preDestroyMarks.on(Object.getPrototypeOf(instance))) {
+    const run: Step['run'] = (context) => instance[method]!(context);
+    const name = methodLabel(provider, method);
+    steps.set(method, { name, ...settings, ...common, isHook: true, run });
+  }
+  for (const hook of factoryHooksOf(provider.wrappers)) {
+    const run: Step['run'] = (context) => hook.invoke(instance, context);
+    steps.set(hook, { ...hook, ...common, isHook: true, run });
+  }
+  return steps;
+}
+
+/** All steps of a provider: those above, and those of Nest's three shutdown hooks. */
 export function hooksOf(
   provider: Provider,
   { rank, isInitialised, hasStarted, stopsFirst }: Standing,
 ): DeclaredStep[] {
   const owner = provider.instance as Methods;
   const prototype = Object.getPrototypeOf(owner);
-  const common = { owner, isHook: true };
-  const steps = new Map<MethodName, DeclaredStep>();
-
-  for (const [method, settings] of preDestroyMarks.on(prototype)) {
-    steps.set(method, {
-      name: methodLabel(provider, method),
-      ...common,
-      ...settings,
-      ignoreFailure: !isInitialised && !hasStarted,
-      run: (context) => owner[method]!(context),
-    });
-  }
+  const ignoreFailure = !isInitialised && !hasStarted;
+  const steps = preDestroyHooksOf(provider, { owner, ignoreFailure });
   for (const method of NEST_HOOKS) {
     if (steps.has(method) || !hasHook(owner, method)) continue;
     steps.set(method, {
       name: methodLabel(provider, method),
       rank,
-      ...common,
+      owner,
+      isHook: true,
       ...SEQUENCE[method],
       ignoreFailure: !isInitialised,
       ...(MOVABLE_HOOKS.some((hook) => hook === method) &&

@@ -1,5 +1,5 @@
 import { Logger } from '@nestjs/common';
-import { logWithFields, writesText, type LogLevel } from '../nest-compat/structured-log.js';
+import { hasDefaultLevels, logWithFields, type LogLevel } from '../nest-compat/structured-log.js';
 import { printError } from '../process/stdio.js';
 import { stackOf } from '../util/text.js';
 
@@ -11,9 +11,14 @@ export class Log {
   /** What `warnOnce()` has said, each with its cause. */
   readonly warnings = new Map<string, string>();
 
-  /** Whether a person reads it, so that a chart is of use. */
-  get isText(): boolean {
-    return writesText(this.#logger.localInstance);
+  /** Whether the application has `logger: false`. */
+  get isOff(): boolean {
+    return !this.#logger.localInstance;
+  }
+
+  /** Nest's own logger prints this level by default, and so gets the line only if its levels have been set. */
+  verbose(message: string): void {
+    if (!hasDefaultLevels(this.#logger.localInstance)) this.#line('verbose', message);
   }
 
   /** @param fields For a logger that takes them. They pass by `bufferLogs`, so call `flush()` first. */
@@ -40,7 +45,7 @@ export class Log {
 
   /** An error that explains the exit code, and so goes to stderr even with `logger: false`. */
   failure(message: string, error?: unknown): void {
-    if (this.#logger.localInstance) this.error(message, error);
+    if (!this.isOff) this.error(message, error);
     else if (error === undefined) printError(message);
     else printError(message, error);
   }

@@ -45,8 +45,8 @@ export interface ApplicationParts {
   readonly undeclared: Counted;
   /** Looks for instances that Nest has built without telling, such as transient ones. */
   findProviders(): void;
-  /** Looks for consumers that providers have created since the start-up. */
-  findConsumers(): void;
+  /** Adds the consumers and executors that providers now hold as sources, and gives the hooks of other held objects. */
+  searchFields(): Step[];
   hooksOf(provider: Provider): Step[];
   /** The same hook, which `check` and the drill may watch. */
   followHook(hook: DeclaredStep): DeclaredStep;
@@ -63,6 +63,7 @@ export interface RunParts {
   readonly apps: ReadonlySet<ServingApplication>;
   readonly isReady: boolean;
   readonly wasAskedToListen: boolean;
+  readonly hasFailedToStart: boolean;
   /** Whether the process exits when this shutdown has ended, and waits for no other. */
   readonly isLastBeforeExit: boolean;
   readonly rehearsal?: { hold(phase: Phase): Promise<void> | undefined };
@@ -108,7 +109,8 @@ export class Shutdown implements Trigger {
       graph,
       limits: settings.limits,
       reason,
-      emit: (event) => run.signals.hasFired('trigger') && !this.report && this.#emit(event),
+      emit: (event, step) =>
+        run.signals.hasFired('trigger') && !this.report && this.#emit(event, step),
       before: (step) => undeclared.before(step),
     });
     this.#engine = engine;
@@ -122,11 +124,8 @@ export class Shutdown implements Trigger {
       addUndeclared: (entry) => undeclared.add(entry, true),
       hookEnded: (hook) => engine.guard(() => undeclared.hookEnded(hook)),
     };
-    // An application that never listened may have been built only to read the configuration. The
-    // process lives on after its `close()`, so only trouble is logged.
-    const logsOnlyTrouble = isPlainClose(reason) && !run.wasAskedToListen;
     this.wasListening = engine.guard(() => run.sources.isListening) ?? false;
-    this.#log = new ShutdownLog(log, logsOnlyTrouble, this.wasListening);
+    this.#log = new ShutdownLog(log, this.wasListening);
   }
 
   /** It is first read in Announce. Until then, a start-up that was interrupted may still bring options. */
@@ -153,7 +152,7 @@ export class Shutdown implements Trigger {
 
     signals.fire('trigger');
     const startUp = engine.guard(() => this.#app.startUpStep(reason));
-    engine.guard(() => this.#log.begin(reason, settings.limits.timeout));
+    engine.guard(() => this.#log.begin(reason, settings.limits.timeout, this.#isQuiet));
     events.next({ type: 'begin', reason });
     const stopProgress = repeat(PROGRESS_MS, () => engine.guard(() => this.#logProgress()));
 
@@ -241,6 +240,14 @@ export class Shutdown implements Trigger {
     return this.#run.signals.hasFired(Phase.Announce);
   }
 
+  /**
+   * Whether the log is to have only trouble. The error of a failed start-up goes to its caller, who
+   * prints it. An application that never listened may have been built only to read the configuration.
+   */
+  get #isQuiet(): boolean {
+    return this.#run.hasFailedToStart || (isPlainClose(this.reason) && !this.#run.wasAskedToListen);
+  }
+
   /** Whether requests are served on until the load balancers have noticed that readiness is down. */
   get #hasDelay(): boolean {
     const { isReady, signals, sources } = this.#run;
@@ -291,7 +298,7 @@ export class Shutdown implements Trigger {
   /** All steps, each as it was declared and under a name of its own. sequence.ts has the places of the built-in ones. */
   #collectSteps(): Map<DeclaredStep, DeclaredStep> {
     const { steps, sources } = this.#run;
-    this.#engine.guard(() => this.#app.findConsumers());
+    const hooksOfHeld = this.#engine.guard(() => this.#app.searchFields()) ?? [];
     const providers = this.#app.providers.all;
     const all = [
       ...steps,
@@ -302,6 +309,7 @@ export class Shutdown implements Trigger {
       ...(this.#engine.guard(() => this.#readinessDelay()) ?? []),
       ...this.#waitForListeners(),
       ...providers.flatMap((provider) => this.#hooksOf(provider)),
+      ...hooksOfHeld,
     ];
     const names = this.#engine.guard(() => tellApart(all, providers));
     return new Map(
@@ -330,8 +338,11 @@ export class Shutdown implements Trigger {
     if (!this.#hasDelay) return [];
     const { clock, settings } = this.#app;
     const endsAt = clock.now() + settings.limits.readinessDelay;
-    const run: Step['run'] = ({ signal }) => pause(endsAt - clock.now(), signal, clock);
-    return [{ name: 'readiness delay', ...SEQUENCE.readinessDelay, run, pending: () => [] }];
+    const leftMs = (): number => endsAt - clock.now();
+    const run: Step['run'] = ({ signal }) => pause(leftMs(), signal, clock);
+    return [
+      { name: 'readiness delay', ...SEQUENCE.readinessDelay, run, leftMs, pending: () => [] },
+    ];
   }
 
   #waitForListeners(): Step[] {
@@ -359,15 +370,18 @@ export class Shutdown implements Trigger {
     this.#engine.add(step);
   }
 
-  #emit(event: ShutdownEvent): void {
-    if (event.type === 'step-end') this.#log.stepEnded(event);
+  #emit(event: ShutdownEvent, step?: Step): void {
+    if (event.type === 'step-end') this.#log.stepEnded(event, step?.ignoreFailure);
     this.#run.events.next(event);
   }
 
   #logProgress(): void {
-    const { running, left } = this.#engine;
-    const steps = running.map((step) => ({ name: step.name, pending: step.pending?.() }));
-    this.#log.progress(steps, this.#undeclared.awaitedNames(), left);
+    const steps = this.#engine.running.map((step) => ({
+      name: step.name,
+      pending: step.pending?.(),
+      leftMs: this.#engine.leftOf(step),
+    }));
+    this.#log.progress(steps, this.#undeclared.awaitedCalls());
   }
 
   #judge(): ShutdownReport {

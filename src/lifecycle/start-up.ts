@@ -82,7 +82,7 @@ export class StartUp {
 
   /** The step that waits for what is initialising, if anything is. */
   step(reason: ShutdownReason): Step | undefined {
-    const common = { name: 'start-up', ...SEQUENCE.startUp };
+    const common = { name: 'start-up', ...SEQUENCE.startUp, isTimeoutFixed: true };
     if (this.#hasFailedBuild) return { ...common, ...this.#waitForFactories() };
     if (this.#running.isIdle) return undefined;
     return {

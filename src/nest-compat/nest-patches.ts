@@ -1,16 +1,16 @@
 // Injection offers no way to the application object, so a few of Nest's prototypes are patched.
-// They act only for a container that has our module. Checked against Nest 11.1.4 to 12.7.
+// They change only a container that has our module. Checked against Nest 11.1.4 to 12.7.
 import { ModuleRef, ModulesContainer, NestApplicationContext } from '@nestjs/core';
 import { Injector } from '@nestjs/core/injector/injector.js';
 import { InstanceLoader } from '@nestjs/core/injector/instance-loader.js';
 import type { InstanceWrapper } from '@nestjs/core/injector/instance-wrapper.js';
 import { ownerOf } from '../tracking/running-calls.js';
 import { patch } from '../util/patch.js';
-import { hasMethods, viewOf } from '../util/shape.js';
+import { hasMethods, isObject, viewOf } from '../util/shape.js';
 import { ignore } from '../util/waiters.js';
 import { isServing, type Application, type Container } from './application.js';
 import type { ModuleRecord, ServingApplication } from './application.js';
-import type { Built, Construction } from './providers.js';
+import { originals, type Built, type Construction } from './providers.js';
 import { checkScan, describePackage, requireMethods } from './self-check.js';
 
 /** One of Nest's two rounds of init hooks. */
@@ -45,6 +45,9 @@ export interface Lifecycle {
 /** Gives a lifecycle if the container has our module. */
 export type CreateLifecycle = (container: Container, isTesting: boolean) => Lifecycle | undefined;
 
+/** Is shown an application that lacks our module, unless it is a testing module. */
+type OnBuiltWithout = (modules: ModulesContainer) => void;
+
 interface Loader {
   readonly container: Container;
   readonly injector: { readonly options?: { readonly preview?: boolean } };
@@ -71,7 +74,7 @@ function lifecycleIn(holder: unknown): Lifecycle | undefined {
 }
 
 /** To be called once, before any application is built. */
-export function patchNest(create: CreateLifecycle): void {
+export function patchNest(create: CreateLifecycle, onBuiltWithout: OnBuiltWithout): void {
   const context = NestApplicationContext.prototype as unknown as Application;
   const loader = InstanceLoader.prototype as unknown as Loader;
   const injector = Injector.prototype as unknown as Instantiator;
@@ -86,7 +89,7 @@ export function patchNest(create: CreateLifecycle): void {
     'callBootstrapHook',
     'dispose',
   ]);
-  patchLoader(loader, create);
+  patchLoader(loader, create, onBuiltWithout);
   patchInjector(injector);
   patchModuleRef(moduleRef);
   patchContext(context);
@@ -94,7 +97,9 @@ export function patchNest(create: CreateLifecycle): void {
 
 /** The lifecycle of the application with these modules. Throws, with the cause, if it has none. */
 export function lifecycleOf(modules: unknown): Lifecycle {
-  const lifecycle = lifecycles.get(modules as ModulesContainer);
+  const lifecycle = lifecycles.get(
+    (originals.get(modules as object) ?? modules) as ModulesContainer,
+  );
   if (lifecycle) return lifecycle;
   throw new Error(
     modules instanceof ModulesContainer
@@ -105,7 +110,11 @@ export function lifecycleOf(modules: unknown): Lifecycle {
   );
 }
 
-function patchLoader(loader: Loader, create: CreateLifecycle): void {
+function patchLoader(
+  loader: Loader,
+  create: CreateLifecycle,
+  onBuiltWithout: OnBuiltWithout,
+): void {
   patch(loader, 'createInstancesOfDependencies', async (proceed, args, { container, injector }) => {
     const modules = container.getModules();
     const build = (): Promise<void> => proceed(...args);
@@ -113,8 +122,9 @@ function patchLoader(loader: Loader, create: CreateLifecycle): void {
     if (isLazy) return lifecycles.get(modules)?.load(build) ?? build();
     // In preview mode Nest builds nothing.
     if (injector.options?.preview) return build();
-    const lifecycle = create(container, hasMethods(injector, ['setMocker']));
-    if (!lifecycle) return build();
+    const isTesting = hasMethods(injector, ['setMocker']);
+    const lifecycle = create(container, isTesting);
+    if (!lifecycle) return isTesting ? build() : build().then(() => onBuiltWithout(modules));
     lifecycles.set(modules, lifecycle);
     return lifecycle.build(build, () => checkScan(modules));
   });
@@ -128,11 +138,12 @@ function patchInjector(injector: Instantiator): void {
     const prototype: object | undefined = wrapper.inject ? undefined : wrapper.metatype?.prototype;
     // `instrument.instanceDecorator` may put a Proxy in the instance's place, and call methods on either.
     if (self.options?.instanceDecorator) {
-      patch(
-        self,
-        'instanceDecorator',
-        (decorate, [instance]) => (ownerOf(instance), decorate(instance)),
-      );
+      patch(self, 'instanceDecorator', (decorate, [instance]) => {
+        ownerOf(instance);
+        const decorated = decorate(instance);
+        if (isObject(decorated) && decorated !== instance) originals.set(decorated, instance!);
+        return decorated;
+      });
     }
     const building = lifecycle.construct({ provider: wrapper, prototype }, () => proceed(...args));
     // This runs before Nest's own `await`, which also gets any rejection.

@@ -12,6 +12,8 @@ export interface Provider {
   /** The token, as text. */
   readonly token: string;
   readonly module: ModuleRecord;
+  /** Nest's record of each token that gives it. Its `metatype` is the class or the factory. */
+  readonly wrappers: InstanceWrapper[];
 }
 
 /** What Nest's injector has just built. */
@@ -27,13 +29,11 @@ export interface Construction extends Pick<Built, 'prototype'> {
   readonly provider: object;
 }
 
-interface Entry extends Provider {
-  /** Several tokens may give the same instance. */
-  readonly wrappers: InstanceWrapper[];
-}
-
 const tokenOf = ({ name, token }: InstanceWrapper): string =>
   typeof token === 'symbol' ? (token.description ?? 'Symbol') : String(name);
+
+/** The instance behind each Proxy that `instrument.instanceDecorator` has put in its place. */
+export const originals = new WeakMap<object, object>();
 
 const INTERNALS = [
   ModulesContainer,
@@ -74,15 +74,14 @@ function injectedBy(wrapper: InstanceWrapper): InstanceWrapper[] {
 
 /** The instances of one container, and who injects whom. The nodes are instances and wrappers. */
 export class Providers implements Graph {
-  /** The prototypes of the classes that are built for each request, as far as the scans have seen. */
-  readonly requestScoped = new Set<object>();
+  /** The providers that are built for each request, as far as the scans have seen. */
+  readonly requestScoped = new Set<InstanceWrapper>();
   readonly #modules: ModulesContainer;
-  readonly #entries = new Map<object, Entry>();
+  readonly #entries = new Map<object, Provider>();
   readonly #scanned = new Set<InstanceWrapper>();
-  /** Nest copies an instance that uses `forwardRef`, so `this` in its constructor is another object. */
+  /** For `nodeOf()`: each instance, by the object that stands for it or by that object's prototype. */
   readonly #copies = new Map<object, object>();
   readonly #wrapperNodes = new WeakSet<object>();
-  readonly #isInjected = new Map<object, boolean>();
   #ranks?: Map<ModuleRecord, number>;
 
   constructor(modules: ModulesContainer) {
@@ -123,7 +122,6 @@ export class Providers implements Graph {
       }
     }
     this.#ranks = undefined;
-    this.#isInjected.clear();
     return found;
   }
 
@@ -170,13 +168,7 @@ export class Providers implements Graph {
   }
 
   isInjected(instance: object): boolean {
-    if (!this.#isInjected.has(instance))
-      this.#isInjected.set(instance, this.#findInjection(instance));
-    return this.#isInjected.get(instance)!;
-  }
-
-  #findInjection(instance: object): boolean {
-    const own = this.#entries.get(instance)?.wrappers ?? [];
+    const own = this.#entries.get(this.nodeOf(instance)!)?.wrappers ?? [];
     const all = [...this.#modules.values()].flatMap(wrappersOf);
     return all.some((wrapper) => injectedBy(wrapper).some((injected) => own.includes(injected)));
   }
@@ -192,10 +184,14 @@ export class Providers implements Graph {
     return instances.length > 0 ? instances : [provider];
   }
 
+  /**
+   * Three kinds of object stand for an instance that they are not: one from `Object.create(instance)`,
+   * the one behind an `instanceDecorator`'s Proxy, and `this` in the constructor of an instance that
+   * uses `forwardRef`, which Nest copies.
+   */
   nodeOf(owner: object): object | undefined {
-    return this.#entries.has(owner) || this.#wrapperNodes.has(owner)
-      ? owner
-      : this.#copies.get(Object.getPrototypeOf(owner));
+    if (this.#entries.has(owner) || this.#wrapperNodes.has(owner)) return owner;
+    return this.#copies.get(owner) ?? this.#copies.get(Object.getPrototypeOf(owner));
   }
 
   dependenciesOf(node: object): readonly object[] {
@@ -213,8 +209,7 @@ export class Providers implements Graph {
   }
 
   #scan(wrapper: InstanceWrapper, module: ModuleRecord, found: Provider[]): void {
-    const prototype: unknown = !wrapper.isDependencyTreeStatic() && wrapper.metatype?.prototype;
-    if (isObject(prototype)) this.requestScoped.add(prototype);
+    if (!wrapper.isDependencyTreeStatic()) this.requestScoped.add(wrapper);
     for (const instance of instancesOf(wrapper)) {
       if (!wrapper.isTransient) this.#scanned.add(wrapper);
       this.#add(instance, wrapper, module, found);
@@ -230,6 +225,7 @@ export class Providers implements Graph {
     }
     const entry = { instance, token: tokenOf(wrapper), module, wrappers: [wrapper] };
     this.#entries.set(instance, entry);
+    this.#copies.set(originals.get(instance) ?? instance, instance);
     if (wrapper.forwardRef) this.#copies.set(Object.getPrototypeOf(instance), instance);
     found.push(entry);
   }

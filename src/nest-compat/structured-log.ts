@@ -1,10 +1,10 @@
 // Nest's `LoggerService` has no way to pass fields that all loggers understand. These two take them,
 // at the top level of the record, and `message` stays text.
-import type { LoggerService } from '@nestjs/common';
+import { ConsoleLogger, type LoggerService } from '@nestjs/common';
 import { patch } from '../util/patch.js';
 import { hasMethods, peek } from '../util/shape.js';
 
-export type LogLevel = 'log' | 'warn';
+export type LogLevel = 'verbose' | 'log' | 'warn';
 
 /** Nest's `ConsoleLogger`, from 11.1.4 to 12.7, or a subclass. */
 interface NestLogger extends LoggerService {
@@ -25,10 +25,15 @@ const isPino = (logger: unknown): logger is PinoAdapter =>
   typeof peek(logger, 'contextName') === 'string' &&
   hasMethods(peek(logger, 'logger'), ['info', 'warn', 'assign']);
 
-/** Whether it is Nest's own logger, and writes for a person to read. */
-export function writesText(logger: unknown): boolean {
-  return isNestLogger(logger) && !peek(peek(logger, 'options'), 'json');
+/** Nest keeps one array of default levels, and from version 12 assigns it when a level is first asked for. */
+function levelsOf(logger: unknown): unknown {
+  if (logger instanceof ConsoleLogger) logger.isLevelEnabled('log');
+  return peek(peek(logger, 'options'), 'logLevels');
 }
+
+/** Whether it is Nest's own logger, and nobody has chosen its levels. */
+export const hasDefaultLevels = (logger: unknown): boolean =>
+  levelsOf(logger) === levelsOf(new ConsoleLogger());
 
 /** Writes a line with fields if the logger takes them, and tells whether it does. */
 export function logWithFields(
@@ -37,17 +42,17 @@ export function logWithFields(
   { message, context, fields }: { message: string; context: string; fields: object },
 ): boolean {
   if (isPino(logger)) {
-    logger.logger[level === 'log' ? 'info' : level](
+    logger.logger[level === 'warn' ? level : 'info'](
       { [logger.contextName]: context, ...fields },
       message,
     );
     return true;
   }
-  if (!isNestLogger(logger) || writesText(logger)) return false;
+  if (!isNestLogger(logger) || !peek(peek(logger, 'options'), 'json')) return false;
   let added = fields;
   patch(logger, 'getJsonLogObject', (proceed, args) => ({ ...proceed(...args), ...added }));
   try {
-    logger[level](message, context);
+    logger[level]!(message, context);
   } finally {
     added = {};
   }

@@ -59,7 +59,12 @@ class ProcessListeners {
 
   /** Whether the process is about to exit, and waits for no other application. */
   exitsAfter(member: Member): boolean {
-    return this.isExiting && this.#members.size === 1 && this.#members.has(member);
+    return this.isExiting && this.hasOnly(member);
+  }
+
+  /** Whether the process has no other application. A testing module is usually no member at all. */
+  hasOnly(member: Member): boolean {
+    return this.#members.size === 1 && this.#members.has(member);
   }
 
   /** The code of the coming exit, if there is one, once a member has left with this outcome. */

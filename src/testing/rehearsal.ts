@@ -9,7 +9,7 @@ import { Waiters } from '../util/waiters.js';
 /** A test's control over the shutdown of one application. */
 export interface ShutdownRehearsal {
   /** Runs the shutdown until `phase` is about to begin. The deadline stands still while it is paused. */
-  pauseAt(phase: Phase): Promise<void>;
+  pauseAt(phase: Phase | `${Phase}`): Promise<void>;
   /** Runs the shutdown to its end. */
   finish(): Promise<ShutdownReport>;
 }
@@ -53,8 +53,8 @@ export function rehearseShutdown(
   }
 
   return {
-    async pauseAt(phase) {
-      oneOf(PHASES)(phase, 'pauseAt(): the phase');
+    async pauseAt(name) {
+      const phase = oneOf(PHASES)(name, 'pauseAt(): the phase');
       if (phase === pausedAt) return;
       if (currentRun().signals.hasFired(phase))
         throw new Error(`pauseAt(): ${phase} has already begun.`);

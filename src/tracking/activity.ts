@@ -12,8 +12,8 @@ export interface Drainable extends Activity {
   names(): string[];
   /** Tells the work that its time is up. It still counts while it unwinds. */
   abort(reason: unknown): void;
-  /** Stops counting the work that has begun, so that nothing waits for it a second time. */
-  giveUp(): void;
+  /** Stops counting the work that has begun, so that nothing waits for it a second time. It may say what is lost. */
+  giveUp(): string | void;
   /**
    * For the report: names all that has not ended, also what was given up. That work then no longer
    * counts, so that an application which starts again does not answer for it a second time.

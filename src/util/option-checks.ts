@@ -2,7 +2,10 @@ import ms from 'ms';
 import { isObject } from './shape.js';
 import { oneLine, show } from './text.js';
 
-/** Milliseconds, or a string such as `'25s'` or `'25000'`. Text from 1 to 120 needs a unit. */
+/**
+ * Text such as `'25s'` or `'500ms'`, or a number of milliseconds. A time limit that may as well be
+ * seconds needs its unit: one up to 120, or below 1,000 for `ShutdownModule`'s `timeout`.
+ */
 export type Duration = number | string;
 
 /** Gives the value to use, or throws an error with the option's `name`. */
@@ -37,17 +40,25 @@ export const shortDuration: Check<number> = (value, name) => {
     : refuse(name, "a duration from 0 to 24 days, in milliseconds or like '25s'", value);
 };
 
-/** `PREDESTROY_TIMEOUT=30` almost surely means seconds, and as milliseconds would cut every request. */
-export const duration: Check<number> = (value, name) => {
-  const bare = typeof value === 'string' ? Number(value) : NaN;
-  if (!(bare >= 1 && bare <= 120)) return shortDuration(value, name);
-  throw new TypeError(
-    `${name} is ${show(value)}, which could be seconds or milliseconds. Write '${bare}s' or '${bare}ms'.`,
-  );
-};
+/** A duration that needs its unit up to `max`. `timeout: 30` almost surely means seconds, and would cut all work. */
+function withUnitUpTo(max: number, inner: Check<number>): Check<number> {
+  return (value, name) => {
+    const millis = inner(value, name);
+    if (!(Number(value) > 0 && millis <= max)) return millis;
+    throw new TypeError(
+      `${name} is ${show(value)}, which could be seconds or milliseconds. Write '${millis}s' or '${millis}ms'.`,
+    );
+  };
+}
+
+/** The time of one step, which is seldom over two minutes, and may well be a few hundred milliseconds. */
+export const duration = withUnitUpTo(120, shortDuration);
 
 export const positiveDuration: Check<number> = (value, name) =>
   duration(value, name) || refuse(name, 'a duration above 0', value);
+
+/** The time of a whole shutdown or start-up, which may be many minutes, and is never below a second. */
+export const longDuration = withUnitUpTo(999, positiveDuration);
 
 /** A whole number, also as the digits of an environment variable. `max` may be `Infinity` itself. */
 export function integer(min: number, max: number = Number.MAX_SAFE_INTEGER): Check<number> {

@@ -106,7 +106,7 @@ describe('a testing module that is compiled once', () => {
     @Injectable()
     class Service {
       constructor(@Inject(ShutdownService) shutdown) {
-        this.source = shutdown.addSource({ name: 'queue', timeout: 1 });
+        this.source = shutdown.addSource({ name: 'queue', timeout: '1ms' });
       }
       async send() {
         await never.promise;
@@ -114,7 +114,7 @@ describe('a testing module that is compiled once', () => {
     }
     const module = await compiler(
       true,
-      ShutdownModule.forRoot({ timeout: 400 }),
+      ShutdownModule.forRoot({ timeout: '400ms' }),
     )({ providers: [Service] });
     const round = async (startWork = () => {}) => {
       const app = await module.createNestApplication().init();

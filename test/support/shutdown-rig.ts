@@ -20,12 +20,12 @@ export function shutdownRig(limits = {}) {
   const providers = [];
   const app = {
     clock,
-    log: { info() {}, warn() {}, failure() {}, flush() {} },
+    log: { verbose() {}, info() {}, warn() {}, failure() {}, flush() {} },
     settings: { limits: { ...DEFAULT_LIMITS, ...limits } },
     providers: { ...graph, nodesOf: (node) => [node], all: providers },
     undeclared: calls,
     findProviders() {},
-    findConsumers() {},
+    searchFields: () => [],
     hooksOf: ({ hooks }) => hooks,
     followHook: (hook) => hook,
     startUpStep() {},

@@ -97,7 +97,7 @@ export function parseDrillOptions(args: readonly string[]): DrillOptions | 'help
     rate: checks.integer(1, 10_000)(values.rate, '--rate'),
     warmUpMs: checks.positiveDuration(values['warm-up'], '--warm-up'),
     lagMs: checks.duration(values.lag, '--lag'),
-    graceMs: checks.positiveDuration(values.grace, '--grace'),
+    graceMs: checks.longDuration(values.grace, '--grace'),
   };
 }
 

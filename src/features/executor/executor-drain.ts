@@ -1,87 +1,108 @@
 import { Phase } from '../../engine/phase.js';
-import type { Log } from '../../lifecycle/log.js';
 import type { Run } from '../../lifecycle/run.js';
-import type { Provider } from '../../nest-compat/providers.js';
+import { originals, type Provider } from '../../nest-compat/providers.js';
+import { processListeners } from '../../process/process-listeners.js';
 import type { Drainable } from '../../tracking/activity.js';
 import type { Source } from '../../tracking/source.js';
 import { listNames, oneLine } from '../../util/text.js';
-import { onAbort, Waiters } from '../../util/waiters.js';
+import { Waiters } from '../../util/waiters.js';
 import { Rescue } from './rescue.js';
-import { TaskExecutor } from './task-executor.js';
+import { busyExecutors, onBusy, TaskExecutor } from './task-executor.js';
 
-/** Makes a source of the provider, if it is a `TaskExecutor`. */
+/** The executors that some application drains. */
+const claimed = new WeakSet<TaskExecutor>();
+
+/**
+ * Makes a source of the object, if it is a `TaskExecutor`.
+ *
+ * @param isProvider Only a provider refuses tasks after Drain. Any other is its holder's to shut down.
+ */
 export function drainExecutor(
-  { instance, token }: Provider,
-  run: Pick<Run, 'addSource' | 'log' | 'shutdown'>,
+  { instance, token }: Pick<Provider, 'instance' | 'token'>,
+  run: Run,
+  isProvider = true,
 ): void {
-  if (!(instance instanceof TaskExecutor)) return;
-  const { log } = run;
-  instance.logError = (message, error) => log.error(message, error);
+  const executor = originals.get(instance) ?? instance;
+  if (!(executor instanceof TaskExecutor)) return;
+  claimed.add(executor);
+  const name = `executor ${executor.settings.name ?? token}`;
   const onSaved = (task: string): void => run.shutdown?.addHandedBack(task);
-  run.addSource(new ExecutorDrain(instance, token, log, onSaved).asSource());
+  run.addSource(
+    run.once(executor, () => new ExecutorDrain(executor, name, isProvider, onSaved).asSource()),
+  );
+}
+
+/**
+ * Drains the executors that no search can reach, as in a `#private` field or a closure, once they have
+ * a task. Nothing tells whose they are, so this is only for a shutdown that leaves no other application.
+ */
+export function drainStrayExecutors(run: Run): void {
+  if (!processListeners.isExiting && !processListeners.hasOnly(run)) return;
+  const drain = (instance: TaskExecutor): unknown =>
+    claimed.has(instance) || drainExecutor({ instance, token: 'with no name' }, run, false);
+  busyExecutors.forEach(drain);
+  onBusy.add(drain);
+  void run.ended.then(() => onBusy.delete(drain));
 }
 
 /** One executor's part in a shutdown: finish its tasks, or else account for each of them. */
 class ExecutorDrain implements Drainable {
-  readonly #executor: TaskExecutor;
-  readonly #name: string;
-  readonly #log: Log;
   readonly #givenUp = new Waiters();
+  #isAborted = false;
   /** Set once it has given up. */
   #rescue?: Rescue;
 
   constructor(
-    executor: TaskExecutor,
-    token: string,
-    log: Log,
+    private readonly executor: TaskExecutor,
+    private readonly name: string,
+    private readonly isProvider: boolean,
     private readonly onSaved: (task: string) => void,
-  ) {
-    this.#executor = executor;
-    this.#name = `executor ${executor.settings.name ?? token}`;
-    this.#log = log;
-  }
+  ) {}
 
   get isIdle(): boolean {
-    return this.#rescue !== undefined || this.#executor.isIdle;
+    return this.#rescue !== undefined || this.executor.isIdle;
   }
 
   async onIdle(): Promise<void> {
-    if (!this.isIdle) await Promise.race([this.#executor.onIdle(), this.#givenUp.wait()]);
+    if (!this.isIdle) await Promise.race([this.executor.onIdle(), this.#givenUp.wait()]);
   }
 
   names(): string[] {
-    return this.#rescue ? [] : this.#executor.names();
+    return this.#rescue ? [] : this.executor.names();
   }
 
   /** Its tasks cannot be dropped, so a later run waits for those that still run then. */
   takeUnfinished(): string[] {
-    return this.#executor.names();
+    return this.executor.names();
   }
 
   abort(): void {
-    this.#executor.abandon();
+    // Other work has used up the time. Its holder's hooks may still give it tasks.
+    if (this.executor.isIdle && !this.isProvider) return;
+    this.#isAborted = true;
+    this.executor.abandon();
   }
 
-  giveUp(): void {
-    if (this.#rescue) return;
-    const jobs = this.#executor.takeAbandoned();
+  giveUp(): string | void {
+    if (this.#rescue || !this.#isAborted) return;
+    const jobs = this.executor.takeAbandoned();
     this.#rescue = new Rescue(jobs, this.onSaved);
     this.#givenUp.wake();
     if (jobs.length === 0) return;
     const names = listNames(jobs.map(({ name }) => name));
-    this.#log.failure(`${oneLine(this.#name)} abandoned ${jobs.length} of its tasks: ${names}`);
+    return `${oneLine(this.name)} abandoned ${jobs.length} of its tasks: ${names}`;
   }
 
   asSource(): Source {
     const hasTasksToSave = (): boolean => Boolean(this.#rescue?.total);
     return {
-      name: this.#name,
+      name: this.name,
       phase: Phase.Drain,
       work: this,
-      timeout: this.#executor.settings.drainTimeout,
+      timeout: this.executor.settings.drainTimeout,
       finish: ({ signal }) => this.#finish(signal),
       finishStep: {
-        name: `${this.#name} onAbandoned`,
+        name: `${this.name} onAbandoned`,
         timeout: undefined,
         pending: () => this.#rescue?.names() ?? [],
         get quiet() {
@@ -92,13 +113,7 @@ class ExecutorDrain implements Drainable {
   }
 
   async #finish(signal: AbortSignal): Promise<void> {
-    this.#executor.shutdown();
-    const rescue = this.#rescue;
-    if (!rescue) return;
-    onAbort(signal, () => {
-      const count = `${rescue.unsaved} of ${rescue.total} abandoned tasks`;
-      this.#log.failure(`${oneLine(this.#name)} had not saved ${count} when its time was up`);
-    });
-    await rescue.run(signal);
+    if (this.isProvider) this.executor.shutdown();
+    await this.#rescue?.run(signal);
   }
 }

@@ -1,33 +1,32 @@
+import { Log } from '../../lifecycle/log.js';
 import { backgroundClock } from '../../util/clock.js';
 import { messageOf, oneLine } from '../../util/text.js';
 
 const WINDOW_MS = 10_000;
 const MAX_PER_WINDOW = 10;
 
-/** Logs the first failures of a burst with their stacks, and sums the others up. */
+/** For tasks of `execute()`, which have no promise to reject: logs the first failures of a burst, and sums the others up. */
 export class FailureLog {
   readonly #label: string;
-  readonly #write: (message: string, error: unknown) => void;
   #count = 0;
   #last?: { readonly name: string; readonly error: unknown };
   #cancel?: () => void;
 
-  constructor(label: string, write: (message: string, error: unknown) => void) {
+  constructor(label: string) {
     this.#label = label;
-    this.#write = write;
   }
 
   add(name: string, error: unknown): void {
     this.#cancel ??= backgroundClock.after(WINDOW_MS, () => this.flush());
     if (++this.#count > MAX_PER_WINDOW) this.#last = { name, error };
-    else this.#write(`${this.#label}: ${oneLine(name)} failed: ${messageOf(error)}`, error);
+    else new Log().error(`${this.#label}: ${oneLine(name)} failed: ${messageOf(error)}`, error);
   }
 
   flush(): void {
     if (this.#last) {
       const { name, error } = this.#last;
       const more = `${this.#count - MAX_PER_WINDOW} more tasks failed`;
-      this.#write(
+      new Log().error(
         `${this.#label}: ${more}. The last was ${oneLine(name)}: ${messageOf(error)}`,
         error,
       );

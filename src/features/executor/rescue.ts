@@ -25,13 +25,10 @@ export class Rescue {
     return this.#jobs.length;
   }
 
-  get unsaved(): number {
-    return this.#failed.length + this.#saving.size + this.total - this.#next;
-  }
-
-  /** The tasks that are being saved, or have yet to be. */
+  /** The tasks that are not saved: those that have failed to be, are being saved, or have yet to be. */
   names(): string[] {
-    return [...this.#saving, ...this.#jobs.slice(this.#next)].map(({ name }) => name);
+    const unfinished = [...this.#saving, ...this.#jobs.slice(this.#next)];
+    return [...this.#failed, ...unfinished.map(({ name }) => name)];
   }
 
   /** Begins no more once `signal` has fired. Rejects if any has failed. */

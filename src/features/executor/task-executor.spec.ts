@@ -5,6 +5,7 @@ import fc from 'fast-check';
 import { deferred, forever, untilAborted } from '../../../test/support/deferred.js';
 import { ShuttingDownError } from '../../engine/errors.js';
 import { systemClock } from '../../util/clock.js';
+import { Log } from '../../lifecycle/log.js';
 import { QueueFullError, TaskExecutor } from './task-executor.js';
 
 test('it runs no more than `concurrency` at once, in the order of arrival', async () => {
@@ -22,7 +23,7 @@ test('it runs no more than `concurrency` at once, in the order of arrival', asyn
 
 test('a failure reaches the caller of submit(), and the log after execute()', async () => {
   const executor = new TaskExecutor({ name: 'mail' });
-  executor.logError = jest.fn();
+  const logged = jest.spyOn(Log.prototype, 'error').mockImplementation(() => {});
   const error = new Error('boom');
   const failing = () => {
     throw error;
@@ -30,9 +31,7 @@ test('a failure reaches the caller of submit(), and the log after execute()', as
   await expect(executor.submit(failing)).rejects.toBe(error);
   executor.execute(failing, { name: 'welcome' });
   await executor.onIdle();
-  expect(executor.logError.mock.calls).toEqual([
-    ['TaskExecutor mail: welcome failed: boom', error],
-  ]);
+  expect(logged.mock.calls.splice(0)).toEqual([['TaskExecutor mail: welcome failed: boom', error]]);
 });
 
 test('a full queue refuses', async () => {
@@ -113,7 +112,7 @@ test('a queued task runs in the async context of its own caller', async () => {
 test('50,000 queued tasks that throw at once do not overflow the stack', async () => {
   const executor = new TaskExecutor({ concurrency: 1 });
   const logged = [];
-  executor.logError = (message) => logged.push(message);
+  jest.spyOn(Log.prototype, 'error').mockImplementation((message) => logged.push(message));
   const error = new Error('boom');
   for (let n = 0; n < 50_000; n++)
     executor.execute(() => {

@@ -1,8 +1,8 @@
 import { settlesWithin } from '../../util/clock.js';
 import { ShuttingDownError } from '../../engine/errors.js';
-import { duration, type Duration } from '../../util/option-checks.js';
+import { duration, shortDuration, type Duration } from '../../util/option-checks.js';
 import { sharedController } from '../../util/shared-controller.js';
-import { oneLine, stackOf } from '../../util/text.js';
+import { oneLine } from '../../util/text.js';
 import { TimeSlice } from '../../util/time-slice.js';
 import { Waiters } from '../../util/waiters.js';
 import { FailureLog } from './failure-log.js';
@@ -22,6 +22,11 @@ export class QueueFullError extends Error {
   override readonly name = 'QueueFullError';
 }
 
+/** @internal All executors of the process that have tasks. */
+export const busyExecutors = new Set<TaskExecutor>();
+/** @internal Are told when an idle executor gets a task. */
+export const onBusy = new Set<(executor: TaskExecutor) => void>();
+
 /** One of the places in which tasks run, one after the other. */
 interface Runner {
   /** Unset while it lets the event loop turn. */
@@ -30,8 +35,8 @@ interface Runner {
 }
 
 /**
- * Runs tasks with bounded concurrency, in the order of their arrival. As a provider it drains by
- * itself at shutdown. Every task ends as done, failed or abandoned.
+ * Runs tasks with bounded concurrency, in the order of their arrival. It drains by itself at shutdown,
+ * before anything closes. Every task ends as done, failed or abandoned.
  *
  * @example
  * executor.execute((signal) => mail.send(user, signal), { name: 'welcome mail' });
@@ -39,9 +44,6 @@ interface Runner {
 export class TaskExecutor {
   /** @internal */
   readonly settings: ExecutorSettings;
-  /** @internal Receives the errors of tasks started with `execute()`, which have no promise to reject. */
-  logError = (message: string, error: unknown): void =>
-    console.error(`${message}\n${stackOf(error)}`);
 
   readonly #queue = new JobQueue();
   readonly #runners = new Set<Runner>();
@@ -58,7 +60,7 @@ export class TaskExecutor {
 
   constructor(options?: TaskExecutorOptions) {
     this.settings = executorSettings(options);
-    this.#failures = new FailureLog(this.#label, (...args) => this.logError(...args));
+    this.#failures = new FailureLog(this.#label);
   }
 
   /** How many tasks are running. */
@@ -147,7 +149,9 @@ export class TaskExecutor {
 
   /** Whether it is shut down and has finished within `timeout`. */
   async awaitTermination(timeout: Duration): Promise<boolean> {
-    const ms = duration(timeout, `${this.#label}: the timeout of awaitTermination()`);
+    // A small number is often what is left of a deadline, and this is no moment to refuse it.
+    const check = typeof timeout === 'number' ? shortDuration : duration;
+    const ms = check(timeout, `${this.#label}: the timeout of awaitTermination()`);
     return this.isTerminated || settlesWithin(this.#terminated.wait(), ms);
   }
 
@@ -203,7 +207,10 @@ export class TaskExecutor {
   }
 
   async #run(runner: Runner): Promise<void> {
-    this.#runners.add(runner);
+    if (this.#runners.add(runner).size === 1) {
+      busyExecutors.add(this);
+      for (const listener of onBusy) listener(this);
+    }
     for (let job: Job | undefined = runner.job; job; job = this.#next(runner)) {
       // A signal of its own lets a task leave listeners behind, but costs more than a small task.
       runner.controller = job.task.length > 0 ? new AbortController() : undefined;
@@ -226,7 +233,7 @@ export class TaskExecutor {
     if (job) runner.job = job;
     else this.#runners.delete(runner);
     this.#room.admit();
-    if (this.isIdle) this.#idle.wake();
+    if (this.isIdle && busyExecutors.delete(this)) this.#idle.wake();
     if (this.isTerminated) {
       this.#failures.flush();
       this.#terminated.wake();

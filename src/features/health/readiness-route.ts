@@ -1,16 +1,29 @@
 import type { ServerResponse } from 'node:http';
 import type { Request, Response } from '../../http/event-stream.js';
 import type { Run } from '../../lifecycle/run.js';
+import { hasRoute, isHttp } from '../../nest-compat/http-adapter.js';
 import { refuse, type Check } from '../../util/option-checks.js';
+import { show } from '../../util/text.js';
 
 /** One slash before it, and neither a slash nor a query string after it. */
 const bare = (path: string): string => `/${path.split('?', 1)[0]!.replace(/^\/+|\/+$/g, '')}`;
 
 /** Checks the option `readinessPath`. */
 export const routePath: Check<string> = (value, name) =>
-  typeof value === 'string' && /^(?!\w+:\/\/)\S+$/.test(value.trim())
+  typeof value === 'string' && /^(?!\w+:\/\/)[^\s'"`\p{Pi}\p{Pf}]+$/u.test(value.trim())
     ? bare(value.trim())
-    : refuse(name, "the path of a route, such as '/health'", value);
+    : refuse(name, 'the path of a route, such as /health, with no quotes around it', value);
+
+/** The probe then asks for another path, which stays up during a shutdown. */
+export function warnOfUnknownPath({ apps, settings, log }: Run): void {
+  const path = settings.given.readinessPath;
+  const serving = [...apps].filter(isHttp);
+  if (!path || serving.length === 0 || serving.some((app) => hasRoute(app, path))) return;
+  log.warnOnce(
+    `readinessPath is ${show(path)}, but no GET route has that path. Give the path that your ` +
+      'readiness probe asks for, with any global prefix and version.',
+  );
+}
 
 /** Answers a probe of `readinessPath` with 503 once the shutdown has begun, and tells whether it has answered. */
 export function answerReadinessProbe(

@@ -17,7 +17,7 @@ export interface BackgroundWorkerOptions {
   /** How many calls of the method run side by side. Default: 1. */
   readonly instances?: number;
   /** When it is told to stop. Default: `Phase.Drain`. A poller of an outside source uses Announce. */
-  readonly phase?: Phase;
+  readonly phase?: Phase | `${Phase}`;
   /** If it throws: shut the application down with exit 1 (the default), or first call it again. */
   readonly onError?: 'shutdown' | 'retry';
   /** How many failures in a row are retried. Default: 5. */
@@ -26,7 +26,7 @@ export interface BackgroundWorkerOptions {
 
 /** @internal */
 export type WorkerSettings = BackgroundWorkerOptions &
-  Required<Omit<BackgroundWorkerOptions, 'name'>>;
+  Required<Omit<BackgroundWorkerOptions, 'name'>> & { readonly phase: Phase };
 
 /** @internal */
 export const workerMarks = new MethodMarks<WorkerSettings>('@BackgroundWorker()');

@@ -11,6 +11,7 @@ import { UndeclaredEntry } from '../../tracking/undeclared-entry.js';
 import { nextTurn, sleep, type Clock } from '../../util/clock.js';
 import { ignore } from '../../util/waiters.js';
 import { SEQUENCE } from '../sequence.js';
+import type { Waiting } from '../shutdown-log.js';
 import { CallHistory, type FollowedCall } from './call-history.js';
 import { EXIT, Needs, type ProviderGraph, type RelationTo } from './needs.js';
 import { Rule } from './rule.js';
@@ -50,13 +51,15 @@ export class UndeclaredDrain {
   readonly #needs: Needs;
   readonly #history: CallHistory;
   readonly #rule: Rule;
-  readonly #waits = new Set<{ readonly relationTo: RelationTo }>();
+  readonly #waits = new Set<{ readonly relationTo: RelationTo; readonly endsAt: number }>();
   /** The work of sources that the forced collection has dropped. The history names the calls itself. */
   readonly #dropped: string[] = [];
   /** The connections that had no answer when a wait for them ended. */
   readonly #unanswered = new Set<object>();
   /** How many writes to connections there had been by then. Those are not awaited again. */
   #awaitedWrites = 0;
+  /** When the wait that began last ends at the latest. */
+  #pollEndsAt = Infinity;
   #forbidCollection = ignore;
 
   constructor(private readonly host: Host) {
@@ -88,10 +91,17 @@ export class UndeclaredDrain {
     this.#history.add(entry, !isOfHook && this.#rule.isLate(this.#now), isOfHook);
   }
 
-  /** The work that something is waiting for now. */
-  awaitedNames(): string[] {
-    const calls = [...this.#waits].flatMap(({ relationTo }) => [...this.#awaited(relationTo)]);
-    return [...new Set(calls)].map(({ entry }) => entry.name);
+  /** The work that something is waiting for now, and the longest that it will. */
+  awaitedCalls(): Required<Waiting> {
+    const calls = new Set<FollowedCall>();
+    let leftMs = 0;
+    for (const { relationTo, endsAt } of this.#waits) {
+      for (const [call, limit] of this.#awaited(relationTo)) {
+        calls.add(call);
+        leftMs = Math.max(leftMs, Math.min(limit, endsAt) - this.#now);
+      }
+    }
+    return { name: 'running calls', pending: [...calls].map(({ entry }) => entry.name), leftMs };
   }
 
   /** The wait of Drain, which the later phases repeat for what their hooks have started. */
@@ -133,7 +143,7 @@ export class UndeclaredDrain {
       // A chain that is between two calls has been cut only if a next one comes.
       if (this.#history.hookBegins(EXIT, this.#now - QUIET_MS)) await this.#pause();
     };
-    const common = { quiet: true, pending: () => [] };
+    const common = { quiet: true, pending: () => [], leftMs: () => this.#pollEndsAt - this.#now };
     return [
       { name: 'connections', ...SEQUENCE.connections, ...common, run: () => this.#awaitAnswers() },
       { name: 'undeclared work', ...SEQUENCE.undeclaredWork, ...common, run: last },
@@ -154,22 +164,23 @@ export class UndeclaredDrain {
     return { work, stillRunning, unansweredConnections: this.#unanswered.size };
   }
 
-  /** The calls that hold back a hook now. Those that have ended `since` that time count too. */
-  *#awaited(relationTo: RelationTo, since?: number): Generator<FollowedCall> {
+  /** The calls that hold back a hook now, each with the time until which it may. Those that have ended `since` that time count too. */
+  *#awaited(relationTo: RelationTo, since?: number): Generator<[FollowedCall, number]> {
     for (const [call, relation] of this.#history.related(relationTo, since)) {
-      if (this.#now < this.#rule.limitOf(call, relation)) yield call;
+      const limit = this.#rule.limitOf(call, relation);
+      if (this.#now < limit) yield [call, limit];
     }
   }
 
   /** Waits until a look finds no such call, and none that has ended since the look before. */
   async #awaitCalls(relationTo: RelationTo, ms = Infinity, signal?: AbortSignal): Promise<void> {
-    const wait = { relationTo };
     const beganAt = this.#now;
+    const wait = { relationTo, endsAt: Math.min(beganAt + ms, this.#rule.endsAt) };
     let lookedAt = beganAt - QUIET_MS;
     this.#rule.waitBegins(relationTo, beganAt);
     this.#waits.add(wait);
     await this.#pollWhile(() => {
-      const [call] = this.#awaited(relationTo, lookedAt);
+      const [[call] = []] = this.#awaited(relationTo, lookedAt);
       lookedAt = this.#now;
       // A call that lasts may be one that can never end, which only the garbage collector can tell.
       if (call?.entry.weakRef) collectIfDue(lookedAt - Math.max(beganAt, call.beganAt));
@@ -193,7 +204,7 @@ export class UndeclaredDrain {
   }
 
   async #pollWhile(isBusy: () => boolean, ms: number, limit = this.#rule.endsAt): Promise<void> {
-    const endsAt = Math.min(this.#now + ms, limit);
+    const endsAt = (this.#pollEndsAt = Math.min(this.#now + ms, limit));
     while (isBusy() && this.#now < endsAt) await this.#pause();
   }
 
