@@ -17,7 +17,7 @@ import { readVariables } from './variables.js';
 export interface ShutdownModuleOptions {
   /**
    * The one deadline, from the begin of a shutdown to the exit. Keep it below the time after which
-   * your platform kills the process.
+   * your platform kills the process. Give its unit, as in `'30s'`: a number is milliseconds.
    *
    * @default 25 s; 9 s on Cloud Run; a little below the grace period that pm2 or Railway gives
    */

@@ -6,6 +6,8 @@ import { DEFAULT_HOOK, HOOK_CHECKS, type PreDestroyOptions } from './hook-option
  * Calls the method once at shutdown, with a `ShutdownContext`. By default that is after all work
  * has drained, and after the hooks of everything that injects this provider.
  *
+ * It also works on an object that a provider holds in a field. For a factory, use `withPreDestroy()`.
+ *
  * @example
  * ```ts
  * @PreDestroy({ phase: Phase.Flush, timeout: '2s' })

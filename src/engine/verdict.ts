@@ -110,7 +110,7 @@ export function failuresOf({ steps }: Pick<ShutdownReport, 'steps'>): StepReport
   return steps.filter(({ status }) => status !== 'ok');
 }
 
-/** Gives the advice, unless it is among what has been `given`. It is from then on. */
+/** Gives the advice if it is not among those `given` before, and adds it to them. */
 export function once(advice: string, given: Set<string>): string {
   return given.size < given.add(advice).size ? advice : '';
 }

@@ -69,12 +69,10 @@ export class ShutdownLog {
       const names = group.map(({ name, pending = [] }) =>
         pending.length > 0 ? `${name} [${listNames(pending, 5)}]` : name,
       );
-      const left = formatMs(Math.max(group[0]!.leftMs, 0));
+      const line = `Waiting for ${listNames(names)}; ${formatMs(Math.max(group[0]!.leftMs, 0))} left`;
       const advice = group.includes(calls) ? `. ${adviceOnCalls(calls.pending)}` : '';
       this.#heldBack?.();
-      this.log.info(
-        `Waiting for ${listNames(names)}; ${left} left${once(advice, this.#givenAdvice)}`,
-      );
+      this.log.info(line + once(advice, this.#givenAdvice));
     }
   }
 
@@ -95,6 +93,7 @@ export class ShutdownLog {
     else this.log.failure(message, status === 'failed' ? error : undefined);
   }
 
+  /** The phases are logged only now. A line in their midst would be more work to wait for, if the logger sends it. */
   end(report: ShutdownReport, exitCode: number | undefined, terminationLog: string | false): void {
     const { log } = this;
     if (this.#heldBack && report.clean) return;
@@ -108,9 +107,8 @@ export class ShutdownLog {
     const hasTrouble = failuresOf(report).length + report.work.length > 0;
     if (this.#heldBack && !hasTrouble && report.reason.kind === 'crash') return;
     for (const { name, phase, startMs, durationMs } of report.steps) {
-      log.verbose(
-        `${oneLine(name)} (${phase}) began at ${formatMs(startMs)}, took ${formatMs(durationMs)}`,
-      );
+      const times = `began at ${formatMs(startMs)} and took ${formatMs(durationMs)}`;
+      log.verbose(`${oneLine(name)} (${phase}) ${times}`);
     }
     for (const line of describePhases(report)) log.info(line);
     for (const { fatal, message } of workFindingsOf(report)) {

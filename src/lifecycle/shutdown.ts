@@ -45,7 +45,7 @@ export interface ApplicationParts {
   readonly undeclared: Counted;
   /** Looks for instances that Nest has built without telling, such as transient ones. */
   findProviders(): void;
-  /** Adds the consumers and executors that providers now hold as sources, and gives the hooks of other held objects. */
+  /** Makes sources of the consumers and executors in providers' fields, and gives the hooks of the other objects there. */
   searchFields(): Step[];
   hooksOf(provider: Provider): Step[];
   /** The same hook, which `check` and the drill may watch. */

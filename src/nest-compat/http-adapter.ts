@@ -76,7 +76,7 @@ interface Layer {
   readonly matchers: ((url: string) => false | { path: string; params: object })[];
 }
 
-/** Whether something answers a GET of this path. An adapter of another shape is taken to. */
+/** Whether something answers a GET of this path. For an adapter of an unknown shape it says yes. */
 export function hasRoute(app: ServingApplication, url: string): boolean {
   const routing = ((app.httpAdapter as Adapter).getInstance() ?? {}) as Routing;
   if (routing.findRoute) return routing.findRoute({ method: 'GET', url }) !== null;
@@ -89,10 +89,8 @@ export function hasRoute(app: ServingApplication, url: string): boolean {
     // Nest may add middleware as a route for all methods.
     if (route && !(route.methods.get && route.methods.post)) return route.methods.get;
     // Middleware for all paths, for the whole prefix or for a wildcard only passes the request on.
-    return (
-      Object.keys(match.params).length === 0 &&
-      !['', prefix].includes(match.path.replaceAll('/', ''))
-    );
+    const isForAll = ['', prefix].includes(match.path.replaceAll('/', ''));
+    return !isForAll && Object.keys(match.params).length === 0;
   });
 }
 

@@ -45,8 +45,8 @@ export interface Lifecycle {
 /** Gives a lifecycle if the container has our module. */
 export type CreateLifecycle = (container: Container, isTesting: boolean) => Lifecycle | undefined;
 
-/** Is shown an application that lacks our module, unless it is a testing module. */
-type OnBuiltWithout = (modules: ModulesContainer) => void;
+/** Is shown an application from which our module is missing, once that is built, unless it is a testing module. */
+type OnMissing = (modules: ModulesContainer) => void;
 
 interface Loader {
   readonly container: Container;
@@ -74,7 +74,7 @@ function lifecycleIn(holder: unknown): Lifecycle | undefined {
 }
 
 /** To be called once, before any application is built. */
-export function patchNest(create: CreateLifecycle, onBuiltWithout: OnBuiltWithout): void {
+export function patchNest(create: CreateLifecycle, onMissing: OnMissing): void {
   const context = NestApplicationContext.prototype as unknown as Application;
   const loader = InstanceLoader.prototype as unknown as Loader;
   const injector = Injector.prototype as unknown as Instantiator;
@@ -89,7 +89,7 @@ export function patchNest(create: CreateLifecycle, onBuiltWithout: OnBuiltWithou
     'callBootstrapHook',
     'dispose',
   ]);
-  patchLoader(loader, create, onBuiltWithout);
+  patchLoader(loader, create, onMissing);
   patchInjector(injector);
   patchModuleRef(moduleRef);
   patchContext(context);
@@ -97,9 +97,8 @@ export function patchNest(create: CreateLifecycle, onBuiltWithout: OnBuiltWithou
 
 /** The lifecycle of the application with these modules. Throws, with the cause, if it has none. */
 export function lifecycleOf(modules: unknown): Lifecycle {
-  const lifecycle = lifecycles.get(
-    (originals.get(modules as object) ?? modules) as ModulesContainer,
-  );
+  const undecorated = originals.get(modules as object) ?? modules;
+  const lifecycle = lifecycles.get(undecorated as ModulesContainer);
   if (lifecycle) return lifecycle;
   throw new Error(
     modules instanceof ModulesContainer
@@ -110,11 +109,7 @@ export function lifecycleOf(modules: unknown): Lifecycle {
   );
 }
 
-function patchLoader(
-  loader: Loader,
-  create: CreateLifecycle,
-  onBuiltWithout: OnBuiltWithout,
-): void {
+function patchLoader(loader: Loader, create: CreateLifecycle, onMissing: OnMissing): void {
   patch(loader, 'createInstancesOfDependencies', async (proceed, args, { container, injector }) => {
     const modules = container.getModules();
     const build = (): Promise<void> => proceed(...args);
@@ -124,7 +119,7 @@ function patchLoader(
     if (injector.options?.preview) return build();
     const isTesting = hasMethods(injector, ['setMocker']);
     const lifecycle = create(container, isTesting);
-    if (!lifecycle) return isTesting ? build() : build().then(() => onBuiltWithout(modules));
+    if (!lifecycle) return isTesting ? build() : build().then(() => onMissing(modules));
     lifecycles.set(modules, lifecycle);
     return lifecycle.build(build, () => checkScan(modules));
   });

@@ -1,33 +1,13 @@
-import { execFileSync } from 'node:child_process';
 import { cpSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { expect, test } from '@jest/globals';
 import { freePort } from '../../scripts/free-port.js';
 import { scratchFolder } from '../support/cleanup.js';
+import { pack, run, TIME_LIMIT_MS } from '../support/commands.js';
 import { IS_LONG } from '../support/launch.js';
 
-const TIME_LIMIT_MS = 600_000;
 const { devDependencies: pinned } = JSON.parse(readFileSync('package.json', 'utf8'));
-
-function run(cwd, [file, ...args], env = {}) {
-  try {
-    return execFileSync(file, args, {
-      cwd,
-      env: { ...process.env, ...env },
-      encoding: 'utf8',
-      stdio: 'pipe',
-      timeout: TIME_LIMIT_MS,
-    });
-  } catch (error) {
-    throw new Error(`${file} ${args.join(' ')} failed:\n${error.stdout}${error.stderr}`);
-  }
-}
-
-function pack() {
-  const folder = scratchFolder();
-  return join(folder, run('.', ['npm', 'pack', '--silent', '--pack-destination', folder]).trim());
-}
 
 /** The git URL gives what is committed. */
 const SOURCES = { 'npm pack': pack, 'a git URL': () => `git+${pathToFileURL('.')}` };
