@@ -116,7 +116,7 @@ describe('in a real process', () => {
     ['a field', { isDecorated: true }],
     ['a provider', { isDecorated: true }],
   ])('an executor in %s drains, with %j', async (place, config) => {
-    const app = launch('first-hour', { place, ...config });
+    const app = launch('first-hour', { place, options: { runningCalls: false }, ...config });
     await app.ready();
     if (config.closes) app.open('close');
     else app.kill();

@@ -116,6 +116,22 @@ describe('a fault is told once', () => {
     expect(linesOf(app, /\[Shutdown\]/)).toEqual([]);
   });
 
+  test('but a slow clean-up after a failed start-up says why it runs', async () => {
+    const app = launch('first-hour', { injectsUnknown: true, hasSlowHook: true });
+    await app.waitForOutput(/Shutting down \(crash: Nest can't resolve.*\n.*Waiting for slow/);
+    app.open('slow');
+    await app.expectExit(1);
+  });
+
+  test('with no logger, stderr still names the calls that were cut with a step', async () => {
+    const config = { place: 'a field', levels: false, options: { timeout: '500ms' } };
+    const app = launch('first-hour', config);
+    await app.ready();
+    app.kill();
+    await app.expectExit(1);
+    expect(app.stderr).toMatch(/executor Holder.tasks .* timed out.*\n.*cut: task, Holder.send/);
+  });
+
   const RAISE_TIMEOUT =
     "If it needs longer, raise ShutdownModule's timeout, and the grace period with it.";
   const timers = [];

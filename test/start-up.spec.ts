@@ -77,7 +77,8 @@ describe.each(['express', 'fastify'])('on %s', (platform) => {
 
 test('a factory that is still running when another fails is closed too', async () => {
   const app = launch('start-up', { holdAt: 'factory', failAt: 'other factory', catches: true });
-  await app.waitForOutput(/Shutting down/);
+  await app.waitFor('at other factory');
+  await app.settle();
   app.open('factory');
   await app.expectExit(9);
   app.expectOrder('connection closed', 'database closed', 'caught other factory failed');

@@ -168,7 +168,7 @@ export class Providers implements Graph {
   }
 
   isInjected(instance: object): boolean {
-    const own = this.#entries.get(this.nodeOf(instance)!)?.wrappers ?? [];
+    const own = this.#entries.get(instance)?.wrappers ?? [];
     const all = [...this.#modules.values()].flatMap(wrappersOf);
     return all.some((wrapper) => injectedBy(wrapper).some((injected) => own.includes(injected)));
   }
