@@ -19,7 +19,7 @@ export function run(cwd, [file, ...args], env = {}) {
   }
 }
 
-/** Gives the path of the packed package. */
+/** Gives the path of the packed package. It builds `dist` anew, so the suites that call it run one at a time. */
 export function pack(folder = scratchFolder()) {
   return join(folder, run('.', ['npm', 'pack', '--silent', '--pack-destination', folder]).trim());
 }
