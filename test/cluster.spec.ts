@@ -43,6 +43,18 @@ test('one that is draining goes on when its primary dies', async () => {
   await expectDrained(rig, { kind: 'signal' });
 });
 
+test.each([false, true])(
+  'a message to a primary that has just died is no crash (with an error listener: %s)',
+  async (hearsErrors) => {
+    const rig = await withUpload({ missesDeath: true, hearsErrors });
+    process.kill(Number((await rig.app.waitFor(/^worker \d/)).split(' ')[1]));
+    await rig.app.waitFor('blocked');
+    rig.app.kill();
+    await expectDrained(rig, { kind: 'signal' });
+    expect(rig.app.said.includes('heard EPIPE')).toBe(hearsErrors);
+  },
+);
+
 test('a primary that forwards the signal outlives its workers', async () => {
   const rig = await withUpload({ forwards: true });
   rig.app.kill();

@@ -13,9 +13,11 @@ export const cluster = defineIntegration({
   setUp(kit) {
     const { worker } = nodeCluster;
     if (!worker || kit.host.settings.isTesting) return;
-    const emitter: { emit(event: string, ...args: unknown[]): boolean } = worker;
+    const emitter: { emit(event: string, error?: NodeJS.ErrnoException): boolean } = worker;
     kit.patch(emitter, 'emit', (proceed, args) => {
-      const result = proceed(...args);
+      // A message to a primary that has just gone fails like this. That is no crash, and `disconnect` follows.
+      const isLostMessage = args[0] === 'error' && args[1]?.code === 'EPIPE';
+      const result = isLostMessage && !worker.listenerCount('error') ? false : proceed(...args);
       const run = kit.host.currentRun();
       const hasWork = run.state !== 'stopped' || processListeners.isExiting;
       if (args[0] === 'disconnect' && !worker.exitedAfterDisconnect && hasWork) {
