@@ -20,6 +20,10 @@ async function withUpload(config = {}) {
   return { app, finish: () => (upload.end(), status) };
 }
 
+async function terminateWorker({ app }) {
+  process.kill(Number((await app.waitFor(/^worker \d/)).split(' ')[1]));
+}
+
 async function expectDrained({ app, finish }, reason) {
   await app.waitFor('phase intake');
   expect(await finish()).toBe(201);
@@ -36,7 +40,7 @@ test.each(['SIGTERM', 'SIGKILL'])('a worker drains when its primary dies of %s',
 
 test('one that is draining goes on when its primary dies', async () => {
   const rig = await withUpload();
-  process.kill(Number((await rig.app.waitFor(/^worker \d/)).split(' ')[1]));
+  await terminateWorker(rig);
   await rig.app.waitFor('phase intake');
   rig.app.kill();
   await once(rig.app.child, 'exit');
@@ -47,7 +51,7 @@ test.each([false, true])(
   'a message to a primary that has just died is no crash (with an error listener: %s)',
   async (hearsErrors) => {
     const rig = await withUpload({ missesDeath: true, hearsErrors });
-    process.kill(Number((await rig.app.waitFor(/^worker \d/)).split(' ')[1]));
+    await terminateWorker(rig);
     await rig.app.waitFor('blocked');
     rig.app.kill();
     await expectDrained(rig, { kind: 'signal' });

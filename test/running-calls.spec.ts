@@ -20,14 +20,14 @@ import {
 import { phaseBegins, start, stepNamed } from './support/app-rig.js';
 import { afterTest } from './support/cleanup.js';
 import { aroundAsync } from './support/decorators.js';
-import { deferred } from './support/deferred.js';
+import { deferred, turns } from './support/deferred.js';
 
 let rows;
 beforeEach(() => void (rows = []));
 
 /** It takes some turns, so that a shutdown which does not wait for it overtakes it. */
 async function write(row) {
-  for (let turn = 0; turn < 40; turn++) await setImmediate();
+  await turns();
   rows.push(row);
 }
 

@@ -3,7 +3,7 @@ import { decoratedClientsOf, rpcServerOf } from '../nest-compat/application.js';
 import type { Application, ModuleRecord, ServingApplication } from '../nest-compat/application.js';
 import {
   isNestInternal,
-  originals,
+  undecorated,
   type Provider,
   type Providers,
 } from '../nest-compat/providers.js';
@@ -112,7 +112,7 @@ export class Integrations {
     };
     try {
       if (isNestInternal(instance) || this.#offer(instance, among, token, instance)) return;
-      searchFields(originals.get(instance) ?? instance, searched, visit);
+      searchFields(undecorated(instance), searched, visit);
     } catch {
       // It is a revoked Proxy, or the like, and holds no consumer.
     }

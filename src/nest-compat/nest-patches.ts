@@ -10,7 +10,7 @@ import { hasMethods, isObject, viewOf } from '../util/shape.js';
 import { ignore } from '../util/waiters.js';
 import { isServing, type Application, type Container } from './application.js';
 import type { ModuleRecord, ServingApplication } from './application.js';
-import { originals, type Built, type Construction } from './providers.js';
+import { originals, undecorated, type Built, type Construction } from './providers.js';
 import { checkScan, describePackage, requireMethods } from './self-check.js';
 
 /** One of Nest's two rounds of init hooks. */
@@ -97,8 +97,7 @@ export function patchNest(create: CreateLifecycle, onMissing: OnMissing): void {
 
 /** The lifecycle of the application with these modules. Throws, with the cause, if it has none. */
 export function lifecycleOf(modules: unknown): Lifecycle {
-  const undecorated = originals.get(modules as object) ?? modules;
-  const lifecycle = lifecycles.get(undecorated as ModulesContainer);
+  const lifecycle = lifecycles.get(undecorated(modules as object) as ModulesContainer);
   if (lifecycle) return lifecycle;
   throw new Error(
     modules instanceof ModulesContainer

@@ -35,6 +35,9 @@ const tokenOf = ({ name, token }: InstanceWrapper): string =>
 /** The instance behind each Proxy that `instrument.instanceDecorator` has put in its place. */
 export const originals = new WeakMap<object, object>();
 
+/** The instance behind such a Proxy, and anything else as it is. */
+export const undecorated = (instance: object): object => originals.get(instance) ?? instance;
+
 const INTERNALS = [
   ModulesContainer,
   NestContainer,
@@ -225,7 +228,7 @@ export class Providers implements Graph {
     }
     const entry = { instance, token: tokenOf(wrapper), module, wrappers: [wrapper] };
     this.#entries.set(instance, entry);
-    this.#copies.set(originals.get(instance) ?? instance, instance);
+    this.#copies.set(undecorated(instance), instance);
     if (wrapper.forwardRef) this.#copies.set(Object.getPrototypeOf(instance), instance);
     found.push(entry);
   }

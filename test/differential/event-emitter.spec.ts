@@ -4,6 +4,7 @@ import { expect, jest, test } from '@jest/globals';
 import { EventEmitter2, EventEmitterModule } from '@nestjs/event-emitter';
 import fc from 'fast-check';
 import { compare, compareIn, compiler } from '../support/compare.js';
+import { turns } from '../support/deferred.js';
 
 const withEmitter = (scenario, options = {}) =>
   compareIn(
@@ -55,7 +56,7 @@ test('an emitter that two applications share is wrapped once, and drained by bot
 
   const done = [];
   emitter.on('paid', async function () {
-    for (let turn = 0; turn < 50; turn++) await setImmediate();
+    await turns();
     done.push(this === emitter);
   });
   for (const app of [first, second]) {

@@ -7,6 +7,7 @@ import { ShutdownModule } from '../../src/index.js';
 import { afterTest } from '../support/cleanup.js';
 import { compare, compareProcesses, outcomeOf } from '../support/compare.js';
 import { aroundAsync } from '../support/decorators.js';
+import { turns } from '../support/deferred.js';
 
 /** Each side declares its own class, since prototypes stay wrapped. */
 const withService = (declare, scenario) =>
@@ -374,7 +375,7 @@ test("with the application's own instanceDecorator, calls on the real instance a
   const done = [];
   class Service {
     async send() {
-      for (let turn = 0; turn < 40; turn++) await setImmediate();
+      await turns();
       done.push('sent');
     }
   }

@@ -1,3 +1,5 @@
+import { setImmediate } from 'node:timers/promises';
+
 export function deferred<T = void>() {
   let resolve: (value: T) => void;
   let reject: (error: unknown) => void;
@@ -13,5 +15,5 @@ export const untilAborted = (signal: AbortSignal) =>
 
 /** Takes a few turns of the event loop, so that a shutdown which does not wait for it goes on first. */
 export async function turns() {
-  for (let turn = 0; turn < 50; turn++) await new Promise((resolve) => setImmediate(resolve));
+  for (let turn = 0; turn < 50; turn++) await setImmediate();
 }

@@ -1,6 +1,6 @@
 import { Phase } from '../../engine/phase.js';
 import type { Run } from '../../lifecycle/run.js';
-import { originals, type Provider } from '../../nest-compat/providers.js';
+import { undecorated, type Provider } from '../../nest-compat/providers.js';
 import { processListeners } from '../../process/process-listeners.js';
 import type { Drainable } from '../../tracking/activity.js';
 import type { Source } from '../../tracking/source.js';
@@ -22,7 +22,7 @@ export function drainExecutor(
   run: Run,
   isProvider = true,
 ): void {
-  const executor = originals.get(instance) ?? instance;
+  const executor = undecorated(instance);
   if (!(executor instanceof TaskExecutor)) return;
   claimed.add(executor);
   const name = `executor ${executor.settings.name ?? token}`;
