@@ -1,9 +1,8 @@
 import type { EventEmitter } from 'node:events';
 import { SEQUENCE } from '../lifecycle/sequence.js';
-import { nextTurn, systemClock } from '../util/clock.js';
-import { patch } from '../util/patch.js';
+import { nextTurn } from '../util/clock.js';
 import { hasMethods, peek } from '../util/shape.js';
-import { ignore, onAbort, Waiters } from '../util/waiters.js';
+import { ignore, Waiters } from '../util/waiters.js';
 import { defineIntegration } from './integration.js';
 import type { Members } from './members.js';
 
@@ -14,8 +13,6 @@ interface Worker {
 
 interface WorkerPool {
   readonly promise: Promise<unknown>;
-  /** What its jobs are given, from 0.16 on. */
-  readonly abortSignal?: AbortSignal;
 }
 
 /** What `run()` gives. */
@@ -32,9 +29,6 @@ const RUNNER: Members<Runner> = {
   stop: 'function',
 };
 
-/** Just under its default `gracefulShutdownAbortTimeout` of 5 s. An earlier abort is the user's choice. */
-const DEFAULT_ABORT_MS = 4900;
-
 const isRunner = (runner: object): boolean =>
   hasMethods(runner, ['stop', 'addJob']) && hasMethods(peek(runner, 'promise'), ['then']);
 
@@ -42,6 +36,8 @@ const isRunner = (runner: object): boolean =>
  * The runner stops at the trigger, by our call or by its own signal handler, and finishes its jobs.
  * It would then close the connections that `addJob()` needs, so it hears that its workers have ended
  * only when the rest of the application has drained.
+ *
+ * Its jobs' `abortSignal` is left to the package, which fires it after `gracefulShutdownAbortTimeout`.
  */
 export const graphileWorker = defineIntegration({
   option: 'graphileWorker',
@@ -52,7 +48,6 @@ export const graphileWorker = defineIntegration({
       const stop = runner.stop.bind(runner);
       const flushed = new Waiters();
       const mayClose = flushed.wait();
-      const timeIsUp = new AbortController();
       let pool: WorkerPool | undefined;
       let hasReleased = false;
       let stopping: Promise<unknown> | undefined;
@@ -70,13 +65,10 @@ export const graphileWorker = defineIntegration({
       const whileStopping = <Event>(name: string, listener: (event: Event) => void): unknown =>
         runner.events.on(name, (event) => kit.isStopping && kit.attempt(() => listener(event)));
 
-      whileStopping('pool:gracefulShutdown', (event: { pool: WorkerPool }) => {
-        pool = event.pool;
-        if (pool.abortSignal) postponeAbort(pool.abortSignal, timeIsUp.signal);
-      });
+      whileStopping('pool:gracefulShutdown', (event: { pool: WorkerPool }) => (pool = event.pool));
       whileStopping('worker:release', ({ worker: { promise } }: { worker: Worker }) => {
         hasReleased = true;
-        const end = work.begin('job', () => timeIsUp.abort());
+        const end = work.begin('job');
         promise.then(end, end);
         kit.patch(promise, 'then', (then, args) => mayClose.then(() => then(...args)));
       });
@@ -102,21 +94,3 @@ export const graphileWorker = defineIntegration({
     });
   },
 });
-
-/**
- * A pool fires its jobs' signal 5 s after its stop, though they may have far longer. Nothing reaches
- * its timer or its controller, so the controller is caught as it is used.
- */
-function postponeAbort(signal: AbortSignal, timeIsUp: AbortSignal): void {
-  const defaultAt = systemClock.now() + DEFAULT_ABORT_MS;
-  // Each pool needs a layer of its own, which lasts for as long as its signal does.
-  patch(
-    AbortController.prototype,
-    'abort',
-    (proceed, args, self) => {
-      if (self.signal !== signal || systemClock.now() < defaultAt) proceed(...args);
-      else onAbort(timeIsUp, () => proceed(...args));
-    },
-    signal,
-  );
-}

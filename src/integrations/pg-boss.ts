@@ -1,7 +1,7 @@
-import { idleTogether } from '../tracking/activity.js';
-import { waitWhile } from '../tracking/entry.js';
+import { allEnded, waitWhile } from '../tracking/entry.js';
 import { InFlight } from '../tracking/in-flight.js';
 import { listNames } from '../util/text.js';
+import { ignore } from '../util/waiters.js';
 import { defineIntegration, type Kit } from './integration.js';
 import type { Members } from './members.js';
 
@@ -15,6 +15,9 @@ interface ListingBoss {
 /** From 10 to 12.17, which hide their workers. */
 interface HidingBoss {
   work(name: string, ...rest: unknown[]): unknown;
+  getQueues(): Promise<readonly { readonly name: string }[]>;
+  /** Tells the workers of a queue to stop. */
+  offWork(name: string, options: { wait: false }): Promise<void>;
   /** It does nothing the second time. */
   stop(options?: {
     close?: boolean;
@@ -31,7 +34,7 @@ interface Database {
   readonly isOurs?: boolean;
   readonly _pgbdb?: boolean;
   readonly opened?: boolean;
-  executeSql(text: string, ...rest: unknown[]): Promise<unknown>;
+  executeSql(...args: unknown[]): Promise<unknown>;
   close?(): Promise<void>;
 }
 
@@ -56,6 +59,8 @@ interface Manager {
 const LISTING: Members<ListingBoss> = { getWipData: 'function', offWork: 'function' };
 const HIDING: Members<HidingBoss> = {
   work: 'function',
+  getQueues: 'function',
+  offWork: 'function',
   stop: 'function',
   emit: 'function',
   getDb: 'function',
@@ -87,7 +92,7 @@ export const pgBoss = defineIntegration({
   },
 });
 
-/** Adds the source for a version that tells its queues, and gives its work. */
+/** Adds a source that is named after the queues known so far, and gives its work. */
 function addNamedSource(kit: Kit, queues: () => Set<string>, stop: () => unknown): InFlight {
   return kit.addSource({
     get name() {
@@ -139,38 +144,32 @@ function drainManager(kit: Kit, manager: Manager): void {
   }
 }
 
-/** Only `stop()` reaches all workers. Its owner's own `stop()` then closes the pool, and emits `stopped`. */
+/** Only `stop()` waits for the jobs. Its owner's own `stop()` then closes the pool, and emits `stopped`. */
 function drainByStopping(kit: Kit, boss: HidingBoss): void {
   const db = boss.getDb();
   const stop = boss.stop.bind(boss);
   const queues = new Set<string>();
-  const fetches = new InFlight();
+  const queries = new InFlight();
   let stopping: Promise<void> | undefined;
   let withholdsEvent = false;
 
-  const { work } = kit.addSource({
-    get name() {
-      return nameOf(queues);
-    },
-    async stop() {
-      // `stop()` would not wait for the jobs that a running fetch is about to bring.
-      if (!fetches.isIdle) await idleTogether(() => [fetches]);
-      // At its timeout it fails the jobs in hand, which lets another process retry them.
-      const { timeout, reserve } = kit.host.settings.limits;
-      withholdsEvent = true;
-      stopping = stop({ close: false, graceful: true, wait: true, timeout: timeout - reserve });
-      await stopping.finally(() => (withholdsEvent = false));
-    },
-  });
-  kit.patch(boss, 'work', (proceed, args) => (queues.add(args[0]), proceed(...args)));
-  kit.patch(db, 'executeSql', (proceed, args) => {
-    const query = proceed(...args);
-    if (/SKIP LOCKED/i.test(args[0])) fetches.watch('fetch', query);
+  const stopWorkers = async (): Promise<void> => {
+    // Up to version 11, `stop()` would not wait for the jobs that a running fetch is about to bring.
+    // So the workers are told to stop first, and the queries that are running then may end.
+    const all = await boss.getQueues().catch(ignore);
+    for (const { name } of all ?? []) await boss.offWork(name, { wait: false });
+    await allEnded(queries.running());
+    // At its timeout it fails the jobs in hand, which lets another process retry them.
+    const { timeout, reserve } = kit.host.settings.limits;
+    withholdsEvent = true;
+    stopping = stop({ close: false, graceful: true, wait: true, timeout: timeout - reserve });
+    await stopping.finally(() => (withholdsEvent = false));
     // Version 10 does not await the query that completes a job.
-    return /SET completed_on|DELETE FROM/i.test(args[0]) && kit.isStopping
-      ? work.watch('completion', query)
-      : query;
-  });
+    await allEnded(queries.running());
+  };
+  addNamedSource(kit, () => queues, stopWorkers);
+  kit.patch(boss, 'work', (proceed, args) => (queues.add(args[0]), proceed(...args)));
+  kit.patch(db, 'executeSql', (proceed, args) => queries.watch('query', proceed(...args)));
 
   let owesEvent = false;
   kit.patch(boss, 'emit', (proceed, args) =>

@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { beforeAll, describe, expect, test } from '@jest/globals';
 import * as servers from '../../scripts/servers.js';
 import { bundleFixture, EXTERNAL } from '../support/bundle-fixtures.js';
@@ -147,20 +148,34 @@ describe.each(KINDS)('%s', (kind, start, option, step) => {
   }
 
   if (kind === 'graphile-worker' && isAtLeast(kind, '0.16')) {
-    test("a job's signal fires when its time is up, and not after the package's 5 s", async () => {
-      const { app } = await withJobInHand('endless', { options: { timeout: '8s' } });
-      app.open('request');
-      await app.expectExit(1);
-      expect(app.step('graphile-worker').status).toBe('timed-out');
-      app.expectOrder('told endless', 'phase drain', 'stopped by its owner');
-    });
-
-    test('it fires sooner if the application has asked for that', async () => {
+    test("a job's signal fires after the package's own option, and AbortController is left alone", async () => {
       const config = { options: { timeout: '10m' }, abortsAfterMs: 100 };
       const { app } = await withJobInHand('endless', config);
       app.open('request');
       await app.expectExit(exitCode);
-      expect(app.said).toContain('told endless');
+      expect(app.said).toContain('told endless, abort() unpatched');
+    });
+  }
+
+  if (kind === 'pg-boss' && isAtLeast(kind, '10')) {
+    test('a job whose fetch is running at the trigger is handled and completed before Drain', async () => {
+      const { producer, consumer } = await withQueue();
+      // The net for connections must not be what saves it.
+      const app = consumer({ holdsQueries: true, options: { runningCalls: false } });
+      await app.ready();
+      producer.open('held');
+      await app.waitFor('at fetch');
+      app.open('request');
+      await app.terminateUntil('intake');
+      for (const gate of ['fetch', 'held', 'completion']) {
+        // Nothing marks that a stop has not ended. pg-boss looks at its workers twice a second.
+        await sleep(700);
+        expect(app.said).not.toContain('phase drain');
+        app.open(gate);
+      }
+      await app.expectExit(exitCode);
+      producer.open('active');
+      expect(await producer.waitFor(/^active/)).toBe('active 0');
     });
   }
 
