@@ -4,7 +4,7 @@
 import { AsyncResource } from 'node:async_hooks';
 import { Socket } from 'node:net';
 import { replaceMethod } from '../util/patch.js';
-import { giveRoomBack, makeRoom } from '../util/stack-room.js';
+import { raiseStackTraceLimit, restoreStackTraceLimit } from '../util/stack-trace-limit.js';
 
 interface NodeSocket extends Socket {
   /** Set if a server has accepted it. */
@@ -83,13 +83,13 @@ export class ClientConnections {
 function callAfter(method: keyof Socket, callback: (socket: Socket) => void): void {
   replaceMethod(Socket.prototype, method, (current) => {
     return function (...args) {
-      const limit = makeRoom(1);
+      const outerFrames = raiseStackTraceLimit(1);
       try {
         const result = current().apply(this, args);
         callback(this as Socket);
         return result;
       } finally {
-        giveRoomBack(1, limit);
+        restoreStackTraceLimit(outerFrames);
       }
     };
   });

@@ -1,5 +1,6 @@
 import { types } from 'node:util';
 import { backgroundClock } from '../util/clock.js';
+import { restoreStackTraceLimit } from '../util/stack-trace-limit.js';
 import { ignore, isAbort } from '../util/waiters.js';
 import type { Drainable } from './activity.js';
 import { allEnded, Entry } from './entry.js';
@@ -99,6 +100,8 @@ export class InFlight implements Drainable {
   }
 
   leave(call: Call): void {
+    // The call may have put back a limit that it saved while its wrapper had raised it.
+    restoreStackTraceLimit();
     if (call.entry) this.#end(call.entry);
     else this.#unlink(call);
   }

@@ -1,7 +1,7 @@
 import { types } from 'node:util';
 import { originalOf, replaceMethod, type Method } from '../util/patch.js';
 import { chainOf, classNameOf, isObject, peek } from '../util/shape.js';
-import { giveRoomBack, makeRoom } from '../util/stack-room.js';
+import { raiseStackTraceLimit, restoreStackTraceLimit } from '../util/stack-trace-limit.js';
 import { followedListeners, noteCaller } from './callers.js';
 import { isCompiledAsync } from './compiled-async.js';
 import type { Entry } from './entry.js';
@@ -107,7 +107,7 @@ export class RunningCalls extends UndeclaredCalls {
         const owner = isExempt() ? undefined : (fixedOwner ?? ownerOf(this));
         // It is entered before it runs, so that it counts as older than the calls that it makes.
         const call = isAsync ? owner?.calls.enter(name, owner) : undefined;
-        const limit = makeRoom(1);
+        const outerFrames = raiseStackTraceLimit(1);
         try {
           const result =
             call && followedListeners.size > 0
@@ -118,7 +118,7 @@ export class RunningCalls extends UndeclaredCalls {
             ? owner.calls.leaveAfter(call, result)
             : owner.calls.watch(name, result, owner, isCompiled && types.isPromise(result));
         } finally {
-          giveRoomBack(1, limit);
+          restoreStackTraceLimit(outerFrames);
         }
       },
     }[name]!;

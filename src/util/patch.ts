@@ -1,6 +1,6 @@
 // The one place that replaces methods of other code. docs/patches.md lists every use. Use `patch()`,
 // unless the method is called for every request.
-import { giveRoomBack, makeRoom } from './stack-room.js';
+import { raiseStackTraceLimit, restoreStackTraceLimit } from './stack-trace-limit.js';
 
 export type Method = (this: unknown, ...args: unknown[]) => unknown;
 
@@ -70,12 +70,11 @@ function install(target: object, key: PropertyKey): Stack {
   const wrapper = new Proxy(current(), {
     get: (_, property) => Reflect.get(current(), property),
     apply(_, self, args) {
-      const frames = 2 + FRAMES_PER_LAYER * stack.owners.length;
-      const limit = makeRoom(frames);
+      const outerFrames = raiseStackTraceLimit(2 + FRAMES_PER_LAYER * stack.owners.length);
       try {
         return callLayer(stack.owners, stack.owners.length - 1, self, args);
       } finally {
-        giveRoomBack(frames, limit);
+        restoreStackTraceLimit(outerFrames);
       }
     },
   });

@@ -210,6 +210,46 @@ test.each([
   expect(seen).toEqual([(set ?? before) > 0, set ?? before]);
 });
 
+test.each([
+  ['saves and restores', () => Error.stackTraceLimit, (saved) => (Error.stackTraceLimit = saved)],
+  ['raises and lowers', () => (Error.stackTraceLimit += 5), () => (Error.stackTraceLimit -= 5)],
+  [
+    'switches off and restores',
+    () => [Error.stackTraceLimit, (Error.stackTraceLimit = 0)][0],
+    (saved) => (Error.stackTraceLimit = saved),
+  ],
+])(
+  'a call that %s stackTraceLimit around an await leaves it as it was',
+  async (_, before, after) => {
+    const { stackTraceLimit } = Error;
+    afterTest(() => void (Error.stackTraceLimit = stackTraceLimit));
+    const limits = await withService(
+      () =>
+        class {
+          async outer() {
+            await this.inner();
+          }
+
+          async inner() {
+            const saved = before();
+            await null;
+            after(saved);
+          }
+        },
+      async (service) => {
+        Error.stackTraceLimit = 10;
+        const seen = new Set();
+        for (let call = 0; call < 1000; call++) {
+          await service[call % 2 ? 'outer' : 'inner']();
+          seen.add(Error.stackTraceLimit);
+        }
+        return [...seen];
+      },
+    );
+    expect(limits).toEqual([10]);
+  },
+);
+
 describe('the result of a decorated method', () => {
   test('is not looked at', async () => {
     const seen = await compare(async (compile) => {

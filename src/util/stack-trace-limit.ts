@@ -1,0 +1,32 @@
+// A stack trace keeps `Error.stackTraceLimit` frames, by default ten. While wrappers of ours are on
+// the stack that limit is higher, so that their frames push none of the application's out.
+//
+// Wrapped code may save the raised limit, and put it back after our wrapper has returned. So the value
+// itself tells how many of its frames are ours: in its fraction, which V8 ignores. For example,
+// 10 raised by 3 is 13 + 3 × UNIT. Whenever such a value comes back, our part can be taken out again.
+
+/** A power of two, so that the arithmetic is exact. */
+const UNIT = 2 ** -20;
+
+/** How many frames of our wrappers are on the stack. */
+let ourFrames = 0;
+
+/** Gives what to pass to `restoreStackTraceLimit()`. */
+export function raiseStackTraceLimit(frames: number): number {
+  restoreStackTraceLimit(ourFrames + frames);
+  return ourFrames - frames;
+}
+
+/** Sets the limit to the application's own, plus this many frames. */
+export function restoreStackTraceLimit(frames = ourFrames): void {
+  ourFrames = frames;
+  const limit = Error.stackTraceLimit;
+  const own = Math.floor(limit) - (limit % 1) / UNIT;
+  // A limit of 0 means no stack traces, and a huge one needs no raising.
+  const wanted = own === 0 ? 0 : own + frames * (1 + UNIT);
+  try {
+    if (own >= 0 && own < 1 / UNIT && wanted !== limit) Error.stackTraceLimit = wanted;
+  } catch {
+    // `Error` is frozen.
+  }
+}
