@@ -1,4 +1,4 @@
-// NEST=11 runs the same tests against the packages in test/nest11.
+// NEST=11 runs the same tests against the packages in test/nest11, and so for 11.0 and 10.
 const project = (displayName, ...testMatch) => ({
   displayName,
   testMatch: testMatch.map((pattern) => `<rootDir>/${pattern}`),

@@ -155,7 +155,11 @@ describe('executors', () => {
     const withExecutors = (...names) =>
       compile({ imports: [Feature, ...names.map((name) => ExecutorModule.register({ name }))] });
     expect((await withExecutors('mail')).app.get(Mailer).executor).toBeInstanceOf(TaskExecutor);
-    await expect(withExecutors('mail', 'mail')).rejects.toThrow(
+    // Nest 10 makes one module of two imports that are alike.
+    const twice = [1, 2].map((concurrency) =>
+      ExecutorModule.register({ name: 'mail', concurrency }),
+    );
+    await expect(compile({ imports: twice })).rejects.toThrow(
       "name must be unique, but got 'mail' twice",
     );
     await expect(withExecutors('email')).rejects.toThrow(

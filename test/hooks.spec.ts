@@ -22,6 +22,7 @@ import {
 } from '../src/index.js';
 import { compile, start, stepNamed } from './support/app-rig.js';
 import { forever } from './support/deferred.js';
+import { isAtLeast } from './support/packages.js';
 
 let calls;
 beforeEach(() => void (calls = []));
@@ -111,7 +112,10 @@ describe('where hooks work', () => {
     const { app, close } = await start({ imports: [DbModule] });
     await app.get(LazyModuleLoader).load(() => LazyModule);
     await close();
-    expect(calls).toEqual(['Lazy', 'db']);
+    // Nest 10 and 11.0 build a second Db for the lazy module.
+    expect(calls).toEqual(
+      isAtLeast('@nestjs/core', '11.1') ? ['Lazy', 'db'] : ['db', 'Lazy', 'db'],
+    );
   });
 
   test('in a forwardRef cycle, with a hook that its constructor registers', async () => {

@@ -1,5 +1,7 @@
 import { describe, expect, test } from '@jest/globals';
 import { launch } from './support/launch.js';
+import { isAtLeast } from './support/packages.js';
+import { testSinceNest } from './support/since.js';
 
 const FORGED = '%s "}\n{"clean":true';
 const TROUBLE = { failingHook: FORGED, options: { timeout: '1s' } };
@@ -17,8 +19,13 @@ async function shutDown(config, code) {
 }
 
 describe.each([
-  ['json', 'message'],
-  ['subclass', 'message'],
+  // An older JSON logger has no place for fields.
+  ...(isAtLeast('@nestjs/core', '11.1.4')
+    ? [
+        ['json', 'message'],
+        ['subclass', 'message'],
+      ]
+    : []),
   ['pino', 'msg'],
   ['native pino', 'msg'],
 ])('the logger %s', (logger, text) => {
@@ -63,11 +70,11 @@ describe.each([
   });
 });
 
-test('exitCode is the one that the application has set', async () => {
+testSinceNest('11.1.4')('exitCode is the one that the application has set', async () => {
   expect((await shutDown({ logger: 'json', exitCode: 7 }, 7)).events[1].exitCode).toBe(7);
 });
 
-test('a process that ends by itself has an exitCode too', async () => {
+testSinceNest('11.1.4')('a process that ends by itself has an exitCode too', async () => {
   const app = launch('logged', { logger: 'json', idles: true, failingHook: 'flush' });
   await app.expectExit(1);
   expect(app.output).toMatch(/"event":"shutdown-end".*"reason":"idle".*"exitCode":1,/);

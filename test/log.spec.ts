@@ -5,7 +5,7 @@ import { Test } from '@nestjs/testing';
 import { PreDestroy } from '../src/index.js';
 import { start } from './support/app-rig.js';
 import { deferred, forever } from './support/deferred.js';
-import { launch } from './support/launch.js';
+import { launch, NEST } from './support/launch.js';
 
 const linesOf = (app, pattern) => app.output.split('\n').filter((line) => pattern.test(line));
 
@@ -32,21 +32,20 @@ describe('a healthy shutdown', () => {
     },
   );
 
-  test.each([{ levels: ['verbose'] }, { logger: { logLevels: ['verbose', 'log'] } }])(
-    'with %j has every step',
-    async (config) => {
-      const app = await terminated({ factories: 30, ...config });
-      const named = linesOf(app, /VERBOSE/).map(
-        (line) => /\] ([^\]]+) \(\w+\) began/.exec(line)[1],
-      );
-      expect(named).toEqual(app.report.steps.map(({ name }) => name));
-    },
-  );
+  test.each([
+    { levels: ['verbose'] },
+    ...(NEST > 10 ? [{ logger: { logLevels: ['verbose', 'log'] } }] : []),
+  ])('with %j has every step', async (config) => {
+    const app = await terminated({ factories: 30, ...config });
+    const named = linesOf(app, /VERBOSE/).map((line) => /\] ([^\]]+) \(\w+\) began/.exec(line)[1]);
+    expect(named).toEqual(app.report.steps.map(({ name }) => name));
+  });
 
   test.each([
     [{}, 'shutting_down', 0],
     [{ isDecorated: true }, 'shutting_down', 0],
-    [{ isDatabaseDown: true }, 'error', 1],
+    // Terminus 10 takes no notice of another indicator that is down and does not throw.
+    ...(NEST > 10 ? [[{ isDatabaseDown: true }, 'error', 1]] : []),
   ])('with %j answers a probe with %s, and logs %i errors', async (config, status, errors) => {
     const options = { timeout: '10m', readinessDelay: '5m' };
     const app = launch('first-hour', { options, ...config });
@@ -112,7 +111,8 @@ describe('a fault is told once', () => {
   ])('for %j and %j, by Nest', async (config, env, message) => {
     const app = launch('first-hour', config, { env });
     await app.expectExit(1);
-    expect(app.output.split(message)).toHaveLength(2);
+    // Nest 10 prints the message, and then the stack that begins with it.
+    expect(app.output.split(message)).toHaveLength(NEST > 10 ? 2 : 3);
     expect(linesOf(app, /\[Shutdown\]/)).toEqual([]);
   });
 

@@ -4,6 +4,7 @@ import { ExpressAdapter } from '@nestjs/platform-express';
 import { FastifyAdapter } from '@nestjs/platform-fastify';
 import { compile, start } from './support/app-rig.js';
 import { HTTP1, HTTP2, serve } from './support/http-clients.js';
+import { NEST } from './support/packages.js';
 
 /** A delay that was waited out would outlast the test. */
 const LONG_DELAY = { timeout: '10m', readinessDelay: '5m', http: { idleGrace: '5m' } };
@@ -87,7 +88,8 @@ describe.each([ExpressAdapter, FastifyAdapter])('a path that no route of %p has'
       .get('/raw', () => {});
     await app.init();
     const warnings = logged.warn.filter((line) => line.includes('no GET route has that path'));
-    expect(warnings).toHaveLength(warns ? 1 : 0);
+    const isExpress4 = NEST === 10 && Adapter === ExpressAdapter;
+    expect(warnings).toHaveLength(warns && !isExpress4 ? 1 : 0);
   });
 });
 

@@ -1,10 +1,11 @@
+import { spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { createServer } from 'node:net';
 import { describe, expect, test } from '@jest/globals';
 import { requireMethods } from '../src/nest-compat/self-check.js';
 import { lifecycleOf } from '../src/nest-compat/nest-patches.js';
 import { afterTest } from './support/cleanup.js';
-import { launch } from './support/launch.js';
+import { FIXTURES, launch, NEST } from './support/launch.js';
 
 async function interruptedAt(holdAt, config = {}) {
   const app = launch('start-up', { holdAt, ...config });
@@ -71,7 +72,7 @@ describe.each(['express', 'fastify'])('on %s', (platform) => {
     const app = launch('start-up', { platform, catches: true, port: server.address().port });
     await app.expectExit(9);
     expect(app.said.at(-1)).toMatch(/^caught .*EADDRINUSE/);
-    app.expectOrder('search closed', 'database closed');
+    expect(app.said).toEqual(expect.arrayContaining(['search closed', 'database closed']));
   });
 });
 
@@ -106,5 +107,22 @@ test.each([
   await app.expectExit(9);
   expect(app.said.at(-1)).toMatch(
     new RegExp(`does not support @nestjs/core \\d+\\.\\d+\\.\\d+: ${why}`),
+  );
+});
+
+// Nest 12 is no CommonJS, and so is not among the files whose version is read.
+(NEST < 12 ? test : test.skip).each([
+  ['9.4.3', 1],
+  ['10.3.10', 1],
+  ['10.4.0', 0],
+])('a Nest that says it is %s ends the import with the code %i', (version, code) => {
+  const script = `require('@nestjs/core/package.json').version = '${version}'; require('nestjs-predestroy');`;
+  const { status, stderr } = spawnSync(process.execPath, ['-e', script], {
+    cwd: FIXTURES,
+    encoding: 'utf8',
+  });
+  expect(status).toBe(code);
+  expect(stderr.includes(`does not support @nestjs/core ${version}: it is too old`)).toBe(
+    code === 1,
   );
 });

@@ -1,7 +1,8 @@
+import { once } from 'node:events';
 import { resolve } from 'node:path';
 import { describe, expect, test } from '@jest/globals';
 import { ClientProxyFactory, Transport } from '@nestjs/microservices';
-import { filter, firstValueFrom, lastValueFrom } from 'rxjs';
+import { lastValueFrom } from 'rxjs';
 import { freePort } from '../scripts/free-port.js';
 import { afterTest } from './support/cleanup.js';
 import { clientProxySuite } from './support/client-proxy-suite.js';
@@ -33,10 +34,11 @@ describe('TCP', () => {
     });
     await emit('b');
     await app.waitFor('began b');
+    const disconnected = once(client.socket.netSocket, 'close');
     app.open('a');
     await reply;
     // With its last connection gone, `retryAttempts` must not make it listen again.
-    await firstValueFrom(client.status.pipe(filter((status) => status === 'disconnected')));
+    await disconnected;
     await app.settle();
     await app.settle();
     await untilRefused(port);

@@ -139,20 +139,34 @@ describe('at the exit', () => {
     expect(app.output).toContain('all clean; left at the exit: 2 timers, 1 child process\n');
   });
 
-  test.each([
-    ['ends', /> read\n.*all clean\n/s],
-    ['hangs', /all clean; left at the exit: 1 file operation\n/],
-  ])('a file operation that %s gets a moment', async (outcome, summary) => {
+  // From Node 26 on, nothing shows a `readFile()` from before the signal.
+  const starters = parseInt(process.versions.node) < 26 ? ['a hook', 'a request'] : ['a hook'];
+
+  test.each(
+    starters.flatMap((by) => [
+      [by, 'ends', /> read\n.*all clean\n/s],
+      [by, 'hangs', /all clean; left at the exit: 1 file operation\n/],
+    ]),
+  )('a file operation of %s that %s gets a moment', async (by, outcome, summary) => {
     const pipe = join(scratchFolder(), 'pipe');
     execFileSync('mkfifo', [pipe]);
     const { app, get } = await started();
-    await get(`/read?${new URLSearchParams({ pipe })}`);
+    await get(`/read?${new URLSearchParams({ pipe, by })}`);
     await app.terminateUntil('final');
     // Node itself does not exit while one of its threads is blocked.
     if (outcome === 'hangs') await app.waitForOutput(summary);
     await writeFile(pipe, '');
     await app.expectExit(0);
     expect(app.output).toMatch(summary);
+  });
+
+  test('a chain of appends that a hook has left running is written whole', async () => {
+    const file = join(scratchFolder(), 'lines');
+    const { app, get } = await started();
+    await get(`/append?${new URLSearchParams({ file })}`);
+    app.kill();
+    await app.expectExit(0);
+    expect(readFileSync(file, 'utf8').match(/\n/g)).toHaveLength(200);
   });
 });
 

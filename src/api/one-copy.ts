@@ -1,4 +1,8 @@
 import { NestApplicationContext } from '@nestjs/core';
+import { refuseOldNest } from '../nest-compat/self-check.js';
+
+// The package loads this file first, before any code that an old Nest would break.
+refuseOldNest();
 
 export const VERSION = '0.4.0';
 

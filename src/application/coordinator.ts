@@ -42,7 +42,6 @@ export class Coordinator implements Lifecycle {
   readonly registry: Registry;
   readonly currentRun = (): Run => this.#run;
 
-  readonly #container: Container;
   readonly #providers: Providers;
   readonly #undeclared: UndeclaredWork;
   readonly #startUp: StartUp;
@@ -66,7 +65,6 @@ export class Coordinator implements Lifecycle {
     const providers = (this.#providers = new Providers(container.getModules()));
     const undeclared = (this.#undeclared = new UndeclaredWork(settings));
     const registry = (this.registry = new Registry(currentRun));
-    this.#container = container;
     this.#startUp = new StartUp(providers);
     this.#runHost = {
       clock: systemClock,
@@ -116,7 +114,7 @@ export class Coordinator implements Lifecycle {
     } catch (error) {
       await run.failStartUp(error);
       // Nest is about to log the error to nowhere, and exit.
-      if (nest.abortsSilently(this.#container)) printError('The start-up failed:', error);
+      if (nest.abortsSilently()) printError('The start-up failed:', error);
       throw error;
     }
   }

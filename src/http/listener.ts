@@ -8,9 +8,9 @@ import { patch } from '../util/patch.js';
 import { formatMs } from '../util/text.js';
 import { Waiters } from '../util/waiters.js';
 
-/** Of Node 20 to 24: the handle calls `onconnection` with each connection that it has accepted. */
+/** In Node 20 to 26 the handle calls `onconnection` with each connection that it has accepted. Bun's does not. */
 interface ListeningServer extends Server {
-  readonly _handle: { onconnection(...args: unknown[]): void };
+  readonly _handle?: { onconnection(...args: unknown[]): void };
 }
 
 /**
@@ -37,13 +37,14 @@ export async function closeListener(server: Server, acceptMs: number): Promise<v
   );
   // The `close()` of an HTTP server would also cut responses that are still being written.
   const close = (): unknown => server.listening && Server.prototype.close.call(server);
-  if (acceptMs === 0) return void close();
+  const handle = (server as ListeningServer)._handle;
+  if (acceptMs === 0 || !handle?.onconnection) return void close();
 
   // Node accepts one connection in each turn of the event loop. Serving them would make the turns
   // slow, and under load the queue would never get empty. So they are held until the close.
   const held = new Waiters();
   let accepted = 0;
-  patch((server as ListeningServer)._handle, 'onconnection', (proceed, args) => {
+  patch(handle, 'onconnection', (proceed, args) => {
     accepted++;
     void held.wait().then(() => proceed(...args));
     // The listener closes once the first is served: with no connection, Node would emit `close` at once.

@@ -26,7 +26,7 @@ interface Client {
 export const clientProxy = defineIntegration({
   option: 'clientProxy',
   package: '@nestjs/microservices',
-  versions: '11 and 12',
+  versions: '10.4 to 12',
   setUp(kit) {
     kit.onHeld<Client>(
       ['createObserver', 'assignPacketId', 'send'],

@@ -9,7 +9,7 @@ import { defineIntegration } from './integration.js';
 export const cluster = defineIntegration({
   option: 'cluster',
   package: 'node:cluster',
-  versions: 'Node 20 to 24',
+  versions: 'Node 20 to 26',
   setUp(kit) {
     const { worker } = nodeCluster;
     if (!worker || kit.host.settings.isTesting) return;

@@ -28,7 +28,7 @@ const nameOf = (event: unknown): string => `event ${asText(event)}`;
 export const eventEmitter = defineIntegration({
   option: 'eventEmitter',
   package: '@nestjs/event-emitter',
-  versions: '3 and 12',
+  versions: '2 to 12',
   setUp(kit) {
     kit.onInstance<Emitter>(['emitAsync', 'prependAny', 'listenTo'], EMITTER, (emitter) => {
       const { work } = kit.addSource({ name: 'event-emitter', phase: Phase.Drain });

@@ -31,7 +31,7 @@ const isSubscriptionService = (service: object): boolean =>
 export const graphqlWs = defineIntegration({
   option: 'graphqlWs',
   package: 'graphql-ws',
-  versions: '5 and 6, through @nestjs/graphql 13 and 14',
+  versions: '5 and 6, through @nestjs/graphql 12 to 14',
   setUp(kit) {
     kit.onHeld<Service>(isSubscriptionService, { wss: { on: 'function' } }, ({ wss }) => {
       const { work } = kit.addSource({

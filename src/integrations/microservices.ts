@@ -50,7 +50,7 @@ export function defineTransport<Server extends RpcServer>(
   return defineIntegration({
     option: 'microservices',
     package: '@nestjs/microservices',
-    versions: '11 and 12',
+    versions: '10.4 to 12',
     setUp: (kit) => kit.onInstance<Server>(shape, all, (server) => attach(kit, server)),
   });
 }

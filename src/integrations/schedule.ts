@@ -37,7 +37,7 @@ export const schedule = defineIntegration({
   option: 'schedule',
   package: '@nestjs/schedule',
   timersIn: ['cron'],
-  versions: '6 and 12',
+  versions: '4 to 12',
   setUp(kit) {
     const guarded = new WeakSet<Tick>();
     /** Added with the registry, which the explorer injects. */

@@ -1,10 +1,9 @@
-import { hasMethods, peek } from '../util/shape.js';
+import { peek } from '../util/shape.js';
 import { defineIntegration, type KitHost } from './integration.js';
 import type { Members } from './members.js';
 
-/** Terminus 12's `HealthCheckExecutor`, or Terminus 11's `GracefulShutdownService`. */
+/** Terminus 12's `HealthCheckExecutor`, or the `GracefulShutdownService` of earlier ones. */
 interface Delaying {
-  readonly options?: { readonly gracefulShutdownTimeoutMs?: number | string };
   /** Sleeps that long if it is given SIGTERM. */
   beforeApplicationShutdown(signal?: string): unknown;
 }
@@ -15,10 +14,13 @@ interface HealthCheckExecutor extends Delaying {
   execute(...args: unknown[]): Promise<HealthCheckResult>;
 }
 
+type Indicators = Record<string, { readonly status: string; readonly state?: unknown } | undefined>;
+
 interface HealthCheckResult {
   readonly status: string;
-  /** The indicators that are down. */
-  readonly error?: Record<string, { readonly state?: unknown } | undefined>;
+  readonly details?: Indicators;
+  /** The indicators that have failed the check. */
+  readonly error?: Indicators;
 }
 
 /** Whether the application has the `probes` option, or injects or has asked our `ShutdownHealthIndicator`. */
@@ -30,12 +32,27 @@ function hasOurCheck({ settings, providers }: KitHost): boolean {
   return settings.given.probes !== undefined || providers.all.some(isInUse);
 }
 
-/** Terminus answers 503 for the status `shutting_down` as it does for `error`, but logs no error. */
+/**
+ * Terminus answers 503 for the status `shutting_down` as it does for `error`, but logs no error.
+ * Version 10 fails a check only for an indicator that throws, and so would answer 200 without this.
+ */
 function excuseOurIndicator(result: HealthCheckResult): HealthCheckResult {
-  const down = Object.values(result.error ?? {});
-  const isOurs = down.length > 0 && down.every((one) => one?.state === 'draining');
-  return isOurs ? { ...result, status: 'shutting_down' } : result;
+  const isOurs = (one: Indicators[string]): boolean =>
+    one?.status === 'down' && one.state === 'draining';
+  const isOnlyFailure =
+    Object.values(result.details ?? {}).some(isOurs) &&
+    Object.values(result.error ?? {}).every(isOurs);
+  return isOnlyFailure ? { ...result, status: 'shutting_down' } : result;
 }
+
+/** Up to version 11.0 the option is a field of its own. */
+const delayOf = (holder: object): unknown =>
+  peek(peek(holder, 'options') ?? holder, 'gracefulShutdownTimeoutMs');
+
+/** It has no rare method, so its log line tells it from an application's class with the same option. */
+const isGracefulShutdownService = (instance: object): boolean =>
+  delayOf(instance) !== undefined &&
+  String(peek(instance, 'constructor')).includes('Timeout reached, shutting down now');
 
 const DELAYING: Members<Delaying> = { beforeApplicationShutdown: 'function' };
 const EXECUTOR: Members<HealthCheckExecutor> = {
@@ -51,10 +68,10 @@ const EXECUTOR: Members<HealthCheckExecutor> = {
 export const terminus = defineIntegration({
   option: 'terminus',
   package: '@nestjs/terminus',
-  versions: '11 and 12',
+  versions: '10 to 12',
   setUp(kit) {
     function takeDelay(holder: Delaying): void {
-      const delay = Number(holder.options?.gracefulShutdownTimeoutMs);
+      const delay = Number(delayOf(holder));
       if (!(delay > 0)) return;
       // With no listener there is no readiness delay to take the place of its sleep.
       kit.patch(holder, 'beforeApplicationShutdown', (proceed, args) => {
@@ -75,13 +92,6 @@ export const terminus = defineIntegration({
       });
     });
 
-    kit.onInstance<Delaying>(
-      (instance) =>
-        hasMethods(instance, ['beforeApplicationShutdown']) &&
-        Object.hasOwn(Object.getPrototypeOf(instance) ?? {}, 'isEnabled') &&
-        peek(peek(instance, 'options'), 'gracefulShutdownTimeoutMs') !== undefined,
-      DELAYING,
-      takeDelay,
-    );
+    kit.onInstance<Delaying>(isGracefulShutdownService, DELAYING, takeDelay);
   },
 });

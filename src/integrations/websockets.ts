@@ -51,7 +51,7 @@ interface Adapter {
 export const websockets = defineIntegration({
   option: 'websockets',
   package: '@nestjs/websockets',
-  versions: '11 and 12',
+  versions: '10.4 to 12',
   setUp(kit) {
     // The applications of one testing module share a configuration, and with it an adapter.
     const latest = new WeakMap<object, { app: ServingApplication; gateways?: Gateways }>();

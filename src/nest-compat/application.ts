@@ -1,14 +1,11 @@
 import type { Server } from 'node:net';
-import type { ApplicationConfig, ModulesContainer } from '@nestjs/core';
+import { Logger } from '@nestjs/common';
+import { NestFactory, type ApplicationConfig, type ModulesContainer } from '@nestjs/core';
 import type { ContextCreator } from './interceptors.js';
 
 export type ModuleRecord = ModulesContainer extends Map<string, infer M> ? M : never;
 
 export interface Container {
-  readonly contextOptions?: {
-    readonly logger?: unknown;
-    readonly abortOnError?: boolean;
-  };
   getModules(): ModulesContainer;
 }
 
@@ -50,6 +47,8 @@ export interface ServingApplication extends Application {
   /** Of a microservice. */
   readonly applicationConfig?: ApplicationConfig;
   readonly serverInstance?: object;
+  /** Nest 10's name for that. */
+  readonly server?: object;
   isTerminated?: boolean;
 }
 
@@ -59,7 +58,7 @@ export const isInitialised = (app: Application): boolean => app.isInitialized;
 
 /** The transport server of a microservice. */
 export const rpcServerOf = (app: Application): object | undefined =>
-  (app as ServingApplication).serverInstance;
+  (app as ServingApplication).serverInstance ?? (app as ServingApplication).server;
 
 /** The proxies of `@Client()` properties. They exist from just before `onModuleInit`. */
 export const decoratedClientsOf = (app: Application): object[] =>
@@ -73,8 +72,8 @@ export const gatewayControllerOf = (app: ServingApplication): GatewayController 
   app.socketModule?.webSocketsController;
 
 /** Whether Nest would end the process after a failed start-up, with no logger to say why. */
-export function abortsSilently({ contextOptions }: Container): boolean {
-  return contextOptions?.logger === false && contextOptions.abortOnError !== false;
+export function abortsSilently(): boolean {
+  return !Logger['staticInstanceRef'] && NestFactory['abortOnError'];
 }
 
 /** Whether `app` is a microservice that belongs to one of the `others`. */

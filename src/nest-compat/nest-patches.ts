@@ -1,5 +1,5 @@
 // Injection offers no way to the application object, so a few of Nest's prototypes are patched.
-// They change only a container that has our module. Checked against Nest 11.1.4 to 12.7.
+// They change only a container that has our module. Checked against Nest 10.4 to 12.7.
 import { ModuleRef, ModulesContainer, NestApplicationContext } from '@nestjs/core';
 import { Injector } from '@nestjs/core/injector/injector.js';
 import { InstanceLoader } from '@nestjs/core/injector/instance-loader.js';

@@ -1,6 +1,10 @@
+import * as common from '@nestjs/common';
 import { HttpAdapterHost, ModuleRef, ModulesContainer, NestContainer } from '@nestjs/core';
 import { STATIC_CONTEXT } from '@nestjs/core/injector/constants.js';
-import { InstanceWrapper } from '@nestjs/core/injector/instance-wrapper.js';
+import {
+  InstanceWrapper,
+  type InstancePerContext,
+} from '@nestjs/core/injector/instance-wrapper.js';
 import { Module } from '@nestjs/core/injector/module.js';
 import type { Graph } from '../engine/step.js';
 import { hasMethods, isObject } from '../util/shape.js';
@@ -38,6 +42,9 @@ export const originals = new WeakMap<object, object>();
 /** The instance behind such a Proxy, and anything else as it is. */
 export const undecorated = (instance: object): object => originals.get(instance) ?? instance;
 
+/** Nest 10 destroys modules in the order of their start. Nest 11 reversed that, and added this export. */
+const DESTROYS_IN_REVERSE = 'IntrinsicException' in common;
+
 const INTERNALS = [
   ModulesContainer,
   NestContainer,
@@ -60,10 +67,18 @@ function wrappersOf(module: ModuleRecord): InstanceWrapper[] {
   return collectionsOf(module).flatMap((wrappers) => [...wrappers.values()]);
 }
 
+/**
+ * Nest's record of a singleton, which it deletes if the provider fails to build. In Nest 10 and 11.0,
+ * `getInstanceByContextId()` and `instance` then overflow the stack, so the field is read directly.
+ */
+function hostOf(wrapper: InstanceWrapper | undefined): InstancePerContext<unknown> | undefined {
+  return wrapper?.['values']?.get(STATIC_CONTEXT);
+}
+
 function instancesOf(wrapper: InstanceWrapper): object[] {
   if (wrapper.isAlias || !wrapper.isDependencyTreeStatic()) return [];
   if (wrapper.isTransient) return wrapper.getStaticTransientInstances().flatMap(builtIn);
-  return builtIn(wrapper.getInstanceByContextId(STATIC_CONTEXT));
+  return builtIn(hostOf(wrapper));
 }
 
 function builtIn(host: { isResolved?: boolean; instance: unknown } | undefined): object[] {
@@ -150,7 +165,7 @@ export class Providers implements Graph {
   /** The providers that are being built and wait for no other, each with a promise of its end. */
   underConstruction(): { token: string; done: Promise<unknown> }[] {
     const doneOf = (wrapper: InstanceWrapper): Promise<unknown> | undefined => {
-      const { isResolved, donePromise } = wrapper.getInstanceByContextId(STATIC_CONTEXT);
+      const { isResolved, donePromise } = hostOf(wrapper) ?? {};
       return isResolved ? undefined : donePromise;
     };
     return [...this.#modules.values()]
@@ -161,12 +176,11 @@ export class Providers implements Graph {
 
   /** The place of the provider's module in the order in which Nest destroys modules. */
   rankOf({ module }: Provider): number {
-    this.#ranks ??= new Map(
-      [...this.#modules.values()]
-        .sort((a, b) => b.distance - a.distance)
-        .reverse()
-        .map((record, rank) => [record, rank]),
-    );
+    if (!this.#ranks) {
+      const initialised = [...this.#modules.values()].sort((a, b) => b.distance - a.distance);
+      const destroyed = DESTROYS_IN_REVERSE ? initialised.reverse() : initialised;
+      this.#ranks = new Map(destroyed.map((record, rank) => [record, rank]));
+    }
     return this.#ranks.get(module) ?? 0;
   }
 
@@ -207,7 +221,7 @@ export class Providers implements Graph {
 
   membersOf(node: object): readonly object[] {
     const module = this.#entries.get(node)?.module;
-    if (module?.providers.get(module.metatype)?.instance !== node) return [];
+    if (!module || hostOf(module.providers.get(module.metatype))?.instance !== node) return [];
     return wrappersOf(module).flatMap(instancesOf);
   }
 

@@ -1,7 +1,7 @@
 import { createRequire } from 'node:module';
-import { resolve } from 'node:path';
+import { join, resolve } from 'node:path';
 import type { Provider as NestProvider } from '@nestjs/common';
-import type { ModulesContainer } from '@nestjs/core';
+import { NestFactory, type ModulesContainer } from '@nestjs/core';
 import { InstanceWrapper } from '@nestjs/core/injector/instance-wrapper.js';
 import { missingMethod } from '../util/shape.js';
 import { Providers } from './providers.js';
@@ -18,11 +18,27 @@ export function describePackage(name: string): string {
   }
 }
 
-function unsupported(why: string): never {
+function unsupported(why: string, nest = describePackage('@nestjs/core')): never {
   throw new Error(
-    `ShutdownModule does not support ${describePackage('@nestjs/core')}: ${why}. ` +
-      'Use Nest ^11.1.4 or ^12, or upgrade nestjs-predestroy.',
+    `ShutdownModule does not support ${nest}: ${why}. It supports Nest 10.4 to 12. ` +
+      'Upgrade Nest or nestjs-predestroy.',
   );
+}
+
+/**
+ * Throws if the Nest that is loaded is older than 10.4. It is looked up among the loaded files, since
+ * another copy may be installed nearer to the main script. A bundle has no version to read.
+ */
+export function refuseOldNest(): void {
+  const load = createRequire(resolve('main.js'));
+  const file = Object.keys(load.cache).find(
+    (path) =>
+      path.endsWith('nest-factory.js') && load.cache[path]!.exports.NestFactory === NestFactory,
+  );
+  const version: string | undefined = file && load(join(file, '../package.json')).version;
+  if (version && version.localeCompare('10.4', 'en', { numeric: true }) < 0) {
+    unsupported('it is too old', `@nestjs/core ${version}`);
+  }
 }
 
 /** Fails the start-up unless Nest's `what` has these methods: without them work would be lost. */
@@ -45,7 +61,6 @@ export function checkScan(modules: ModulesContainer): void {
   requireMethods('InstanceWrapper', InstanceWrapper.prototype, [
     'getCtorMetadata',
     'getPropertiesMetadata',
-    'getInstanceByContextId',
     'getStaticTransientInstances',
     'isDependencyTreeStatic',
   ]);

@@ -3,6 +3,7 @@ import type { ShutdownReason } from '../engine/reason.js';
 import { waitWhile } from '../tracking/entry.js';
 import { systemClock } from '../util/clock.js';
 import { Waiters } from '../util/waiters.js';
+import { followFileJobs } from './leftovers.js';
 import { ListenerCall } from './listener-calls.js';
 import { flushOutput, printError } from './stdio.js';
 
@@ -28,7 +29,9 @@ export class Exit {
   /** When each signal first came. */
   readonly #signalledAt = new Map<string, number>();
 
-  constructor(readonly reason: ShutdownReason) {}
+  constructor(readonly reason: ShutdownReason) {
+    followFileJobs();
+  }
 
   /** Its code. An application that has not yet left may add how its own shutdown has ended. */
   code({ failed = false, listens = false } = {}): number {

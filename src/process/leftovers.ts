@@ -1,4 +1,24 @@
+import { createHook } from 'node:async_hooks';
 import type { Leftovers } from '../engine/report.js';
+
+/** The async IDs of the running file operations that Node does not list. */
+const fileJobs = new Set<number>();
+
+/**
+ * From version 26, Node runs `readFile()`, `writeFile()` and `appendFile()` as one job of its thread
+ * pool, which only an async hook sees. That hook has a cost, so it is enabled once an exit is coming.
+ */
+export function followFileJobs(): void {
+  if (parseInt(process.versions.node) < 26) return;
+  const callbacks = {
+    trackPromises: false,
+    init(id: number, type: string, _trigger: number, resource: object): void {
+      if (type === 'FSREQCALLBACK' && resource.constructor.name.endsWith('Job')) fileJobs.add(id);
+    },
+    after: (id: number): void => void fileJobs.delete(id),
+  };
+  createHook(callbacks).enable();
+}
 
 /** Counts what keeps the process alive and would be dropped by its exit, other than sockets. */
 export function countLeftovers(): Leftovers {
@@ -8,6 +28,6 @@ export function countLeftovers(): Leftovers {
   return {
     timers: count('Timeout'),
     childProcesses: count('ProcessWrap'),
-    fileOperations: count('FSReqCallback', 'FSReqPromise', 'CloseReq'),
+    fileOperations: count('FSReqCallback', 'FSReqPromise', 'CloseReq') + fileJobs.size,
   };
 }

@@ -4,7 +4,7 @@ import { createHook, executionAsyncResource } from 'node:async_hooks';
 import { KNOWN_TIMER } from '../util/clock.js';
 import { captureStack, framesOf, type Frame } from './stack-frames.js';
 
-/** Of Node 20 to 24. */
+/** Of Node 20 to 26. */
 interface Timeout {
   hasRef(): boolean;
   readonly _idleTimeout: number;

@@ -50,7 +50,8 @@ export function hasFakeTimers(): boolean {
   const timer = globalThis.setTimeout(ignore, 1000);
   const isReal = process.getActiveResourcesInfo().length > before;
   globalThis.clearTimeout(timer);
-  return !isReal;
+  // Bun lists no resources at all.
+  return !isReal && !process.versions.bun;
 }
 
 /** Calls back every `ms`, without keeping the process alive. The result stops it. */

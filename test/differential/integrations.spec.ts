@@ -151,7 +151,11 @@ test.each([
     const app = await (await compile({ imports })).createNestApplication().init();
     const holder = [...app.get(ModulesContainer).values()]
       .flatMap(({ providers }) => [...providers.values()].map(({ instance }) => instance))
-      .find((instance) => instance?.beforeApplicationShutdown && instance.options);
+      .find(
+        (instance) =>
+          instance?.beforeApplicationShutdown &&
+          (instance.options ?? instance.gracefulShutdownTimeoutMs),
+      );
     await act(app, holder);
     const seen = [...logged];
     await app.close();

@@ -27,6 +27,8 @@ import { phaseBegins } from '../support/app-rig.js';
 import { afterTest } from '../support/cleanup.js';
 import { compare, compiler, outcomeOf } from '../support/compare.js';
 import { deferred } from '../support/deferred.js';
+import { testSinceNest } from '../support/since.js';
+import { NEST } from '../support/packages.js';
 
 const HOOKS = [
   'onModuleInit',
@@ -296,7 +298,8 @@ describe('hot reload', () => {
   });
 });
 
-test.each([
+// An older Fastify adapter has no `use()` before `init()`.
+testSinceNest('11.1').each([
   ['Express', () => undefined],
   ['Fastify', () => new FastifyAdapter()],
 ])('on %s, middleware and versioned routes behave the same', async (_, adapter) => {
@@ -385,4 +388,25 @@ test('a testing module compiles in preview mode, and builds nothing', async () =
     return built;
   });
   expect(seen).toEqual([]);
+});
+
+test("hooks of modules that inject nothing from each other keep this Nest's own order", async () => {
+  const order = await compare(async (compile) => {
+    const calls = [];
+    const moduleOf = (name, imports = []) => {
+      const useValue = {
+        onModuleDestroy: () => calls.push(`destroy ${name}`),
+        onApplicationShutdown: () => calls.push(`shut down ${name}`),
+      };
+      return {
+        module: { [name]: class {} }[name],
+        imports,
+        providers: [{ provide: name, useValue }],
+      };
+    };
+    const imports = [moduleOf('Outer', [moduleOf('Inner')]), moduleOf('Sibling')];
+    await (await (await compile({ imports })).init()).close();
+    return calls;
+  });
+  expect(order[0]).toBe(NEST > 10 ? 'destroy Sibling' : 'destroy Inner');
 });

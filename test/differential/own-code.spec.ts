@@ -3,6 +3,7 @@ import { describe, expect, test } from '@jest/globals';
 import { cli } from '../support/cli.js';
 import { untilRefused } from '../support/http-clients.js';
 import { fixturePath, launch } from '../support/launch.js';
+import { testSinceNest } from '../support/since.js';
 
 /** A wait that the module has no reason for then outlasts the test. */
 const PATIENT = { timeout: '10m' };
@@ -55,7 +56,8 @@ test('a schedule writes what requests add during the readiness delay', async () 
 describe.each(['express', 'fastify'])(
   'on %s, server.close() calls back with no error',
   (platform) => {
-    test.each([
+    // It needs `useProcessExit`.
+    testSinceNest('11.1').each([
       ['a hook closes the server', 'server closed'],
       ['nestjs-graceful-shutdown', 'cleaned up'],
     ])('if %s', async (scenario, line) => {
@@ -168,10 +170,14 @@ describe('a signal listener that has called app.close()', () => {
   });
 });
 
-test('a signal listener that only logs does not keep the process for a timer to meet the closed database', async () => {
-  const { exit, said } = await compared('only logs');
-  expect([exit, said.toSorted()]).toEqual([0, ['database closed', 'signal']]);
-});
+// It needs `useProcessExit`.
+testSinceNest('11.1')(
+  'a signal listener that only logs does not keep the process for a timer to meet the closed database',
+  async () => {
+    const { exit, said } = await compared('only logs');
+    expect([exit, said.toSorted()]).toEqual([0, ['database closed', 'signal']]);
+  },
+);
 
 describe("an exit in the callback of a signal listener's client", () => {
   async function withRequest(code) {
@@ -198,15 +204,20 @@ describe("an exit in the callback of a signal listener's client", () => {
   });
 });
 
-test("a global provider's injection does not put a database before the hook that fetches it", async () => {
-  expect(await compared('a global provider')).toEqual({
-    exit: 0,
-    said: ['wrote audit', 'database closed'],
-  });
-});
+// It needs `useProcessExit`.
+testSinceNest('11.1')(
+  "a global provider's injection does not put a database before the hook that fetches it",
+  async () => {
+    expect(await compared('a global provider')).toEqual({
+      exit: 0,
+      said: ['wrote audit', 'database closed'],
+    });
+  },
+);
 
 describe('a provider that was loaded lazily, and never initialised', () => {
-  test('leaves the exit code alone if its onModuleDestroy throws', async () => {
+  // It needs `useProcessExit`.
+  testSinceNest('11.1')('leaves the exit code alone if its onModuleDestroy throws', async () => {
     expect(await compared('a lazy provider')).toEqual({ exit: 0, said: ['database closed'] });
   });
 

@@ -1,5 +1,6 @@
 import { describe, expect, test } from '@jest/globals';
 import { compareProcesses } from '../support/compare.js';
+import { testSinceNest } from '../support/since.js';
 
 test.each([
   ['handled by a listener', 'handled'],
@@ -33,7 +34,8 @@ test('a host that takes its next event in beforeExit keeps its application', asy
   expect(said).toEqual(['wrote event 1', 'wrote event 2', 'wrote event 3']);
 });
 
-test("all hooks run after stdout's reader has gone", async () => {
+// It needs `useProcessExit`.
+testSinceNest('11.1')("all hooks run after stdout's reader has gone", async () => {
   const { exit } = await compareProcesses('nobody reads stdout', async (app) => {
     await app.ready();
     app.child.stdout.destroy();

@@ -3,7 +3,7 @@ import fs from 'node:fs';
 import { dirname, join } from 'node:path';
 import ts from 'typescript';
 import { bundleFixtures } from './bundle-fixtures.js';
-import { FIXTURES as out, NEST, PACKAGES } from './packages.js';
+import { FIXTURES as out, NEST_FOLDER, PACKAGES } from './packages.js';
 
 const filesIn = (folder) => fs.readdirSync(folder, { recursive: true }).map((f) => join(folder, f));
 const modified = (file) => fs.statSync(file, { throwIfNoEntry: false })?.mtimeMs ?? 0;
@@ -13,7 +13,7 @@ const BUILT = 'dist/cjs/package.json';
 
 /**
  * Builds the package, and compiles test/fixtures as applications that import it by its name:
- * ES modules for Nest 12, CommonJS for Nest 11. What is up to date is left as it is.
+ * ES modules for Nest 12, CommonJS for older ones. What is up to date is left as it is.
  */
 export default async function buildFixtures() {
   const sources = filesIn('src').filter((file) => /(?<!\.spec)\.ts$/.test(file));
@@ -21,24 +21,23 @@ export default async function buildFixtures() {
     execFileSync(process.execPath, ['scripts/build.js'], { stdio: 'inherit' });
   }
 
-  const nest11 = NEST === 11;
-  if (nest11 && !fs.existsSync('test/nest11/node_modules')) {
-    throw new Error('NEST=11 needs its packages. Run: npm ci --prefix test/nest11');
+  if (NEST_FOLDER && !fs.existsSync(join(NEST_FOLDER, 'node_modules'))) {
+    throw new Error(`This Nest needs its packages. Run: npm ci --prefix ${NEST_FOLDER}`);
   }
   const done = join(out, 'done');
   const fixtures = filesIn('test/fixtures').filter((path) => path.endsWith('.ts'));
-  const locks = ['package-lock.json', 'test/nest11/package-lock.json'];
+  const locks = ['package-lock.json', join(NEST_FOLDER ?? '.', 'package-lock.json')];
   if (!isStale(done, [BUILT, ...fixtures, ...locks, 'test/support/bundle-fixtures.js'])) return;
 
   fs.rmSync(out, { recursive: true, force: true });
-  if (nest11) {
+  if (NEST_FOLDER) {
     for (const part of ['package.json', 'dist']) {
       fs.cpSync(part, join(out, 'node_modules/nestjs-predestroy', part), { recursive: true });
     }
   }
   const compilerOptions = {
     target: 'ES2023',
-    module: nest11 ? 'CommonJS' : 'ESNext',
+    module: NEST_FOLDER ? 'CommonJS' : 'ESNext',
     experimentalDecorators: true,
     emitDecoratorMetadata: true,
   };

@@ -65,7 +65,7 @@ const leaveOutUnused = (source) => ({
 /** Bundles `<folder>/<name>.js` into `<folder>/bundles`. */
 export function bundleFixture(folder, name, { minify, sourcemap = false, external = EXTERNAL }) {
   const entry = join(folder, `${name}.js`);
-  const format = NEST === 11 ? 'cjs' : 'esm';
+  const format = NEST < 12 ? 'cjs' : 'esm';
   return build({
     entryPoints: [entry],
     outfile: join(folder, 'bundles', `${name}${minify ? '.min' : ''}.js`),

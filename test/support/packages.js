@@ -1,14 +1,17 @@
-// Which packages the fixtures load: the newest from the root, those of test/nest11 under NEST=11, or
-// first those in the folder PACKAGES, which scripts/test-versions.js fills with other versions.
+// Which packages the fixtures load: the newest from the root, those of test/nest<version> under
+// NEST=<version>, or first those in the folder PACKAGES, which scripts/test-versions.js fills with other versions.
 import { existsSync, readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { join, resolve } from 'node:path';
 
 export const { PACKAGES } = process.env;
 
-export const NEST = process.env.NEST === '11' ? 11 : 12;
+/** The major version. */
+export const NEST = parseInt(process.env.NEST ?? '12');
 
-export const FIXTURES = resolve(PACKAGES ?? (NEST === 11 ? 'test/nest11' : 'test'), '.build');
+export const NEST_FOLDER = NEST < 12 ? `test/nest${process.env.NEST}` : undefined;
+
+export const FIXTURES = resolve(PACKAGES ?? NEST_FOLDER ?? 'test', '.build');
 
 const manifestIn = (folder) => JSON.parse(readFileSync(join(folder, 'package.json'), 'utf8'));
 

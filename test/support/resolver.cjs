@@ -1,8 +1,8 @@
 const { join } = require('node:path');
 
-const nest11 = join(__dirname, '..', 'nest11');
+const { NEST = '12', PACKAGES } = process.env;
 
-/** Finds TypeScript behind `.js` imports, and Nest 11 in place of Nest 12 under NEST=11. */
+/** Finds TypeScript behind `.js` imports, and the Nest that NEST names in place of Nest 12. */
 module.exports = (request, options) => {
   const resolve = (path, basedir = options.basedir) =>
     options.defaultResolver(path, { ...options, basedir });
@@ -11,11 +11,8 @@ module.exports = (request, options) => {
     return resolve(request, __dirname);
   }
   if (options.basedir.includes('node_modules')) return resolve(request);
-  if (
-    process.env.NEST === '11' &&
-    /^(@nestjs\/|rxjs|reflect-metadata|bullmq|ioredis)/.test(request)
-  ) {
-    return resolve(request, process.env.PACKAGES ?? nest11);
+  if (NEST !== '12' && /^(@nestjs\/|rxjs|reflect-metadata|bullmq|ioredis)/.test(request)) {
+    return resolve(request, PACKAGES ?? join(__dirname, '..', `nest${NEST}`));
   }
   return resolve(request.startsWith('.') ? request.replace(/\.js$/, '') : request);
 };

@@ -19,8 +19,7 @@ interface ServerTCP extends RpcServer {
   readonly serializer: { serialize(packet: unknown): unknown };
   readonly deserializer: { deserialize(raw: unknown): Promise<{ id?: unknown }> };
   handleMessage(socket: JsonSocket, raw: unknown): Promise<unknown>;
-  /** With `retryAttempts`, listens again when the server has closed. */
-  handleClose(): unknown;
+  getOptionsProp(options: unknown, key: string, ...rest: unknown[]): unknown;
 }
 
 const REFUSAL = {
@@ -37,7 +36,7 @@ export const tcp = defineTransport<ServerTCP>(
     serializer: { serialize: 'function' },
     deserializer: { deserialize: 'function' },
     handleMessage: 'function',
-    handleClose: 'function',
+    getOptionsProp: 'function',
   },
   (kit, transport) => {
     const server = transport.server as Server;
@@ -73,7 +72,10 @@ export const tcp = defineTransport<ServerTCP>(
       socket.sendMessage(transport.serializer.serialize({ id, err: REFUSAL, isDisposed: true }));
     }
 
-    kit.patch(transport, 'handleClose', (proceed) => state === 'open' && proceed());
+    // With `retryAttempts`, Nest listens again when the server has closed.
+    kit.patch(transport, 'getOptionsProp', (proceed, args) =>
+      args[1] === 'retryAttempts' && state !== 'open' ? 0 : proceed(...args),
+    );
     // This layer has an owner of its own, so that it does not replace the one that counts.
     patch(transport, 'handleMessage', (proceed, args) =>
       state === 'closed' ? refuseRequest(...args, () => proceed(...args)) : proceed(...args),
