@@ -81,7 +81,7 @@ export class Coordinator implements Lifecycle {
     this.#run = new Run(this.#runHost);
     this.#http = new Http(settings, currentRun);
     this.#inspector = Inspector.ifAsked(settings, log, () => this.#integrations.drainedPackages);
-    this.#inspector?.follow(this.#run);
+    this.#inspector?.follow(this.#run, this.#undeclared);
     const kitHost = {
       log,
       settings,
@@ -252,7 +252,7 @@ export class Coordinator implements Lifecycle {
     if (this.#run.state !== 'stopped' || processListeners.isExiting) return;
     this.#run = new Run(this.#runHost);
     this.#hasStartedAgain = true;
-    this.#inspector?.follow(this.#run);
+    this.#inspector?.follow(this.#run, this.#undeclared);
     this.registry.addKeptTo(this.#run);
     for (const provider of this.#providers.all) {
       reopen(provider);

@@ -6,6 +6,7 @@ import type { DeclaredStep } from '../lifecycle/declared-step.js';
 import type { Log } from '../lifecycle/log.js';
 import type { Run } from '../lifecycle/run.js';
 import type { Settings } from '../lifecycle/settings.js';
+import type { UndeclaredWork } from '../lifecycle/undeclared/undeclared-work.js';
 import {
   INSPECTION_FILE,
   IS_CHECK,
@@ -74,6 +75,7 @@ export class Inspector {
         isListening: run.sources.isListening,
         origins: servers().flatMap((server) => loopbackOrigin(server) ?? []),
         probePort: this.#settings.given.probes?.port,
+        restarts: this.#settings.given.restartOn !== undefined,
         findings: this.#takeWarnings(),
       });
       if (this.#isCheck) this.#watchTimers(backgroundClock.now() + WATCH_MS);
@@ -81,9 +83,14 @@ export class Inspector {
   }
 
   /** Tells how the shutdown of this run ends. */
-  follow(run: Inspected): void {
+  follow(run: Inspected, undeclared: Pick<UndeclaredWork, 'running'>): void {
+    let runningAtSignal: string[] = [];
     run.events.subscribe((event) => {
       if (event.type === 'begin') {
+        // Loops and outbound requests, such as a long poll, run in an idle worker too.
+        const calls = undeclared.running().filter(({ kind, isLoop }) => kind === 'call' && !isLoop);
+        const declared = run.sources.all.flatMap(({ work }) => work.names());
+        runningAtSignal = [...declared, ...calls.map(({ name }) => name)];
         this.#write({ type: 'begin' });
         this.#write({ type: 'notes', findings: listenerFindings(this.#settings) });
       }
@@ -92,7 +99,12 @@ export class Inspector {
       const { clean, stillRunning } = report;
       const findings = findingsOf(report);
       const steps = report.steps.map(({ name }) => name);
-      this.#write({ type: 'end', clean, text: String(report), steps, stillRunning, findings });
+      const work = {
+        stillRunning,
+        runningAtSignal,
+        timersLeft: report.leftAtExit ? this.#timers.allLeft : [],
+      };
+      this.#write({ type: 'end', clean, text: String(report), steps, ...work, findings });
       this.#write({
         type: 'notes',
         findings: [...this.#takeWarnings(), ...this.#timers.findings(report)],

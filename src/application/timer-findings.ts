@@ -13,6 +13,9 @@ export interface Timers {
 }
 
 const FLUSH = '@PreDestroy({ phase: Phase.Flush })';
+/** A hook that already writes must stay where it is: in Flush it would miss what a loop adds later. */
+const IF_HARMLESS =
+  'If a hook already writes what is left, or the timer does not matter, unref() it.';
 const OF_PACKAGE = 'Flush, stop or close the object of that package in a hook.';
 
 const timerNote = (cause: string, message: string): Finding => note(cause, oneLine(message));
@@ -24,8 +27,8 @@ export function neverStopped({ place, ms, count, isOwn }: Timers, stopFirstName?
     ? `set stopFirst: [${stopFirstName}]`
     : 'list its provider in stopFirst';
   const fix = isOwn
-    ? `If it writes a buffer, every deploy loses that: clear the timer and write the buffer in a ${FLUSH} hook. ` +
-      `If it fetches work, clear it in onModuleDestroy and ${first}. If it does not matter, unref() it.`
+    ? `If it writes a buffer that no hook writes, every deploy loses that: clear the timer and write the buffer in a ${FLUSH} hook. ` +
+      `If it fetches work, clear it in onModuleDestroy and ${first}. ${IF_HARMLESS}`
     : `If it writes a buffer or fetches work, every deploy may lose some. ${OF_PACKAGE}`;
   return timerNote(
     'timer-never-stopped',
@@ -35,7 +38,7 @@ export function neverStopped({ place, ms, count, isOwn }: Timers, stopFirstName?
 
 export function stillPending({ place, ms, count, isOwn }: Timers): Finding {
   const fix = isOwn
-    ? `If it delays a write, that was lost: clear it and write at once in a ${FLUSH} hook. If it does not matter, unref() it.`
+    ? `If it delays a write that no hook makes, that was lost: clear it and write at once in a ${FLUSH} hook. ${IF_HARMLESS}`
     : OF_PACKAGE;
   return timerNote(
     'timer-pending',
@@ -50,7 +53,9 @@ export function stoppedLate(
   const fix = stopFirstName
     ? `start that hook at the trigger: stopFirst: [${stopFirstName}]`
     : 'stop it at the trigger: in an onModuleDestroy, whose provider you list in stopFirst';
-  const ofWriter = isOwn ? ` If it only writes a buffer, make the hook a ${FLUSH}.` : '';
+  const ofWriter = isOwn
+    ? ' If it only writes a buffer, leave the hook where it is, have it write what is left, and unref() the timer.'
+    : '';
   return timerNote(
     'timer-stopped-late',
     `The timer of ${place} runs every ${formatMs(ms)} until ${name}, after the drain. If it fetches work, ${fix}.${ofWriter}`,

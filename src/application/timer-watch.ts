@@ -10,6 +10,7 @@ import { recorder, type RecordedTimer } from '../process/recorder.js';
 import { describeFrames } from '../process/stack-frames.js';
 import { groupBy } from '../util/group-by.js';
 import { classNameOf } from '../util/shape.js';
+import { formatMs } from '../util/text.js';
 import { neverStopped, stillPending, stoppedLate, type Timers } from './timer-findings.js';
 
 /** Inside a hook, what takes the timers that it clears. */
@@ -59,6 +60,13 @@ export class TimerWatch {
     const isKnown = (timer: RecordedTimer): boolean =>
       timer.repeats && (isOwn(timer) || timer.series.hasTicked);
     return this.#pending.some((timer) => timer.ms <= WATCH_MS && !isKnown(timer));
+  }
+
+  /** A line for each timer that the exit drops, also for those that are no finding. */
+  get allLeft(): string[] {
+    return this.#recorder.pending.map(
+      (timer) => `${timer.repeats ? 'every' : 'after'} ${formatMs(timer.ms)}: ${placeOf(timer)}`,
+    );
   }
 
   /** The same hook. What it does to timers is noted. */

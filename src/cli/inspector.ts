@@ -60,6 +60,8 @@ export class Inspector {
       text: all.map(({ text }) => text).join('\n'),
       steps: all.flatMap(({ steps }) => steps),
       stillRunning: all.flatMap(({ stillRunning }) => stillRunning),
+      runningAtSignal: all.flatMap(({ runningAtSignal }) => runningAtSignal),
+      timersLeft: all.flatMap(({ timersLeft }) => timersLeft),
       findings: all.flatMap(({ findings }) => findings),
     };
   }

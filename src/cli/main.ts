@@ -3,7 +3,8 @@ import { interruptedBy } from '../process/exit.js';
 import { show } from '../util/text.js';
 import { CannotRun } from './cannot-run.js';
 import { CHECK_USAGE, parseCheckOptions } from './check/check-options.js';
-import { check, failedInTheApplication, renderCheck } from './check/check.js';
+import { check, failedInTheApplication } from './check/check.js';
+import { renderCheck } from './check/render.js';
 import { DRILL_USAGE, parseDrillOptions } from './drill/drill-options.js';
 import { drill } from './drill/drill.js';
 import { renderResult } from './drill/render.js';
@@ -23,7 +24,7 @@ interface Subcommand<Options, Result> {
   readonly usage: string;
   parse(args: readonly string[]): Options | 'help';
   run(options: Options, hooks: Hooks): Promise<Result>;
-  render(result: Result): string;
+  render(result: Result, options: Options): string;
   /** Whether what the command printed may explain the result. */
   needsOutput(result: Result): boolean;
 }
@@ -52,7 +53,7 @@ async function perform<
   }
   try {
     const result = await run(options, { onProgress: showProgress }).finally(() => showProgress(''));
-    const text = render(result) + (needsOutput(result) ? renderOutput(result.output) : '');
+    const text = render(result, options) + (needsOutput(result) ? renderOutput(result.output) : '');
     console.log(options.json ? JSON.stringify(result, null, 2) : text);
     return result.passed ? 0 : 1;
   } catch (error) {

@@ -24,13 +24,18 @@ export function keepAliveAgent(url: URL): http.Agent {
 }
 
 /** Never rejects. Certificates are not checked: the peer is the user's own process, on loopback. */
-export async function send(url: URL, options: http.RequestOptions, body?: string): Promise<Reply> {
+export async function send(
+  url: URL,
+  options: http.RequestOptions,
+  body?: string,
+  onWritten?: () => void,
+): Promise<Reply> {
   try {
     const response = await new Promise<http.IncomingMessage>((resolve, reject) =>
       clientFor(url)
         .request(url, { ...options, rejectUnauthorized: false }, resolve)
         .on('error', reject)
-        .end(body),
+        .end(body, onWritten),
     );
     const status = response.statusCode!;
     return { outcome: status >= 500 ? '5xx' : 'answered', status, body: await text(response) };
@@ -48,6 +53,20 @@ export function probe(url: URL): Promise<Reply> {
 
 export function isReady({ status }: Reply): boolean {
   return status !== undefined && status < 400;
+}
+
+/** Whether the body is that of a GraphQL operation that has failed, or of a batch with one. Its status is 200. */
+export function hasGraphqlErrors(body = ''): boolean {
+  return [parseJson(body)].flat().some((result) => Object(result).errors?.length > 0);
+}
+
+/** Gives `undefined` for text that is no JSON. */
+export function parseJson(json: string): unknown {
+  try {
+    return JSON.parse(json);
+  } catch {
+    return undefined;
+  }
 }
 
 export async function acceptsConnections(url: URL): Promise<boolean> {

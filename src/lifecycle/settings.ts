@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Limits } from '../engine/limits.js';
 import { isPlainClose, signalOf, type ShutdownReason } from '../engine/reason.js';
-import { AS_IN_POD } from '../process/inspection-file.js';
-import { hasTerminal, isUnderNestWatch, platformOf } from '../process/platform.js';
+import { AS_ON_PLATFORM } from '../process/inspection-file.js';
+import { CLOUD_RUN, hasTerminal, isUnderNestWatch, platformOf } from '../process/platform.js';
 import { signalsOfShutdownHooks } from '../process/signals.js';
 import type { Occasion } from '../tracking/budget.js';
 import { hasFakeTimers } from '../util/clock.js';
@@ -42,7 +42,8 @@ export class Settings {
   given: GivenOptions = {};
   /** The same object at all times, so that a running shutdown sees options that arrive late. */
   readonly limits: Limits;
-  readonly platform = platformOf(process.env);
+  readonly platform =
+    process.env[AS_ON_PLATFORM] === CLOUD_RUN.name ? CLOUD_RUN : platformOf(process.env);
   /** The signals of `app.enableShutdownHooks()`. */
   readonly hookSignals: string[] = [];
   #inCode: GivenOptions = {};
@@ -50,7 +51,7 @@ export class Settings {
   #terminusDelay?: number;
   #isWatched = false;
   readonly #inKubernetes = Boolean(process.env.KUBERNETES_SERVICE_HOST);
-  readonly #isAsInPod = this.#inKubernetes || Boolean(process.env[AS_IN_POD]);
+  readonly #isAsInPod = this.#inKubernetes || process.env[AS_ON_PLATFORM] === 'Kubernetes';
 
   /** @param isTesting Whether the application comes from `Test.createTestingModule()`. */
   constructor(readonly isTesting: boolean) {

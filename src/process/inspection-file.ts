@@ -5,8 +5,8 @@ import type { PlanData } from '../engine/plan-data.js';
 import type { Finding } from '../engine/verdict.js';
 
 export const INSPECTION_FILE = 'NESTJS_PREDESTROY_INSPECTION';
-/** Makes the defaults those of a pod, without making the application believe that it is in one. */
-export const AS_IN_POD = 'NESTJS_PREDESTROY_AS_IN_POD';
+/** Gives the module a platform's defaults, without making the application believe that it runs there. */
+export const AS_ON_PLATFORM = 'NESTJS_PREDESTROY_AS_ON';
 /** Set by `check`, which sends no traffic and waits for the first ticks of timers. */
 export const IS_CHECK = 'NESTJS_PREDESTROY_CHECK';
 /** How long it waits for them at most. Hand-written pollers are quicker, and drivers' heartbeats slower. */
@@ -20,6 +20,8 @@ export interface Readiness {
   /** Where its HTTP servers can be reached over loopback. */
   readonly origins: readonly string[];
   readonly probePort?: number;
+  /** Whether it has the option `restartOn`, and so may shut down in a pod that is not being deleted. */
+  readonly restarts: boolean;
   readonly findings: readonly Finding[];
 }
 
@@ -29,13 +31,17 @@ export interface Ending {
   readonly text: string;
   readonly steps: readonly string[];
   readonly stillRunning: readonly string[];
+  /** The requests, jobs and calls that were running as it began. */
+  readonly runningAtSignal: readonly string[];
+  /** The timers that its summary counts as left at the exit, each with its place in the code. */
+  readonly timersLeft: readonly string[];
   readonly findings: readonly Finding[];
 }
 
 export type Inspection =
   | { readonly type: 'built' }
   | ({ readonly type: 'ready' } & Readiness)
-  /** The timers have shown what they can. */
+  /** Timer observation has finished. */
   | { readonly type: 'watched' }
   | { readonly type: 'begin' }
   /** What needs a look, beside the report's verdict. */

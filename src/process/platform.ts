@@ -12,6 +12,8 @@ export interface Platform {
   readonly advice?: string;
 }
 
+export const CLOUD_RUN: Platform = { name: 'Cloud Run', graceMs: 10_000 };
+
 const above = (setting: string): string =>
   `Set ${setting}, and ShutdownModule's timeout a little below it.`;
 
@@ -26,9 +28,7 @@ export function platformOf(env: NodeJS.ProcessEnv): Platform | undefined {
   }
   // Knative on Kubernetes sets K_SERVICE too, and has a grace period of its own.
   if (env.KUBERNETES_SERVICE_HOST) return { name: 'Kubernetes' };
-  if (env.K_SERVICE || env.CLOUD_RUN_JOB || env.CLOUD_RUN_WORKER_POOL) {
-    return { name: 'Cloud Run', graceMs: 10_000 };
-  }
+  if (env.K_SERVICE || env.CLOUD_RUN_JOB || env.CLOUD_RUN_WORKER_POOL) return CLOUD_RUN;
   if (env.RAILWAY_ENVIRONMENT_ID) {
     const graceMs = 1000 * Number(env.RAILWAY_DEPLOYMENT_DRAINING_SECONDS);
     if (graceMs > 0) return { name: 'Railway', graceMs };

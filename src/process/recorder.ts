@@ -37,6 +37,8 @@ export class RecordedTimer {
   /** Whether it is an interval, or not the first of its series. */
   repeats: boolean;
   hasFired = false;
+  /** Whether a hook or a signal listener has set it. */
+  isExempt = false;
   #frames?: Frame[];
 
   constructor(
@@ -61,14 +63,18 @@ export class RecordedTimer {
     return this.timer._destroyed;
   }
 
+  get hasRef(): boolean {
+    return this.timer.hasRef();
+  }
+
   /** Whoever calls `unref()` says that the process may end without this timer. */
   get matters(): boolean {
-    return this.timer.hasRef() && !this.timer[KNOWN_TIMER];
+    return this.hasRef && !this.isExempt && !this.timer[KNOWN_TIMER];
   }
 }
 
 class Recorder {
-  /** Tells whether a timer that is being set is to be left out. */
+  /** Tells whether a timer that is being set is to be left out of the findings. */
   isExempt?: () => boolean;
   /** Is called inside `clearTimeout()` and `clearInterval()`. */
   onClear?: (timer: RecordedTimer) => void;
@@ -85,7 +91,7 @@ class Recorder {
     const init = (_id: number, type: string, _trigger: number, resource: object): void => {
       const current = executionAsyncResource();
       // Node's timers for sockets are `unref()`ed from the start.
-      if (type === 'Timeout' && (resource as Timeout).hasRef() && !this.isExempt?.()) {
+      if (type === 'Timeout' && (resource as Timeout).hasRef()) {
         this.#add(resource as Timeout, current, captureStack(init));
       }
       const ticking = type === 'PROMISE' && this.#timers.get(current);
@@ -113,9 +119,9 @@ class Recorder {
     process.on('newListener', onNewListener);
   }
 
-  /** The timers that keep the process alive, other than Node's and ours. */
+  /** The timers that keep the process alive, other than Node's. */
   get pending(): RecordedTimer[] {
-    return [...this.#unended].filter((timer) => !timer.hasEnded && timer.matters);
+    return [...this.#unended].filter((timer) => !timer.hasEnded && timer.hasRef);
   }
 
   /** Where a listener of the process was added. Empty if that was before the recording began. */
@@ -134,6 +140,7 @@ class Recorder {
     const lineage = this.#lineage;
     const previous = lineage?.get(line)?.hasFired ? lineage.get(line) : undefined;
     const timer = new RecordedTimer(timeout, stack, previous, this.ownFolder);
+    timer.isExempt = this.isExempt?.() ?? false;
     if (previous && current instanceof Promise) timer.series.awaits = true;
     // `await sleep()` goes on in a promise that is made just after this timer, and so inherits this.
     this.#lineage = new Map(lineage).set(line, timer);

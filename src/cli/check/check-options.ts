@@ -5,6 +5,7 @@ export interface CheckOptions extends CommonOptions {
   /** A path, or `-` for standard input. */
   readonly manifest?: string;
   readonly container?: string;
+  readonly verbose: boolean;
 }
 
 export const CHECK_USAGE = `Usage: nestjs-predestroy check [options] -- <command> [args...]
@@ -16,9 +17,10 @@ It starts the command for real, with your environment: the application connects 
 its database and consumes from its queues. Once it is ready, and its timers have had
 up to 5 s to tick, it gets SIGTERM.
 
-  --manifest <file>       also hold it against these Kubernetes manifests; - reads them
-                          from standard input. No cluster is contacted.
+  --manifest <file>       also check these Kubernetes, Knative or Cloud Run manifests;
+                          - reads them from standard input. No cluster is contacted.
   --container <name>      which container, if there are several; or workload/container
+  --verbose               show the whole plan, and every timer that is left at the exit
 ${COMMON_USAGE}
 
 Exit code: 0 if nothing fails, 1 if something does, 2 if the check could not run.
@@ -32,6 +34,7 @@ const FLAGS = {
   ...COMMON_FLAGS,
   manifest: { type: 'string' },
   container: { type: 'string' },
+  verbose: { type: 'boolean', default: false },
 } as const;
 
 /** Throws an error that names the flag. */
@@ -43,11 +46,11 @@ export function parseCheckOptions(args: readonly string[]): CheckOptions | 'help
     tokens: true,
   });
   if (values.help) return 'help';
-  const { manifest, container } = values;
+  const { manifest, container, verbose } = values;
   if (tokens.filter((token) => token.kind === 'option' && token.name === 'manifest').length > 1) {
     throw new Error('--manifest takes one file. Give it the one with the workload.');
   }
   if (container !== undefined && manifest === undefined)
     throw new Error('--container needs --manifest.');
-  return { ...commonOptions(values, positionals), manifest, container };
+  return { ...commonOptions(values, positionals), manifest, container, verbose };
 }

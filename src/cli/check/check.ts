@@ -1,15 +1,14 @@
 import { setTimeout } from 'node:timers/promises';
 import type { PlanData } from '../../engine/plan-data.js';
 import { failure, type Finding } from '../../engine/verdict.js';
-import { AS_IN_POD, IS_CHECK, type Ending, type Readiness } from '../../process/inspection-file.js';
-import { formatMs, oneLine } from '../../util/text.js';
 import {
-  findUncleanExit,
-  havePassed,
-  renderFindings,
-  renderVerdict,
-  START_DIRECTLY,
-} from '../findings.js';
+  AS_ON_PLATFORM,
+  IS_CHECK,
+  type Ending,
+  type Readiness,
+} from '../../process/inspection-file.js';
+import { formatMs } from '../../util/text.js';
+import { findUncleanExit, havePassed, START_DIRECTLY } from '../findings.js';
 import { applyPolicy, type Judgement } from '../policy.js';
 import { isReady, probe } from '../requests.js';
 import { describeExit, type Exit } from '../service-process.js';
@@ -38,7 +37,8 @@ export async function check(options: CheckOptions, hooks: Hooks = {}): Promise<C
   const { manifest, container, command, startTimeoutMs } = options;
   const pod =
     manifest === undefined ? undefined : podOf(await readTarget(manifest, container), process.env);
-  const env = { ...process.env, [IS_CHECK]: '1', ...(pod && { ...pod.env, [AS_IN_POD]: '1' }) };
+  const platform = pod?.platform === 'Knative' ? 'Kubernetes' : pod?.platform;
+  const env = { ...process.env, ...pod?.env, [IS_CHECK]: '1', [AS_ON_PLATFORM]: platform };
 
   return withService(command, env, async (service, inspector) => {
     hooks.onProgress?.('Waiting for the application to get ready');
@@ -108,36 +108,4 @@ async function probeStaysReady(
 /** As opposed to a failure in the manifest. */
 export function failedInTheApplication({ report, exit }: CheckResult): boolean {
   return !report || !havePassed(findingsOfShutdown(report, exit));
-}
-
-export function renderCheck({
-  passed,
-  planText,
-  pod,
-  report,
-  findings,
-  allowed,
-}: CheckResult): string {
-  const variables = Object.entries(pod?.env ?? {}).map(([name, value]) => `${name}=${value}`);
-  const heading =
-    pod &&
-    oneLine(
-      `As in container ${pod.container} of ${pod.workload}: a grace period of ${pod.grace} s` +
-        (variables.length > 0 ? `, and ${variables.join(' ')}` : '') +
-        pod.unreadConfigMaps.map((name) => `; without the ConfigMap ${name}`).join(''),
-    );
-  const failures = findings.filter(({ fatal }) => fatal).length;
-  const strictness = !passed && failures === 0 ? ', which --strict does not accept' : '';
-  const verdict =
-    findings.length === 0
-      ? `Nothing ${allowed.length > 0 ? 'else ' : ''}needs a look.`
-      : `${failures} to fix, ${findings.length - failures} to look at${strictness}.`;
-  return [
-    heading,
-    planText,
-    report?.text.split('\n')[0],
-    [renderVerdict(passed, verdict), ...renderFindings(findings, allowed)].join('\n'),
-  ]
-    .filter(Boolean)
-    .join('\n\n');
 }

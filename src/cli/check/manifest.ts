@@ -1,12 +1,7 @@
-import { createReadStream } from 'node:fs';
-import { parseAllDocuments } from 'yaml';
 import { isObject } from '../../util/shape.js';
-import { messageOf, oneLine, show } from '../../util/text.js';
+import { oneLine, show } from '../../util/text.js';
 import { CannotRun } from '../cannot-run.js';
-
-const MAX_BYTES = 10 * 2 ** 20;
-const RENDER_FIRST =
-  'Render it first, as in: helm template ./chart | nestjs-predestroy check --manifest - -- <command>';
+import { readYaml, RENDER_FIRST } from './read-yaml.js';
 
 /** A YAML mapping, none of whose fields has been checked. */
 export type Fields = Readonly<Record<string, unknown>>;
@@ -18,7 +13,9 @@ export interface Target {
   readonly name: string;
   readonly container: Fields;
   readonly pod: Fields;
-  readonly isKnative: boolean;
+  readonly platform: 'Kubernetes' | 'Knative' | 'Cloud Run';
+  /** Whether Helm or Argo CD runs the workload once, as a test or a migration. */
+  readonly isHook: boolean;
   /** The `data` of the ConfigMaps in the same file, by their names. */
   readonly configMaps: ReadonlyMap<unknown, Fields>;
 }
@@ -57,7 +54,7 @@ export function numberAt(fields: Fields | undefined, key: string, otherwise: num
 /** Reads the manifests at `path`, or on standard input for `-`, and picks the container. */
 export async function readTarget(path: string, wanted: string | undefined): Promise<Target> {
   const source = path === '-' ? 'The manifest on standard input' : `The manifest ${oneLine(path)}`;
-  const resources = parse(await readText(path, source), source).flatMap(resourcesIn);
+  const resources = (await readYaml(path, source)).flatMap(resourcesIn);
   const configMaps = new Map(
     resources
       .filter(({ kind }) => kind === 'ConfigMap')
@@ -75,7 +72,8 @@ export async function readTarget(path: string, wanted: string | undefined): Prom
   const matches = targets.filter(
     (target) => wanted === undefined || idsOf(target).includes(wanted),
   );
-  if (matches.length === 1) return matches[0]!;
+  const lasting = matches.filter(({ isHook }) => !isHook);
+  if (lasting.length === 1 || matches.length === 1) return lasting[0] ?? matches[0]!;
 
   const choices = (matches.length > 0 ? matches : targets).map((target) => {
     const isUnique = (id: string): boolean =>
@@ -86,51 +84,11 @@ export async function readTarget(path: string, wanted: string | undefined): Prom
   throw new CannotRun(`${source} has ${problem}. Choose the application's:${choices.join('')}`);
 }
 
-async function readText(path: string, source: string): Promise<string> {
-  const chunks: Buffer[] = [];
-  let size = 0;
-  try {
-    for await (const chunk of path === '-' ? process.stdin : createReadStream(path)) {
-      if ((size += chunk.length) > MAX_BYTES)
-        throw new Error('it is larger than 10 MB; give only the workload');
-      chunks.push(chunk);
-    }
-  } catch (error) {
-    throw new CannotRun(`${source} cannot be read: ${messageOf(error)}.`);
-  }
-  const text = new TextDecoder().decode(Buffer.concat(chunks));
-  if (text.includes('\0')) throw new CannotRun(`${source} is not UTF-8 text. Save it as UTF-8.`);
-  return text;
-}
-
-function parse(text: string, source: string): unknown[] {
-  // With `stringKeys`, a bare `{{ value }}` is an error and not a mapping inside a mapping.
-  const options = { merge: true, uniqueKeys: false, stringKeys: true };
-  return parseAllDocuments(text, options).map((document) => {
-    const [error] = document.errors;
-    const lines = text.slice(document.range[0], document.range[2]);
-    // A rendered manifest may still hold templates of other programs, as in a ConfigMap of alerts.
-    if (
-      error
-        ? lines.includes('{{')
-        : /^\s*(- )?(image|name): *["']\{\{-? *\.(Values|Release|Chart)\b/m.test(lines)
-    ) {
-      throw new CannotRun(`${source} is a template that has not been rendered. ${RENDER_FIRST}`);
-    }
-    try {
-      if (error) throw error;
-      return document.toJS();
-    } catch (cause) {
-      throw new CannotRun(
-        `${source} is not valid YAML: ${oneLine(String((cause as Error).message).split(':\n')[0])}.`,
-      );
-    }
-  });
-}
-
 function resourcesIn(document: unknown): Fields[] {
   const fields = fieldsAt(document) ?? {};
-  const items = Array.isArray(document) ? document : anyListAt(fields, 'items');
+  const items = Array.isArray(document)
+    ? document
+    : anyListAt(fields, fields.kind === 'Template' ? 'objects' : 'items');
   return items.length > 0 ? items.flatMap(resourcesIn) : [fields];
 }
 
@@ -138,14 +96,39 @@ function targetsIn(fields: Fields, configMaps: Target['configMaps']): Target[] {
   const pod = [
     fieldsAt(fields, 'spec', 'template', 'spec'),
     fieldsAt(fields, 'spec', 'jobTemplate', 'spec', 'template', 'spec'),
+    fieldsAt(fields, 'spec', 'template', 'spec', 'template', 'spec'),
     fieldsAt(fields, 'template', 'spec'),
     fieldsAt(fields, 'spec'),
   ].find((spec) => anyListAt(spec, 'containers').length > 0);
   const workload = `${fields.kind}/${fieldsAt(fields, 'metadata')?.name ?? 'unnamed'}`;
-  const isKnative = String(fields.apiVersion).startsWith('serving.knative.dev/');
+  const isHook = Object.keys(fieldsAt(fields, 'metadata', 'annotations') ?? {}).some((key) =>
+    key.endsWith('/hook'),
+  );
   return listAt(pod, 'containers').map((entry) => {
     const container = fieldsAt(entry) ?? {};
     const name = String(container.name ?? 'unnamed');
-    return { workload, name, container, pod: pod!, isKnative, configMaps };
+    return {
+      workload,
+      name,
+      container,
+      pod: pod!,
+      platform: platformOf(fields),
+      isHook,
+      configMaps,
+    };
   });
+}
+
+/** A Cloud Run service has Knative's `apiVersion`, and only Google's annotations or labels tell them apart. */
+function platformOf(fields: Fields): Target['platform'] {
+  const marks = [fields, fieldsAt(fields, 'spec', 'template')].flatMap((holder) =>
+    ['annotations', 'labels'].flatMap((key) =>
+      Object.keys(fieldsAt(holder, 'metadata', key) ?? {}),
+    ),
+  );
+  const isKnative = String(fields.apiVersion).startsWith('serving.knative.dev/');
+  const isGoogles = (mark: unknown): boolean =>
+    /^(run|cloud)\.googleapis\.com\//.test(String(mark));
+  if (isKnative ? marks.some(isGoogles) : isGoogles(fields.apiVersion)) return 'Cloud Run';
+  return isKnative ? 'Knative' : 'Kubernetes';
 }

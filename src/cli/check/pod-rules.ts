@@ -1,4 +1,4 @@
-// Holds an application against its pod. Only what is certainly wrong fails. Each finding has its
+// Checks the shutdown settings against the manifest. Only what is certainly wrong fails. Each finding has its
 // numbers, and the value to set.
 import { failure, note, type Finding } from '../../engine/verdict.js';
 import { VARIABLE_PREFIX } from '../../lifecycle/settings.js';
@@ -10,8 +10,18 @@ import { TIMEOUT_VARIABLE, type Pod } from './pod.js';
 /** What is left between the deadline and SIGKILL in the values that are suggested. */
 const MARGIN = 5;
 
+/** The field that sets the grace period. Cloud Run has none. */
+const GRACE_FIELDS = {
+  Kubernetes: 'terminationGracePeriodSeconds',
+  Knative: 'timeoutSeconds',
+  'Cloud Run': '',
+};
+
 /** What the running application has shown. */
-export interface Application extends Pick<Readiness, 'plan' | 'isListening' | 'probePort'> {
+export interface Application extends Pick<
+  Readiness,
+  'plan' | 'isListening' | 'probePort' | 'restarts'
+> {
   /** Whether the route of the readiness probe has answered "ready" all through the readiness delay. */
   readonly staysReady: boolean;
 }
@@ -20,16 +30,18 @@ const s = (seconds: number): string => `${Number(seconds.toFixed(2))} s`;
 
 export function judgePod(pod: Pod, app: Application): Finding[] {
   const timeout = app.plan.timeoutMs / 1000;
+  const findings = [...judgeGrace(pod, timeout), ...judgeCommand(pod)];
+  // Knative and Cloud Run withdraw the traffic before the signal.
+  if (pod.platform !== 'Kubernetes') return findings;
   return [
-    ...judgeGrace(pod, timeout),
-    ...judgeCommand(pod),
-    ...(app.isListening && !pod.isKnative ? judgeReadiness(pod, app) : []),
+    ...findings,
+    ...(app.isListening ? judgeReadiness(pod, app) : []),
     ...judgeSidecars(pod, pod.preStop.seconds + timeout),
   ];
 }
 
 function* judgeGrace(
-  { grace, preStop, isKnative, env, unknownEnv, unreadConfigMaps }: Pod,
+  { grace, preStop, platform, env, unknownEnv, unreadConfigMaps }: Pod,
   timeout: number,
 ): Iterable<Finding> {
   const needed = preStop.seconds + timeout;
@@ -55,19 +67,21 @@ function* judgeGrace(
       unreadConfigMaps.length > 0
         ? `, unless the ConfigMap ${listNames(unreadConfigMaps)} sets another`
         : '';
-    const ofPreStop = preStop.seconds > 0 ? `preStop (${s(preStop.seconds)}) plus ` : '';
-    const field = isKnative ? 'timeoutSeconds' : 'terminationGracePeriodSeconds';
+    const whose = platform === 'Knative' ? "Knative's " : '';
+    const ofPreStop = preStop.seconds > 0 ? `${whose}preStop (${s(preStop.seconds)}) plus ` : '';
+    const field = GRACE_FIELDS[platform];
+    const fixes = [field && `${field}: ${Math.ceil(needed + MARGIN)}`, fitting > 0 && setting];
     yield (isCertain ? failure : note)(
       'grace-too-short',
       `${ofPreStop}timeout (${s(timeout)}) does not fit the grace period of ${s(grace)}${unless}. ` +
-        `Set ${field}: ${Math.ceil(needed + MARGIN)}${fitting > 0 ? `, or ${setting}` : ''}.`,
+        `Set ${fixes.filter(Boolean).join(', or ')}.`,
     );
   } else if (!preStop.isAll) {
     yield note(
       'prestop-unknown',
       `The time of the preStop hook cannot be told. Keep it below ${s(grace - timeout)}.`,
     );
-  } else if (left > Math.max(2 * timeout, timeout + 30)) {
+  } else if (platform === 'Kubernetes' && left > Math.max(2 * timeout, timeout + 30)) {
     yield note(
       'grace-unused',
       `The pod has ${s(grace)} to end, but timeout is ${s(timeout)}, so long jobs are cut that used to finish. ` +
@@ -104,7 +118,7 @@ function* judgeReadiness({ readiness }: Pod, app: Application): Iterable<Finding
   if (!readiness) {
     return yield note(
       'no-readiness-probe',
-      'There is no readiness probe, so the pod gets traffic before it is ready, and through a restart(). ' +
+      'There is no readiness probe, so the pod gets traffic before it is ready. ' +
         'Add one with periodSeconds: 1 and failureThreshold: 2, and give its route as readinessPath.',
     );
   }
@@ -120,11 +134,11 @@ function* judgeReadiness({ readiness }: Pod, app: Application): Iterable<Finding
       `The readiness probe asks ${oneLine(path)}, which still answered "ready" during the shutdown. ${fix}.`,
     );
   }
-  if (period * threshold >= delay) {
+  if (app.restarts && period * threshold >= delay) {
     yield note(
       'readiness-too-slow',
       `The readiness probe needs up to ${s(period * threshold)} to notice (periodSeconds ${period} × failureThreshold ${threshold}), ` +
-        `and readinessDelay is ${s(delay)}. That matters when the pod is not deleted, as after restart(). ` +
+        `and readinessDelay is ${s(delay)}. With restartOn the pod is not deleted, so only the probe withdraws it. ` +
         `Set periodSeconds: 1 and failureThreshold: 2${delay > 2 ? '' : ", and readinessDelay: '5s'"}.`,
     );
   }

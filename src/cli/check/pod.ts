@@ -1,4 +1,5 @@
 import { VARIABLE_PREFIX } from '../../lifecycle/settings.js';
+import { CLOUD_RUN } from '../../process/platform.js';
 import { sleepOf, type Sleep } from './commands.js';
 import { fieldsAt, listAt, numberAt, type Fields, type Target } from './manifest.js';
 import { absentConfigMapsOf, expand, isShutdownSetting, variablesOf } from './pod-env.js';
@@ -7,8 +8,7 @@ import { absentConfigMapsOf, expand, isShutdownSetting, variablesOf } from './po
 export interface Pod {
   readonly workload: string;
   readonly container: string;
-  /** Knative takes the grace period from `timeoutSeconds`, and probes the application itself. */
-  readonly isKnative: boolean;
+  readonly platform: Target['platform'];
   readonly grace: number;
   readonly preStop: Sleep;
   readonly command: readonly string[];
@@ -34,7 +34,7 @@ export interface Probe {
 export const TIMEOUT_VARIABLE = `${VARIABLE_PREFIX}TIMEOUT`;
 
 export function podOf(target: Target, exported: NodeJS.ProcessEnv): Pod {
-  const { workload, name, container, pod, isKnative } = target;
+  const { workload, name, container, pod, platform } = target;
   const variables = variablesOf(target);
   const settings = [...variables].filter(([key, value]) => isShutdownSetting(key, value));
   const others = listAt(pod, 'containers')
@@ -44,11 +44,8 @@ export function podOf(target: Target, exported: NodeJS.ProcessEnv): Pod {
   return {
     workload,
     container: name,
-    isKnative,
-    grace: isKnative
-      ? numberAt(pod, 'timeoutSeconds', 0) || 300
-      : numberAt(pod, 'terminationGracePeriodSeconds', 30),
-    preStop: preStopOf(container),
+    platform,
+    ...timesOf(target),
     command: words.map((word) => expand(word, variables) ?? word),
     readiness: readinessProbeOf(container),
     sidecars: others.map((other) => ({ name: String(other.name), preStop: preStopOf(other) })),
@@ -63,6 +60,19 @@ export function podOf(target: Target, exported: NodeJS.ProcessEnv): Pod {
       (value ?? exported[key]) === undefined ? key : [],
     ),
   };
+}
+
+function timesOf({ platform, pod, container }: Target): Pick<Pod, 'grace' | 'preStop'> {
+  if (platform === 'Kubernetes') {
+    return {
+      grace: numberAt(pod, 'terminationGracePeriodSeconds', 30),
+      preStop: preStopOf(container),
+    };
+  }
+  // Knative adds a preStop hook of its own, which waits until no request has come for 30 s.
+  return platform === 'Knative'
+    ? { grace: numberAt(pod, 'timeoutSeconds', 0) || 300, preStop: { seconds: 30, isAll: true } }
+    : { grace: CLOUD_RUN.graceMs! / 1000, preStop: { seconds: 0, isAll: true } };
 }
 
 /** Kubernetes expands no `$(NAME)` in a hook. */

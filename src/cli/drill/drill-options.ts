@@ -3,6 +3,7 @@ import { isIPv4 } from 'node:net';
 import { parseArgs } from 'node:util';
 import * as checks from '../../util/option-checks.js';
 import { COMMON_FLAGS, COMMON_USAGE, commonOptions, type CommonOptions } from '../arguments.js';
+import { parseJson } from '../requests.js';
 import { numbered } from './load.js';
 
 export interface DrillOptions extends CommonOptions {
@@ -18,14 +19,16 @@ export interface DrillOptions extends CommonOptions {
   readonly rate: number;
   readonly warmUpMs: number;
   readonly lagMs: number;
+  /** With no `--lag` it rehearses a deploy in Kubernetes, so ShutdownModule has the defaults of a pod. */
+  readonly isAsInPod: boolean;
   readonly graceMs: number;
 }
 
 export const DRILL_USAGE = `Usage: nestjs-predestroy drill [--url <url>] [options] -- <command> [args...]
 
-Starts the command for real, puts it under keep-alive load, sends it SIGTERM, and goes
-on sending like a load balancer that notices late. It works on any HTTP service. With
-no --url it drills a worker that has ShutdownModule: ready, signal, report, exit code.
+Starts the command for real, puts it under keep-alive load, sends it SIGTERM while a
+request is open, and goes on sending like a load balancer that notices late. It works
+on any HTTP service. With no --url it drills a worker that has ShutdownModule.
 
   --url <url>             where the load goes; loopback only
   --ready <path or url>   the readiness probe (default: wait for the port to open)
@@ -34,7 +37,8 @@ no --url it drills a worker that has ShutdownModule: ready, signal, report, exit
   --header <name: value>  may be repeated
   --rate <number>         requests a second (default: 50)
   --warm-up <time>        time before the signal (default: 1s)
-  --lag <time>            load after the signal (default: 1s)
+  --lag <time>            load after the signal (default: 1s, and ShutdownModule has the
+                          default readinessDelay of a Kubernetes pod)
   --grace <time>          from SIGTERM to SIGKILL (default: 30s)
   --before <script>       a shell command that runs once the application is ready, such as
                           one that adds jobs; --warm-up counts from its end
@@ -47,7 +51,7 @@ A time is like 500ms or 30s; a bare number above 120 is milliseconds.
 Exit code: 0 if nothing was lost, 1 if something was, 2 if the drill could not run.
 
 Example:
-  nestjs-predestroy drill --url http://127.0.0.1:3000/orders --ready /ready -- node dist/main.js`;
+  nestjs-predestroy drill --url http://127.0.0.1:3000/ -- node dist/main.js`;
 
 const FLAGS = {
   url: { type: 'string' },
@@ -57,7 +61,7 @@ const FLAGS = {
   header: { type: 'string', short: 'H', multiple: true },
   rate: { type: 'string', default: '50' },
   'warm-up': { type: 'string', default: '1s' },
-  lag: { type: 'string', default: '1s' },
+  lag: { type: 'string' },
   grace: { type: 'string', default: '30s' },
   before: { type: 'string' },
   verify: { type: 'string' },
@@ -81,7 +85,7 @@ export function parseDrillOptions(args: readonly string[]): DrillOptions | 'help
   const method = values.method?.toUpperCase() ?? (body === undefined ? 'GET' : 'POST');
   if (!METHODS.includes(method)) checks.refuse('--method', 'an HTTP method', values.method);
   const headers = parseHeaders(values.header ?? []);
-  if (body !== undefined && isJson(numbered(body, 1)))
+  if (body !== undefined && parseJson(numbered(body, 1)) !== undefined)
     headers['content-type'] ??= ['application/json'];
 
   return {
@@ -96,7 +100,8 @@ export function parseDrillOptions(args: readonly string[]): DrillOptions | 'help
     body,
     rate: checks.integer(1, 10_000)(values.rate, '--rate'),
     warmUpMs: checks.positiveDuration(values['warm-up'], '--warm-up'),
-    lagMs: checks.duration(values.lag, '--lag'),
+    lagMs: checks.duration(values.lag ?? '1s', '--lag'),
+    isAsInPod: url !== undefined && values.lag === undefined,
     graceMs: checks.longDuration(values.grace, '--grace'),
   };
 }
@@ -130,13 +135,4 @@ function parseHeaders(lines: readonly string[]): Record<string, string[]> {
     (headers[name.toLowerCase()] ??= []).push(value.trim());
   }
   return headers;
-}
-
-function isJson(text: string): boolean {
-  try {
-    JSON.parse(text);
-    return true;
-  } catch {
-    return false;
-  }
 }

@@ -1,10 +1,11 @@
 import { setTimeout } from 'node:timers/promises';
+import { AS_ON_PLATFORM } from '../../process/inspection-file.js';
 import { settlesWithin, systemClock } from '../../util/clock.js';
 import { formatMs } from '../../util/text.js';
 import { CannotRun } from '../cannot-run.js';
 import type { DrillOptions } from './drill-options.js';
 import { Load } from './load.js';
-import { acceptsConnections, isReady, probe, type Reply } from '../requests.js';
+import { acceptsConnections, hasGraphqlErrors, isReady, probe, type Reply } from '../requests.js';
 import { describeExit, type ServiceProcess } from '../service-process.js';
 import { withService, type Hooks } from '../session.js';
 import type { Inspector } from '../inspector.js';
@@ -13,8 +14,8 @@ import { runScript } from './script.js';
 import { judge, type DrillResult, type Observations } from './verdict.js';
 
 const POLL_MS = 20;
-/** Responses that the service wrote before its exit have this long to arrive. */
-const LAST_REPLIES_MS = 1000;
+/** The time for a request to be written, and for the last responses to arrive after the exit. */
+const LOOPBACK_MS = 1000;
 
 export interface DrillHooks extends Hooks {
   readonly env?: NodeJS.ProcessEnv;
@@ -31,27 +32,32 @@ export async function drill(options: DrillOptions, hooks: DrillHooks = {}): Prom
     );
   }
   const env = hooks.env ?? process.env;
-  return withService(options.command, env, async (service, inspector) => {
-    hooks.onProgress?.('Waiting for the command to get ready');
-    const url = options.url ?? options.ready;
-    if (url) await untilReady(service, { ...options, url });
-    else await inspector.untilReady(service, options.startTimeoutMs);
-    if (options.before !== undefined) await runBefore(options.before, env, hooks);
-    const seen = await rehearse(service, inspector, options, hooks);
-    await service.dispose();
-    const acknowledged = seen.replies.filter(
-      ({ status = 0 }) => status >= 200 && status < 300,
-    ).length;
-    const verification =
-      options.verify === undefined
-        ? undefined
-        : await runScript(options.verify, { ...env, DRILL_ACKNOWLEDGED: String(acknowledged) });
-    return judge(
-      options,
-      { ...seen, acknowledged, verification, report: inspector.ending, notes: inspector.notes },
-      service.output,
-    );
-  });
+  const platform = options.isAsInPod ? 'Kubernetes' : undefined;
+  return withService(
+    options.command,
+    { ...env, [AS_ON_PLATFORM]: platform },
+    async (service, inspector) => {
+      hooks.onProgress?.('Waiting for the command to get ready');
+      const url = options.url ?? options.ready;
+      if (url) await untilReady(service, { ...options, url });
+      else await inspector.untilReady(service, options.startTimeoutMs);
+      if (options.before !== undefined) await runBefore(options.before, env, hooks);
+      const seen = await rehearse(service, inspector, options, hooks);
+      await service.dispose();
+      const acknowledged = seen.replies.filter(
+        ({ status = 0 }) => status >= 200 && status < 300,
+      ).length;
+      const verification =
+        options.verify === undefined
+          ? undefined
+          : await runScript(options.verify, { ...env, DRILL_ACKNOWLEDGED: String(acknowledged) });
+      return judge(
+        options,
+        { ...seen, acknowledged, verification, report: inspector.ending, notes: inspector.notes },
+        service.output,
+      );
+    },
+  );
 }
 
 export async function untilReady(
@@ -97,7 +103,8 @@ async function rehearse(
   const load =
     url &&
     new Load({ ...options, url }, (reply) => {
-      replies.push({ outcome: reply.outcome, status: reply.status, at: systemClock.now() });
+      const { outcome, status, body } = reply;
+      replies.push({ outcome, status, hasErrors: hasGraphqlErrors(body), at: systemClock.now() });
       hooks.onReply?.(reply);
       hooks.onProgress?.(`${stage}: ${replies.length} requests`);
     });
@@ -110,10 +117,12 @@ async function rehearse(
     }
     stage = 'SIGTERM sent, waiting for the exit';
     hooks.onProgress?.(stage);
-    const signalledAt = systemClock.now();
-    if (options.lagMs === 0) load?.stop();
     inspector.forgetEnded();
+    // Between two requests to a quick route none is open, so the signal follows one at once.
+    if (load) await settlesWithin(load.sendOne(), LOOPBACK_MS);
+    const signalledAt = systemClock.now();
     const terminated = service.terminateWithin(options.graceMs);
+    if (options.lagMs === 0) load?.stop();
     const noticed = load && setTimeout(options.lagMs).then(() => load?.stop());
     const readinessFell = options.ready && whenReadinessFalls(options.ready, service);
 
@@ -126,7 +135,7 @@ async function rehearse(
     service.killAll();
 
     await noticed;
-    if (load) await settlesWithin(load.onIdle(), LAST_REPLIES_MS);
+    if (load) await settlesWithin(load.onIdle(), LOOPBACK_MS);
     const readinessFellAt = await readinessFell;
     return {
       replies,

@@ -26,12 +26,22 @@ export class Load {
   readonly #agent: Agent;
   readonly #inFlight = new InFlight();
   readonly #stop = new AbortController();
+  #sent = 0;
+  #answered = 0;
 
   constructor(options: LoadOptions, onReply: (reply: Reply) => void) {
     this.#options = options;
     this.#onReply = onReply;
     this.#agent = keepAliveAgent(options.url);
     void this.#run();
+  }
+
+  /** Sends a request now. Resolves when it has been written, or has failed. */
+  sendOne(): Promise<void> {
+    return new Promise((resolve) => {
+      const reply = this.#send(++this.#sent, resolve).finally(() => (this.#answered++, resolve()));
+      void this.#inFlight.track('request', reply.then(this.#onReply));
+    });
   }
 
   /** Sends no more. Connections stay open, as a balancer's do. */
@@ -53,21 +63,18 @@ export class Load {
 
   async #run(): Promise<void> {
     const { signal } = this.#stop;
-    let [sent, answered] = [0, 0];
     for (
       let dueAt = systemClock.now();
       !signal.aborted;
       await pause(dueAt - systemClock.now(), signal)
     ) {
       for (; dueAt <= systemClock.now(); dueAt += 1000 / this.#options.rate) {
-        if (sent - answered >= MAX_IN_FLIGHT) continue;
-        const reply = this.#send(++sent).finally(() => answered++);
-        void this.#inFlight.track('request', reply.then(this.#onReply));
+        if (this.#sent - this.#answered < MAX_IN_FLIGHT) void this.sendOne();
       }
     }
   }
 
-  #send(n: number): Promise<Reply> {
+  #send(n: number, onWritten: () => void): Promise<Reply> {
     const { url, method } = this.#options;
     const body = this.#options.body && numbered(this.#options.body, n);
     const given = Object.entries(this.#options.headers).map(([name, values]) => {
@@ -79,6 +86,11 @@ export class Load {
       ...Object.fromEntries(given),
       ...(body !== undefined && { 'content-length': Buffer.byteLength(body) }),
     };
-    return send(new URL(numbered(url.href, n)), { method, headers, agent: this.#agent }, body);
+    return send(
+      new URL(numbered(url.href, n)),
+      { method, headers, agent: this.#agent },
+      body,
+      onWritten,
+    );
   }
 }

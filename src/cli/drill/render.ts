@@ -1,9 +1,11 @@
-import { formatMs } from '../../util/text.js';
+import { formatMs, listNames } from '../../util/text.js';
 import { havePassed, renderFindings, renderOutput, renderVerdict } from '../findings.js';
 import { describeExit } from '../service-process.js';
 import type { DrillResult } from './verdict.js';
 
 const MAX_REPORT_LINES = 30;
+const AS_IN_POD =
+  "Defaults   those of a Kubernetes pod; for another platform, give its balancer's --lag";
 
 /** The timeline, the service's own report and the verdict. */
 export function renderResult(result: DrillResult): string {
@@ -25,7 +27,10 @@ export function renderResult(result: DrillResult): string {
     ...(report
       ? [...(reportLines.length > MAX_REPORT_LINES ? reportLines.slice(0, 1) : reportLines), '']
       : []),
-    ...(result.isWorker ? [] : ofLoad),
+    ...(result.isWorker
+      ? [`Running    ${listNames(report?.runningAtSignal ?? []) || 'nothing seen'} at the signal`]
+      : ofLoad),
+    ...(result.isAsInPod ? [AS_IN_POD] : []),
     ...(verification ? [`Verify     ${describeExit(verification)}`] : []),
     `Exit       ${describeExit(exit)} after ${formatMs(exit.afterMs)}, of a grace period of ${formatMs(result.graceMs)}`,
     '',
@@ -44,9 +49,11 @@ function verdictOf({ requests, passed, isWorker, findings, allowed }: DrillResul
   if (!havePassed([...findings, ...allowed])) {
     return isWorker
       ? 'The worker did not shut down in order.'
-      : 'No request was lost, but the shutdown was not in order.';
+      : 'Every request was answered, but the shutdown was not in order.';
   }
-  const outcome = isWorker ? 'The worker shut down in order' : 'No request was lost';
+  const isUntried = findings.some(({ cause }) => /^(only-|nothing-running)/.test(cause));
+  const tried = isWorker ? 'The worker shut down in order' : 'No request was lost';
+  const outcome = isUntried ? 'No real work was tested' : tried;
   if (findings.length === 0) return `${outcome}.`;
   return `${outcome}; ${findings.length} to look at${passed ? '' : ', which --strict does not accept'}.`;
 }

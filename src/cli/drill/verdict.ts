@@ -13,6 +13,8 @@ export interface Observations {
   readonly replies: readonly {
     readonly outcome: Outcome;
     readonly status?: number;
+    /** Whether its body has GraphQL's `errors`. */
+    readonly hasErrors: boolean;
     readonly at: number;
   }[];
   readonly startedAt: number;
@@ -44,6 +46,8 @@ export interface DrillResult extends Judgement {
   readonly readinessFellMs: number | null;
   readonly exit: Exit & { readonly afterMs: number; readonly killed: boolean };
   readonly lagMs: number;
+  /** Whether ShutdownModule ran with the defaults of a Kubernetes pod. */
+  readonly isAsInPod: boolean;
   readonly graceMs: number;
   readonly timeline: readonly { readonly atMs: number; readonly event: string }[];
   /** The end of what the command printed. */
@@ -74,8 +78,9 @@ export function judge(options: DrillOptions, seen: Observations, output: string)
   const statuses: Record<string, number> = {};
   for (const { status } of seen.replies) if (status) statuses[status] = (statuses[status] ?? 0) + 1;
   const findings = [
-    ...findCauses(options, seen, requests),
+    ...findCauses(options, seen),
     ...findLostWork(options, seen),
+    ...findUntried(options, seen),
     ...seen.notes,
   ];
   return {
@@ -89,6 +94,7 @@ export function judge(options: DrillOptions, seen: Observations, output: string)
     readinessFellMs: seen.readinessFellAt === undefined ? null : since(seen.readinessFellAt),
     exit: { ...seen.exit, afterMs: since(seen.exitedAt), killed: seen.wasKilled },
     lagMs: options.lagMs,
+    isAsInPod: options.isAsInPod && seen.report !== undefined,
     graceMs: options.graceMs,
     timeline: moments
       .flatMap(([at, event]) => (at === undefined ? [] : [{ atMs: since(at), event }]))
@@ -97,26 +103,22 @@ export function judge(options: DrillOptions, seen: Observations, output: string)
   };
 }
 
-function findCauses(
-  options: DrillOptions,
-  seen: Observations,
-  requests: DrillResult['requests'],
-): Finding[] {
-  const { exit, replies, wasKilled, leftServerBehind } = seen;
-  const findings: Finding[] = [];
-  const found = (cause: string, message: string): unknown => findings.push(failure(cause, message));
-  const noted = (cause: string, message: string): unknown => findings.push(note(cause, message));
-  const readinessStayedUp = options.ready !== undefined && seen.readinessFellAt === undefined;
+function* findCauses(
+  { ready, graceMs, lagMs }: DrillOptions,
+  { exit, replies, wasKilled, leftServerBehind, signalledAt, readinessFellAt }: Observations,
+): Iterable<Finding> {
+  const readinessStayedUp = ready !== undefined && readinessFellAt === undefined;
+  const before = replies.filter(({ at }) => at < signalledAt);
+  const after = replies.filter(({ at }) => at >= signalledAt);
 
   if (leftServerBehind) {
-    found(
+    return yield failure(
       'signal-never-arrived',
       `The signal never arrived: the command ended, and its server ran on until it was killed. ${START_DIRECTLY}`,
     );
-    return findings;
   }
-  if (replies.some(({ outcome, at }) => outcome !== 'answered' && at < seen.signalledAt)) {
-    found(
+  if (before.some(({ outcome }) => outcome !== 'answered')) {
+    yield failure(
       'failed-before-signal',
       'Requests failed even before the signal. Check --url, --method and --body.',
     );
@@ -125,63 +127,84 @@ function findCauses(
     const hint = readinessStayedUp
       ? ` If the signal never arrived: ${START_DIRECTLY}`
       : ' Something hangs, or its time limit is above the grace period.';
-    found(
+    yield failure(
       'killed',
-      `The process had to be killed after the grace period of ${formatMs(options.graceMs)}.${hint}`,
+      `The process had to be killed after the grace period of ${formatMs(graceMs)}.${hint}`,
     );
   }
-  if (requests.refused > 0) {
-    found(
+  if (replies.some(({ outcome }) => outcome === 'refused')) {
+    yield failure(
       'closed-too-early',
-      `The listener closed while the balancer was still sending. Serve on for longer than its lag of ${formatMs(options.lagMs)}. ` +
+      `The listener closed while the balancer was still sending. Serve on for longer than its lag of ${formatMs(lagMs)}. ` +
         'In ShutdownModule that is readinessDelay, which is 0 by default outside Kubernetes. With no balancer, use --lag 0.',
     );
   }
-  if (requests.reset > 0)
-    found(
+  if (replies.some(({ outcome }) => outcome === 'reset')) {
+    yield failure(
       'requests-cut',
       'Requests were cut: their connections closed, or the process ended, before the answer.',
     );
-  if (replies.some(({ outcome, at }) => outcome === '5xx' && at >= seen.signalledAt)) {
-    found(
+  }
+  // GraphQL's errors are the shutdown's doing only if the same requests had none before it.
+  const hadNoErrors = before.length > 0 && !before.some(({ hasErrors }) => hasErrors);
+  if (after.some(({ outcome, hasErrors }) => outcome === '5xx' || (hasErrors && hadNoErrors))) {
+    yield failure(
       'errors-while-draining',
-      'Requests got 5xx after the signal. The usual cause is a database that closes before the server.',
+      'Requests got 5xx or GraphQL errors after the signal. The usual cause is a database that closes before the server.',
     );
   }
-  if (!wasKilled) findings.push(...findUncleanExit(exit));
+  if (!wasKilled) yield* findUncleanExit(exit);
   if (readinessStayedUp) {
-    noted(
+    yield note(
       'readiness-never-fell',
       'Readiness never fell, so a balancer that relies on it hears of the shutdown only from failures. ' +
-        `In ShutdownModule, set readinessPath: ${show(options.ready!.pathname)}, and a readinessDelay.`,
+        `In ShutdownModule, set readinessPath: ${show(ready.pathname)}, and a readinessDelay.`,
     );
   }
-  if (replies.length > 0 && replies.every(({ status = 0 }) => status >= 400 && status < 500)) {
-    noted(
-      'only-4xx',
-      `Every answer was a 4xx (${replies[0]!.status}), so no real work was tested. Check --url, --method and --header.`,
-    );
-  } else if (replies.some(({ status = 0 }) => status >= 400 && status < 500)) {
-    noted(
-      'some-4xx',
-      'Some answers were 4xx, and did no work. If each request must differ, put {n} into the URL or the body.',
-    );
-  }
-  return findings;
 }
 
-function findLostWork(
+function* findLostWork(
   options: DrillOptions,
   { report, verification, acknowledged }: Observations,
-): Finding[] {
-  const findings = [...(report?.findings ?? [])];
+): Iterable<Finding> {
+  yield* report?.findings ?? [];
   // A worker that was found ready through ShutdownModule must also have shut down through it.
   if (!report && !options.url && !options.ready) {
-    findings.push(failure('signal-never-arrived', `No shutdown ran to its end. ${START_DIRECTLY}`));
+    yield failure('signal-never-arrived', `No shutdown ran to its end. ${START_DIRECTLY}`);
   }
   if (verification && verification.code !== 0) {
     const message = `--verify ${describeExit(verification)}, with DRILL_ACKNOWLEDGED=${acknowledged}.`;
-    findings.push(failure('verify-failed', message));
+    yield failure('verify-failed', message);
   }
-  return findings;
+}
+
+/** Notes where the drill has tested less than a pass would suggest. */
+function* findUntried({ url }: DrillOptions, { replies, report }: Observations): Iterable<Finding> {
+  if (!url && !report?.runningAtSignal.length) {
+    yield note(
+      'nothing-running',
+      'No request or job was seen running at the signal, so no drain was tested. Give --url, or add jobs with --before that outlast --warm-up.',
+    );
+  }
+  const answers = replies.filter(({ outcome }) => outcome === 'answered');
+  const kinds = [
+    ['4xx', '4xx', answers.filter(({ status }) => status! >= 400)],
+    [
+      'errors',
+      '200 with GraphQL errors',
+      answers.filter(({ status, hasErrors }) => status! < 400 && hasErrors),
+    ],
+  ] as const;
+  for (const [cause, what, { length }] of kinds) {
+    if (length === 0) continue;
+    yield length === answers.length
+      ? note(
+          `only-${cause}`,
+          `Every answer was a ${what}, so no real work was tested. Check --url, --method, --body and --header.`,
+        )
+      : note(
+          `some-${cause}`,
+          `Some answers were ${what}, and did no work. If each request must differ, put {n} into the URL or the body.`,
+        );
+  }
 }

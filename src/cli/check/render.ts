@@ -1,0 +1,56 @@
+import { countEach, listCounts, listNames, oneLine } from '../../util/text.js';
+import { renderFindings, renderVerdict } from '../findings.js';
+import type { CheckOptions } from './check-options.js';
+import type { CheckResult } from './check.js';
+import type { Pod } from './pod.js';
+
+/** With the summary and the verdict, a plan of this length fits a terminal of 24 lines. */
+const MAX_PLAN_LINES = 18;
+
+/** The plan, the summary of the shutdown and the verdict. */
+export function renderCheck(result: CheckResult, { verbose }: CheckOptions): string {
+  const { passed, pod, report, findings, allowed } = result;
+  const failures = findings.filter(({ fatal }) => fatal).length;
+  const strictness = !passed && failures === 0 ? ', which --strict does not accept' : '';
+  const verdict =
+    findings.length === 0
+      ? `Nothing ${allowed.length > 0 ? 'else ' : ''}needs a look.`
+      : `${failures} to fix, ${findings.length - failures} to look at${strictness}.`;
+  const timers = [...countEach(report?.timersLeft ?? [])].map(
+    (timer) => `  ${listCounts([timer])}`,
+  );
+  const ofTimers = verbose || timers.length === 0 ? timers : ['--verbose lists those timers.'];
+  return [
+    pod && renderPod(pod),
+    verbose ? result.planText : renderBriefPlan(result),
+    report && [report.text.split('\n')[0], ...ofTimers].join('\n'),
+    [renderVerdict(passed, verdict), ...renderFindings(findings, allowed)].join('\n'),
+  ]
+    .filter(Boolean)
+    .join('\n\n');
+}
+
+function renderPod({ container, workload, platform, grace, env, unreadConfigMaps }: Pod): string {
+  const variables = Object.entries(env).map(([name, value]) => `${name}=${value}`);
+  return oneLine(
+    `As in container ${container} of ${workload} on ${platform}: a grace period of ${grace} s` +
+      (variables.length > 0 ? `, and ${variables.join(' ')}` : '') +
+      unreadConfigMaps.map((name) => `; without the ConfigMap ${name}`).join(''),
+  );
+}
+
+/** A long plan gets one line for each phase. */
+function renderBriefPlan({ plan, planText }: CheckResult): string {
+  const lines = planText.split('\n');
+  if (lines.length <= MAX_PLAN_LINES) return planText;
+  const phases = plan.phases.map(
+    ({ phase, steps }) =>
+      `${phase}: ${
+        listNames(
+          steps.map(({ name }) => name),
+          6,
+        ) || 'no steps'
+      }`,
+  );
+  return [lines[0], ...phases, '--verbose shows the whole plan.'].join('\n');
+}
