@@ -119,6 +119,32 @@ describe('check', () => {
     expect([result.code, causesIn(result)]).toEqual([1, [cause, 'signal-listener']]);
   });
 
+  test.each([
+    [[], 0, 9000],
+    [[{ name: 'PREDESTROY_TIMEOUT', value: '25s' }], 1, 25_000],
+  ])("with Cloud Run's manifest and the variables %j it exits %i", async (env, code, timeoutMs) => {
+    const checking = run(['check', '--json', '--manifest', '-']);
+    const template = {
+      metadata: { annotations: { 'run.googleapis.com/cpu-throttling': 'false' } },
+      spec: { containers: [{ env }] },
+    };
+    checking.child.stdin.end(
+      JSON.stringify({ apiVersion: 'serving.knative.dev/v1', spec: { template } }),
+    );
+    const result = await checking;
+    expect(JSON.parse(result.stdout).plan).toMatchObject({ timeoutMs, readinessDelayMs: 0 });
+    expect([result.code, causesIn(result).includes('grace-too-short')]).toEqual([code, code === 1]);
+  });
+
+  test('the plan of a large application fits a screen, unless --verbose asks for all', async () => {
+    const [brief, whole] = await Promise.all(
+      [[], ['--verbose']].map((flags) => run(['check', ...flags], { hooks: 70 })),
+    );
+    expect(brief.stdout).toMatch(/^intake: http\n.*^close: .* and 6\d more$.*^--verbose shows/ms);
+    expect(brief.stdout.split('\n').length).toBeLessThan(24);
+    expect(whole.stdout.match(/^ {2}pool \d+/gm)).toHaveLength(70);
+  });
+
   test('fails if the signal never arrives', async () => {
     const result = await run(['check', '--json'], {}, SWALLOWING);
     expect([result.code, causesIn(result)]).toEqual([1, ['signal-never-arrived']]);
@@ -141,6 +167,9 @@ describe('check', () => {
 });
 
 describe('the drill', () => {
+  const signUpAt = (port) =>
+    `${process.execPath} -e "fetch('http://127.0.0.1:${port}/users', { method: 'POST', headers: { 'content-type': 'application/json' }, body: '{}' })"`;
+
   async function signUps(body, config = {}) {
     const [port, file] = [await freePort(), join(scratchFolder(), 'mails')];
     const load = [
@@ -183,8 +212,7 @@ describe('the drill', () => {
 
   test('--before runs once the application is ready, so that the signal meets its work', async () => {
     const port = await freePort();
-    const signUp = `fetch('http://127.0.0.1:${port}/users', { method: 'POST', headers: { 'content-type': 'application/json' }, body: '{}' })`;
-    const flags = ['--warm-up', '1ms', '--before', `${process.execPath} -e "${signUp}"`];
+    const flags = ['--warm-up', '1ms', '--before', signUpAt(port)];
     const { code, stdout } = await run(['drill', ...flags], {
       port,
       mailMs: 60_000,
@@ -192,6 +220,32 @@ describe('the drill', () => {
     });
     expect([code, stdout]).toEqual([1, expect.stringMatching(/^Cause: Mail\.send: cut/m)]);
   });
+
+  test.each([
+    [3000, 0, /^Running +Mail\.send at the signal$.*^PASS +The worker shut down in order\.$/ms],
+    [0, 1, /^FAIL +No real work was tested.*\[nothing-running\]$/ms],
+  ])('with a job of %i ms before the signal, --strict exits %i', async (mailMs, expected, text) => {
+    const port = await freePort();
+    const flags = ['--strict', '--warm-up', '100ms', '--before', signUpAt(port)];
+    const { code, stdout } = await run(['drill', ...flags], { port, mailMs });
+    expect([code, stdout]).toEqual([expected, expect.stringMatching(text)]);
+  });
+
+  test.each([
+    [[], true, 0, /readiness delay.*^Defaults +those of a Kubernetes pod.*^PASS/ms],
+    [[], false, 1, /closed-too-early/],
+    [['--lag', '1s'], true, 1, /closed-too-early/],
+  ])(
+    'with %j, a default application (with the module: %s) exits %i',
+    async (flags, hasModule, expected, text) => {
+      const port = await freePort();
+      const { code, stdout } = await run(['drill', '--url', `127.0.0.1:${port}/plain`, ...flags], {
+        port,
+        hasModule,
+      });
+      expect([code, stdout]).toEqual([expected, expect.stringMatching(text)]);
+    },
+  );
 
   test('cannot run if --before fails', async () => {
     expect(await run(['drill', '--before', 'echo no queue; exit 3'])).toMatchObject({
@@ -203,11 +257,11 @@ describe('the drill', () => {
   test('takes --strict and --expect too', async () => {
     const flags = ['--json', '--warm-up', '1ms', '--strict', '--expect', 'http'];
     const result = await run(['drill', ...flags], { listener: 'idles' });
-    expect([result.code, causesIn(result)]).toEqual([1, ['signal-listener']]);
+    expect([result.code, causesIn(result)]).toEqual([1, ['signal-listener', 'nothing-running']]);
   });
 
   test.each([
-    [[], 0, /SIGTERM.*all clean.*PASS +The worker shut down in order/s],
+    [[], 0, /SIGTERM.*all clean.*PASS +No real work was tested.*\[nothing-running\]/s],
     [SWALLOWING, 1, /Cause: No shutdown ran to its end/],
   ])('with no --url, under %j, it drills a worker', async (wrapper, expected, text) => {
     const { code, stdout } = await run(['drill', '--warm-up', '1ms'], {}, wrapper);

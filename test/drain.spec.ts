@@ -163,7 +163,7 @@ describe('executors', () => {
       "name must be unique, but got 'mail' twice",
     );
     await expect(withExecutors('email')).rejects.toThrow(
-      "@InjectExecutor() in Mailer: name must be that of a registered executor ('email'), but got 'mail'.",
+      /resolve dependencies of the Mailer .*ExecutorModule\.register\({ name: 'mail' }\)/s,
     );
     expect(() => ExecutorModule.register({})).toThrow(
       'ExecutorModule: name must be a non-empty string',

@@ -64,6 +64,21 @@ test.each([
   },
 );
 
+test('the signal meets an open request, however seldom they come', async () => {
+  const flags = ['--json', '--rate', '1', '--warm-up', '700ms', '--lag', '0'];
+  const { code, stdout } = await drill('abrupt and slow', flags);
+  expect([code, JSON.parse(stdout).requests.reset]).toEqual([1, 1]);
+});
+
+test.each([
+  ['always', 0, /^PASS +No real work was tested; 1 to look at.\nNote: .*\[only-errors\]$/m],
+  ['late', 1, /^Cause: .*GraphQL errors after the signal.*\[errors-while-draining\]$/m],
+  ['never', 0, /^PASS +No request was lost\.$/m],
+])('answers of 200 that have errors %s give the code %i', async (when, expected, text) => {
+  const { code, stdout } = await drill(`GraphQL ${when}`);
+  expect([code, stdout]).toEqual([expected, expect.stringMatching(text)]);
+});
+
 test('a signal that a shell does not pass on is named, and the orphan is killed', async () => {
   const { code, stdout } = await drill('drains', [], ['sh', '-c', '"$@"; true', 'sh']);
   expect(stdout).toMatch(/Cause: The signal never arrived.*npm start/);

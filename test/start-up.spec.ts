@@ -2,7 +2,8 @@ import { spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { createServer } from 'node:net';
 import { describe, expect, test } from '@jest/globals';
-import { requireMethods } from '../src/nest-compat/self-check.js';
+import { usingInternals } from '../src/nest-compat/self-check.js';
+import { patch } from '../src/util/patch.js';
 import { lifecycleOf } from '../src/nest-compat/nest-patches.js';
 import { afterTest } from './support/cleanup.js';
 import { FIXTURES, launch, NEST } from './support/launch.js';
@@ -93,8 +94,8 @@ test('a start-up that fails after a signal still shows its error, and exits 1', 
 });
 
 test('a Nest of another shape, or a second copy of it, is an error with its version', () => {
-  expect(() => requireMethods('Injector', {}, ['load'])).toThrow(
-    /@nestjs\/core \d+\.\d+\.\d+: its Injector has no load\(\)/,
+  expect(() => usingInternals(() => patch({}, 'load', () => {}))).toThrow(
+    /@nestjs\/core \d+\.\d+\.\d+: it has no load\(\)/,
   );
   expect(() => lifecycleOf(undefined)).toThrow(/@nestjs\/core \d+.* Two copies/);
 });

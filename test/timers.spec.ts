@@ -85,6 +85,27 @@ test("timers that are flushed, unref()ed, Node's, a hook's, a worker's or a drai
   expect(await check({ kinds: ['Flushed', 'Harmless', 'Scheduled'] })).toEqual([]);
 });
 
+test('--verbose lists every timer that the summary counts, also one that is no finding', async () => {
+  const [brief, verbose] = await Promise.all(
+    [[], ['--verbose']].map((flags) =>
+      cli(['check', ...flags, '--', process.execPath, fixturePath('timers')], {
+        FIXTURE: JSON.stringify({ kinds: ['Writer', 'Harmless'] }),
+      }),
+    ),
+  );
+  expect(brief.stdout).toContain('left at the exit: 2 timers\n--verbose lists those timers.\n');
+  expect(verbose.stdout).toMatch(
+    /2 timers\n +every 5 s: .*Writer\.onModuleInit\)\n +after 60 s: .*Harmless\.onModuleDestroy\)\n\n/,
+  );
+});
+
+test('a writer that may flush in its hook is not told to move that hook', async () => {
+  const [late, unstopped] = await check({ kinds: ['IntervalPoller', 'FlagPoller'] });
+  expect(late).toMatch(/only writes a buffer, leave the hook where it is.* unref\(\)/);
+  expect(late).not.toContain('Flush');
+  expect(unstopped).toMatch(/a buffer that no hook writes.*If a hook already writes .* unref\(\)/);
+});
+
 test('those of a package are not if its integration is off', async () => {
   const options = { integrations: { schedule: false } };
   expect(await check({ kinds: ['Scheduled'], options })).toEqual(
@@ -146,7 +167,15 @@ describe('a package', () => {
 
   test('whose timer is slower than 5 s has no poller, even if it is seen to await something', async () => {
     const config = { uses: 'poller', closes: true, periodMs: 5001 };
-    expect(await checkPackage(config, 'acme', ['drill', '--warm-up', '5001'])).toEqual([]);
+    expect(
+      await checkPackage(config, 'acme', [
+        'drill',
+        '--warm-up',
+        '5001',
+        '--allow',
+        'nothing-running',
+      ]),
+    ).toEqual([]);
   });
 
   test.each([

@@ -1,7 +1,6 @@
 import { isPlainClose } from '../engine/reason.js';
 import type { Step } from '../engine/step.js';
 import { drainExecutor, drainStrayExecutors } from '../features/executor/executor-drain.js';
-import { explainUnknownExecutor } from '../features/executor/executor-token.js';
 import { openProbePort } from '../features/health/probe-port.js';
 import { warnOfUnknownPath } from '../features/health/readiness-route.js';
 import { Http } from '../features/http/http.js';
@@ -30,7 +29,7 @@ import { processListeners } from '../process/process-listeners.js';
 import { printError } from '../process/stdio.js';
 import { systemClock } from '../util/clock.js';
 import { warnOfOrder, warnOfRequestScope } from './hook-warnings.js';
-import { Inspector } from './inspection.js';
+import { Inspector, isInspected } from './inspection.js';
 
 /**
  * Builds the parts that live as long as one application, and calls them as Nest starts it. Nest makes
@@ -80,7 +79,9 @@ export class Coordinator implements Lifecycle {
     };
     this.#run = new Run(this.#runHost);
     this.#http = new Http(settings, currentRun);
-    this.#inspector = Inspector.ifAsked(settings, log, () => this.#integrations.drainedPackages);
+    if (isInspected() && !isTesting) {
+      this.#inspector = new Inspector(settings, log, () => this.#integrations.drainedPackages);
+    }
     this.#inspector?.follow(this.#run, this.#undeclared);
     const kitHost = {
       log,
@@ -96,9 +97,6 @@ export class Coordinator implements Lifecycle {
   /** `NestFactory.create()`, or `compile()` in a test. */
   async build(proceed: () => Promise<void>, check: () => void): Promise<void> {
     const run = this.#run;
-    const explain = (error: unknown): never => {
-      throw explainUnknownExecutor(error, this.#providers.tokens) ?? error;
-    };
     requestPorts();
     this.settings.lookForWatcher();
     try {
@@ -106,7 +104,7 @@ export class Coordinator implements Lifecycle {
         this.addKnownOptions(this.settings);
         // From now on a signal is caught, even while asynchronous options are still on their way.
         this.#listen();
-        await this.load(() => proceed().then(check)).catch(explain);
+        await this.load(() => proceed().then(check));
         // A module that is imported with no `forRoot()` has only the environment's options.
         await this.configure({});
       });

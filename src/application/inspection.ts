@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { appendFileSync } from 'node:fs';
 import type { Server } from 'node:net';
 import { findingsOf, note, type Finding } from '../engine/verdict.js';
 import { loopbackOrigin } from '../http/listener.js';
@@ -11,9 +12,8 @@ import {
   INSPECTION_FILE,
   IS_CHECK,
   WATCH_MS,
-  writeInspection,
+  type Inspection,
 } from '../process/inspection-file.js';
-import type { Inspection } from '../process/inspection-file.js';
 import { backgroundClock } from '../util/clock.js';
 import { listenerFindings } from './listener-findings.js';
 import { TimerWatch } from './timer-watch.js';
@@ -25,30 +25,19 @@ const MAX_WAITS_FOR_LISTEN = 10;
 
 type Inspected = Pick<Run, 'state' | 'isAboutToListen' | 'plan' | 'sources' | 'events'>;
 
+/** Whether `check` or the drill has started the process. */
+export const isInspected = (): boolean => Boolean(process.env[INSPECTION_FILE]);
+
 /** Tells `nestjs-predestroy check` or `drill` about the application. */
 export class Inspector {
   readonly #id = randomUUID();
-  readonly #file: string;
+  readonly #file = process.env[INSPECTION_FILE]!;
   readonly #settings: Settings;
   readonly #log: Log;
   readonly #isCheck = Boolean(process.env[IS_CHECK]);
   readonly #timers: TimerWatch;
-  #toldWarnings = 0;
 
-  /** Gives one only if one of those commands has started the process. */
-  static ifAsked(
-    settings: Settings,
-    log: Log,
-    drainedPackages: () => string[],
-  ): Inspector | undefined {
-    const file = process.env[INSPECTION_FILE];
-    return file && !settings.isTesting
-      ? new Inspector(file, settings, log, drainedPackages)
-      : undefined;
-  }
-
-  private constructor(file: string, settings: Settings, log: Log, drainedPackages: () => string[]) {
-    this.#file = file;
+  constructor(settings: Settings, log: Log, drainedPackages: () => string[]) {
     this.#settings = settings;
     this.#log = log;
     const ignored = (): readonly string[] => settings.ignoredCalls;
@@ -76,7 +65,6 @@ export class Inspector {
         origins: servers().flatMap((server) => loopbackOrigin(server) ?? []),
         probePort: this.#settings.given.probes?.port,
         restarts: this.#settings.given.restartOn !== undefined,
-        findings: this.#takeWarnings(),
       });
       if (this.#isCheck) this.#watchTimers(backgroundClock.now() + WATCH_MS);
     });
@@ -85,29 +73,28 @@ export class Inspector {
   /** Tells how the shutdown of this run ends. */
   follow(run: Inspected, undeclared: Pick<UndeclaredWork, 'running'>): void {
     let runningAtSignal: string[] = [];
+    let ofListeners: Finding[] = [];
     run.events.subscribe((event) => {
       if (event.type === 'begin') {
         // Loops and outbound requests, such as a long poll, run in an idle worker too.
         const calls = undeclared.running().filter(({ kind, isLoop }) => kind === 'call' && !isLoop);
         const declared = run.sources.all.flatMap(({ work }) => work.names());
         runningAtSignal = [...declared, ...calls.map(({ name }) => name)];
+        ofListeners = listenerFindings(this.#settings);
         this.#write({ type: 'begin' });
-        this.#write({ type: 'notes', findings: listenerFindings(this.#settings) });
       }
       if (event.type !== 'end') return;
       const { report } = event;
-      const { clean, stillRunning } = report;
-      const findings = findingsOf(report);
-      const steps = report.steps.map(({ name }) => name);
-      const work = {
-        stillRunning,
+      const warnings = [...this.#log.warnings].map(([message, cause]) => note(cause, message));
+      this.#write({
+        type: 'end',
+        clean: report.clean,
+        text: String(report),
+        steps: report.steps.map(({ name }) => name),
+        stillRunning: report.stillRunning,
         runningAtSignal,
         timersLeft: report.leftAtExit ? this.#timers.allLeft : [],
-      };
-      this.#write({ type: 'end', clean, text: String(report), steps, ...work, findings });
-      this.#write({
-        type: 'notes',
-        findings: [...this.#takeWarnings(), ...this.#timers.findings(report)],
+        findings: [findingsOf(report), warnings, ofListeners, this.#timers.findings(report)].flat(),
       });
     });
   }
@@ -120,14 +107,7 @@ export class Inspector {
     backgroundClock.after(SETTLE_MS, () => this.#watchTimers(until, isSettled));
   }
 
-  /** The warnings of the log that have not been told yet. */
-  #takeWarnings(): Finding[] {
-    const fresh = [...this.#log.warnings].slice(this.#toldWarnings);
-    this.#toldWarnings += fresh.length;
-    return fresh.map(([message, cause]) => note(cause, message));
-  }
-
   #write(message: Inspection): void {
-    writeInspection(this.#file, this.#id, message);
+    appendFileSync(this.#file, `${JSON.stringify({ app: this.#id, ...message })}\n`);
   }
 }

@@ -1,16 +1,8 @@
 // What `check` and the drill say of a timer, with the fix.
 import { note, type Finding } from '../engine/verdict.js';
 import type { DeclaredStep } from '../lifecycle/declared-step.js';
+import type { RecordedTimer } from '../process/recorder.js';
 import { formatMs, oneLine } from '../util/text.js';
-
-/** The timers from one place in the code. */
-export interface Timers {
-  readonly place: string;
-  readonly ms: number;
-  readonly count: number;
-  /** Whether the application has set them, and not a package. */
-  readonly isOwn: boolean;
-}
 
 const FLUSH = '@PreDestroy({ phase: Phase.Flush })';
 /** A hook that already writes must stay where it is: in Flush it would miss what a loop adds later. */
@@ -22,7 +14,11 @@ const timerNote = (cause: string, message: string): Finding => note(cause, oneLi
 const times = (count: number): string => (count > 1 ? ` (×${count})` : '');
 
 /** @param stopFirstName Set if its class has an `onModuleDestroy`, which may set a flag. */
-export function neverStopped({ place, ms, count, isOwn }: Timers, stopFirstName?: string): Finding {
+export function neverStopped(
+  { place, ms, isOwn }: RecordedTimer,
+  count: number,
+  stopFirstName?: string,
+): Finding {
   const first = stopFirstName
     ? `set stopFirst: [${stopFirstName}]`
     : 'list its provider in stopFirst';
@@ -36,7 +32,7 @@ export function neverStopped({ place, ms, count, isOwn }: Timers, stopFirstName?
   );
 }
 
-export function stillPending({ place, ms, count, isOwn }: Timers): Finding {
+export function stillPending({ place, ms, isOwn }: RecordedTimer, count: number): Finding {
   const fix = isOwn
     ? `If it delays a write that no hook makes, that was lost: clear it and write at once in a ${FLUSH} hook. ${IF_HARMLESS}`
     : OF_PACKAGE;
@@ -47,7 +43,7 @@ export function stillPending({ place, ms, count, isOwn }: Timers): Finding {
 }
 
 export function stoppedLate(
-  { place, ms, isOwn }: Timers,
+  { place, ms, isOwn }: RecordedTimer,
   { name, stopFirstName }: DeclaredStep,
 ): Finding {
   const fix = stopFirstName

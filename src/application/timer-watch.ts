@@ -7,11 +7,10 @@ import type { DeclaredStep } from '../lifecycle/declared-step.js';
 import { WATCH_MS } from '../process/inspection-file.js';
 import { ListenerCall } from '../process/listener-calls.js';
 import { recorder, type RecordedTimer } from '../process/recorder.js';
-import { describeFrames } from '../process/stack-frames.js';
 import { groupBy } from '../util/group-by.js';
 import { classNameOf } from '../util/shape.js';
 import { formatMs } from '../util/text.js';
-import { neverStopped, stillPending, stoppedLate, type Timers } from './timer-findings.js';
+import { neverStopped, stillPending, stoppedLate } from './timer-findings.js';
 
 /** Inside a hook, what takes the timers that it clears. */
 const inHook = new AsyncLocalStorage<(timer: RecordedTimer) => void>();
@@ -26,20 +25,11 @@ export interface TimerWatchHost {
 
 /** A stack has the name that a bundler has given a class, such as `Poller2` or `_Poller`, even if it keeps `name`. */
 const unbundled = (name = ''): string => name.replace(/^_|\d+(?=\.|$)/g, '');
-const placeOf = (timer: RecordedTimer): string => describeFrames(timer.frames);
-const isOwn = (timer: RecordedTimer): boolean => !timer.frames[0]!.package;
 
 /** A driver sets timers for itself, which hold none: one for an idle connection, or a check whose tick awaits nothing. */
 const mayHoldWork = ({ frames, repeats, series }: RecordedTimer): boolean =>
   frames.some((frame) => !frame.package && !frame.isAsync) ||
   (repeats && (series.awaits || !series.hasTicked));
-
-const factsOf = (timer: RecordedTimer, count = 1): Timers => ({
-  place: placeOf(timer),
-  ms: timer.ms,
-  count,
-  isOwn: isOwn(timer),
-});
 
 /** Follows the timers through the shutdown of one application. */
 export class TimerWatch {
@@ -58,15 +48,16 @@ export class TimerWatch {
   /** Whether a timer is due soon whose next tick may show that it repeats, or that it fetches something. */
   get awaitsTick(): boolean {
     const isKnown = (timer: RecordedTimer): boolean =>
-      timer.repeats && (isOwn(timer) || timer.series.hasTicked);
+      timer.repeats && (timer.isOwn || timer.series.hasTicked);
     return this.#pending.some((timer) => timer.ms <= WATCH_MS && !isKnown(timer));
   }
 
   /** A line for each timer that the exit drops, also for those that are no finding. */
   get allLeft(): string[] {
-    return this.#recorder.pending.map(
-      (timer) => `${timer.repeats ? 'every' : 'after'} ${formatMs(timer.ms)}: ${placeOf(timer)}`,
-    );
+    // A timer of this library has no frames.
+    return this.#recorder.pending
+      .filter(({ frames }) => frames.length > 0)
+      .map((timer) => `${timer.repeats ? 'every' : 'after'} ${formatMs(timer.ms)}: ${timer.place}`);
   }
 
   /** The same hook. What it does to timers is noted. */
@@ -97,12 +88,12 @@ export class TimerWatch {
 
   /** One for each hook after which a timer that may fetch work has ended. */
   #stoppedLate(pending: readonly RecordedTimer[]): Finding[] {
-    const pendingAt = new Set(pending.map(placeOf));
+    const pendingAt = new Set(pending.map(({ place }) => place));
     return [...this.#ofHooks].flatMap(([hook, timers]) => {
       const timer = [...timers].find(
-        (one) => this.#counts(one) && this.#mayPoll(one) && !pendingAt.has(placeOf(one)),
+        (one) => this.#counts(one) && this.#mayPoll(one) && !pendingAt.has(one.place),
       );
-      return timer ? stoppedLate(factsOf(timer), hook) : [];
+      return timer ? stoppedLate(timer, hook) : [];
     });
   }
 
@@ -115,12 +106,12 @@ export class TimerWatch {
     const isNamed = ({ frames }: RecordedTimer): boolean =>
       frames.some(({ label }) => named.has(unbundled(label)));
     const dropped = pending.filter((timer) => mayHoldWork(timer) && !isNamed(timer));
-    return [...groupBy(dropped, placeOf)].map(([place, timers]) => {
+    return [...groupBy(dropped, ({ place }) => place)].map(([place, timers]) => {
       const repeating = timers.find(({ repeats }) => repeats);
-      if (!repeating) return stillPending(factsOf(timers[0]!, timers.length));
+      if (!repeating) return stillPending(timers[0]!, timers.length);
       const [hook] =
-        [...this.#ofHooks].find(([, its]) => [...its].some((one) => placeOf(one) === place)) ?? [];
-      return neverStopped(factsOf(repeating, timers.length), hook?.stopFirstName);
+        [...this.#ofHooks].find(([, its]) => [...its].some((one) => one.place === place)) ?? [];
+      return neverStopped(repeating, timers.length, hook?.stopFirstName);
     });
   }
 
@@ -141,7 +132,7 @@ export class TimerWatch {
 
   #mayPoll(timer: RecordedTimer): boolean {
     // With no traffic, a timer of the application that has not had the time to repeat is no request's.
-    if (isOwn(timer)) return timer.repeats || (this.#host.isIdle && !timer.hasFired);
+    if (timer.isOwn) return timer.repeats || (this.#host.isIdle && !timer.hasFired);
     // A driver's heartbeat is slower, and its search for idle connections awaits nothing.
     return timer.repeats && timer.ms <= WATCH_MS && timer.series.awaits;
   }

@@ -1,3 +1,4 @@
+import type { parseArgs } from 'node:util';
 import * as checks from '../util/option-checks.js';
 
 export const COMMON_FLAGS = {
@@ -26,13 +27,7 @@ export interface CommonOptions {
   readonly json: boolean;
 }
 
-interface CommonValues {
-  readonly strict: boolean;
-  readonly allow?: readonly string[];
-  readonly expect?: readonly string[];
-  readonly 'start-timeout': string;
-  readonly json: boolean;
-}
+type CommonValues = ReturnType<typeof parseArgs<{ options: typeof COMMON_FLAGS }>>['values'];
 
 /** @param positionals The subcommand, and then the command to start. */
 export function commonOptions(values: CommonValues, positionals: readonly string[]): CommonOptions {

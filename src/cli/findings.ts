@@ -42,7 +42,7 @@ export function renderFindings(
 }
 
 /** The last lines that a command printed, as plain text. */
-export function renderOutput(output: string, whose = "the command's"): string {
+export function renderOutput(output = '', whose = "the command's"): string {
   if (output.trim() === '') return '';
   const lines = stripVTControlCharacters(output).trimEnd().split(/\r?\n/).slice(-OUTPUT_LINES);
   return [

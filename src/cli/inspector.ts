@@ -3,15 +3,12 @@ import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { createRequire } from 'node:module';
 import { setTimeout } from 'node:timers/promises';
-import type { Finding } from '../engine/verdict.js';
 import { INSPECTION_FILE, WATCH_MS } from '../process/inspection-file.js';
 import type { Ending, Inspection, Readiness } from '../process/inspection-file.js';
 import { systemClock } from '../util/clock.js';
-import { formatMs } from '../util/text.js';
 import { CannotRun } from './cannot-run.js';
-import { describeExit, type ServiceProcess } from './service-process.js';
+import { POLL_MS, type ServiceProcess } from './service-process.js';
 
-const POLL_MS = 20;
 const NOT_IMPORTED =
   'Add ShutdownModule.forRoot() to the imports of its root module, and build it again.';
 
@@ -45,16 +42,12 @@ export class Inspector {
     };
   }
 
-  /** What the applications say of their timers and of other listeners, each thing once. */
-  get notes(): Finding[] {
-    const all = this.#readCurrent('notes').flatMap(({ findings }) => findings);
-    return [...new Map(all.map((finding) => [finding.message, finding])).values()];
-  }
-
   /** The reports of the shutdown that began with the signal, as one. */
   get ending(): Ending | undefined {
     const all = this.#readCurrent('end');
     if (all.length === 0) return undefined;
+    // Each application tells of the same listeners.
+    const found = new Map(all.flatMap(({ findings }) => findings).map((one) => [one.message, one]));
     return {
       clean: all.every(({ clean }) => clean),
       text: all.map(({ text }) => text).join('\n'),
@@ -62,7 +55,7 @@ export class Inspector {
       stillRunning: all.flatMap(({ stillRunning }) => stillRunning),
       runningAtSignal: all.flatMap(({ runningAtSignal }) => runningAtSignal),
       timersLeft: all.flatMap(({ timersLeft }) => timersLeft),
-      findings: all.flatMap(({ findings }) => findings),
+      findings: [...found.values()],
     };
   }
 
@@ -72,23 +65,18 @@ export class Inspector {
   }
 
   async untilReady(service: ServiceProcess, timeoutMs: number): Promise<Readiness> {
-    const giveUpAt = systemClock.now() + timeoutMs;
-    for (; ; await setTimeout(POLL_MS)) {
-      const { exit, output } = service;
+    let ready: Readiness | undefined;
+    await service.untilReady(timeoutMs, async () => {
+      const hasStarted = /Nest (application|microservice) successfully started/.test(
+        service.output,
+      );
       this.forgetEnded();
-      const ready = this.#readCurrent('ready').at(-1);
-      if (exit) throw new CannotRun(`The command ${describeExit(exit)} before it was ready.`);
-      if (ready) return ready;
-      const hasModule = this.#read('built').length > 0;
-      if (!hasModule && /Nest (application|microservice) successfully started/.test(output)) {
-        throw new CannotRun(`The application has started without ShutdownModule. ${NOT_IMPORTED}`);
-      }
-      if (systemClock.now() < giveUpAt) continue;
-      const hint = hasModule
-        ? 'Raise --start-timeout if it needs longer.'
-        : `If it has started: ${NOT_IMPORTED}`;
-      throw new CannotRun(`The application was not ready after ${formatMs(timeoutMs)}. ${hint}`);
-    }
+      if ((ready = this.#readCurrent('ready').at(-1))) return undefined;
+      if (this.#read('built').length > 0) return 'raise --start-timeout if it needs longer.';
+      if (!hasStarted) return `it has not built ShutdownModule. ${NOT_IMPORTED}`;
+      throw new CannotRun(`The application has started without ShutdownModule. ${NOT_IMPORTED}`);
+    });
+    return ready!;
   }
 
   /** Resolves when the application has said this, has exited, or is too busy to say it. */

@@ -3,13 +3,12 @@ import { interruptedBy } from '../process/exit.js';
 import { show } from '../util/text.js';
 import { CannotRun } from './cannot-run.js';
 import { CHECK_USAGE, parseCheckOptions } from './check/check-options.js';
-import { check, failedInTheApplication } from './check/check.js';
+import { check } from './check/check.js';
 import { renderCheck } from './check/render.js';
 import { DRILL_USAGE, parseDrillOptions } from './drill/drill-options.js';
 import { drill } from './drill/drill.js';
 import { renderResult } from './drill/render.js';
-import { havePassed, renderOutput } from './findings.js';
-import type { Hooks } from './session.js';
+import { renderOutput } from './findings.js';
 
 const COULD_NOT_RUN = 2;
 
@@ -23,21 +22,16 @@ Both start the command for real. See nestjs-predestroy check --help, and drill -
 interface Subcommand<Options, Result> {
   readonly usage: string;
   parse(args: readonly string[]): Options | 'help';
-  run(options: Options, hooks: Hooks): Promise<Result>;
+  run(options: Options): Promise<Result>;
+  /** The result as text, with what the command printed if that may explain it. */
   render(result: Result, options: Options): string;
-  /** Whether what the command printed may explain the result. */
-  needsOutput(result: Result): boolean;
 }
 
-function showProgress(text: string): void {
-  if (process.stderr.isTTY) process.stderr.write(`\r\u001b[K${text}`);
-}
+const CHECK = { usage: CHECK_USAGE, parse: parseCheckOptions, run: check, render: renderCheck };
+const DRILL = { usage: DRILL_USAGE, parse: parseDrillOptions, run: drill, render: renderResult };
 
-async function perform<
-  Options extends { json: boolean },
-  Result extends { passed: boolean; output: string },
->(
-  { usage, parse, run, render, needsOutput }: Subcommand<Options, Result>,
+async function perform<Options extends { json: boolean }, Result extends { passed: boolean }>(
+  { usage, parse, run, render }: Subcommand<Options, Result>,
   args: readonly string[],
 ): Promise<number> {
   let options: Options | 'help';
@@ -52,9 +46,8 @@ async function perform<
     return 0;
   }
   try {
-    const result = await run(options, { onProgress: showProgress }).finally(() => showProgress(''));
-    const text = render(result, options) + (needsOutput(result) ? renderOutput(result.output) : '');
-    console.log(options.json ? JSON.stringify(result, null, 2) : text);
+    const result = await run(options);
+    console.log(options.json ? JSON.stringify(result, null, 2) : render(result, options));
     return result.passed ? 0 : 1;
   } catch (error) {
     if (!(error instanceof CannotRun)) throw error;
@@ -73,27 +66,9 @@ async function main(args: readonly string[]): Promise<number> {
   }
   switch (args[0]) {
     case 'check':
-      return perform(
-        {
-          usage: CHECK_USAGE,
-          parse: parseCheckOptions,
-          run: check,
-          render: renderCheck,
-          needsOutput: failedInTheApplication,
-        },
-        args,
-      );
+      return perform(CHECK, args);
     case 'drill':
-      return perform(
-        {
-          usage: DRILL_USAGE,
-          parse: parseDrillOptions,
-          run: drill,
-          render: renderResult,
-          needsOutput: ({ findings }) => !havePassed(findings),
-        },
-        args,
-      );
+      return perform(DRILL, args);
     case '--help':
     case '-h':
       console.log(USAGE);

@@ -4,6 +4,7 @@ import https from 'node:https';
 import { connect } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { urlToHttpOptions } from 'node:url';
+import { parseJson } from '../util/text.js';
 
 /** `answered` is any status below 500. `reset` is any failure after the connection was made. */
 export type Outcome = 'answered' | 'refused' | 'reset' | '5xx';
@@ -58,15 +59,6 @@ export function isReady({ status }: Reply): boolean {
 /** Whether the body is that of a GraphQL operation that has failed, or of a batch with one. Its status is 200. */
 export function hasGraphqlErrors(body = ''): boolean {
   return [parseJson(body)].flat().some((result) => Object(result).errors?.length > 0);
-}
-
-/** Gives `undefined` for text that is no JSON. */
-export function parseJson(json: string): unknown {
-  try {
-    return JSON.parse(json);
-  } catch {
-    return undefined;
-  }
 }
 
 export async function acceptsConnections(url: URL): Promise<boolean> {

@@ -1,10 +1,12 @@
 import { spawn, type ChildProcess } from 'node:child_process';
 import { once } from 'node:events';
-import { settlesWithin } from '../util/clock.js';
-import { messageOf } from '../util/text.js';
+import { setTimeout } from 'node:timers/promises';
+import { settlesWithin, systemClock } from '../util/clock.js';
+import { formatMs, messageOf } from '../util/text.js';
 import { ignore } from '../util/waiters.js';
 import { CannotRun } from './cannot-run.js';
 
+export const POLL_MS = 20;
 const MAX_OUTPUT = 256 * 1024;
 const LAST_WORDS_MS = 1000;
 
@@ -52,14 +54,29 @@ export class ServiceProcess {
     return new ServiceProcess(child);
   }
 
-  /** As a container runtime does it: to the first process alone. */
-  terminate(): void {
-    this.#child.kill('SIGTERM');
+  /**
+   * Waits for the start-up. Throws `CannotRun` if the command ends first, or takes too long.
+   *
+   * @param whyNotReady Gives the reason to wait on, or `undefined` once there is none.
+   */
+  async untilReady(
+    timeoutMs: number,
+    whyNotReady: () => Promise<string | undefined>,
+  ): Promise<void> {
+    for (const giveUpAt = systemClock.now() + timeoutMs; ; await setTimeout(POLL_MS)) {
+      const why = await whyNotReady();
+      if (this.exit)
+        throw new CannotRun(`The command ${describeExit(this.exit)} before it was ready.`);
+      if (why === undefined) return;
+      if (systemClock.now() < giveUpAt) continue;
+      throw new CannotRun(`The command was not ready after ${formatMs(timeoutMs)}: ${why}`);
+    }
   }
 
   /** Sends SIGTERM, and kills all its processes if the first has not ended after `graceMs`. */
   async terminateWithin(graceMs: number): Promise<{ exit: Exit; wasKilled: boolean }> {
-    this.terminate();
+    // As a container runtime does it: to the first process alone.
+    this.#child.kill('SIGTERM');
     const wasKilled = !(await settlesWithin(this.exited, graceMs));
     if (wasKilled) this.killAll();
     return { exit: await this.exited, wasKilled };

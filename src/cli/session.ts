@@ -2,8 +2,9 @@ import { CannotRun } from './cannot-run.js';
 import { Inspector } from './inspector.js';
 import { ServiceProcess } from './service-process.js';
 
-export interface Hooks {
-  onProgress?(text: string): void;
+/** Shows one line in a terminal, in the place of the one before. */
+export function showProgress(text: string): void {
+  if (process.stderr.isTTY) process.stderr.write(`\r\u001b[K${text}`);
 }
 
 /** Starts the user's command for `use`. No process or file outlives that, and an error gets its output. */
@@ -15,11 +16,13 @@ export async function withService<T>(
   const inspector = new Inspector();
   let service: ServiceProcess | undefined;
   try {
+    showProgress('Waiting for the command to get ready');
     service = await ServiceProcess.start(command, inspector.addTo(env));
     return await use(service, inspector).finally(() => service!.dispose());
   } catch (error) {
     throw error instanceof CannotRun ? new CannotRun(error.message, service?.output) : error;
   } finally {
+    showProgress('');
     inspector.dispose();
   }
 }

@@ -4,7 +4,6 @@ import { ignore } from '../util/waiters.js';
 import { Bands, runsBeside, type Band } from './bands.js';
 import { Components } from './components.js';
 import type { ShutdownEvent } from './events.js';
-import { MIN_GAP_MS, withGapsFilled } from './gaps.js';
 import { announceLimit, lateHookLimits, stepLimit, unwindLimit, type Limits } from './limits.js';
 import { Countdown, orderBand, type Vertex } from './order.js';
 import { Phase, PHASES } from './phase.js';
@@ -26,6 +25,8 @@ export interface EngineHost {
   before?(step: Step): Promise<void> | undefined;
 }
 
+/** A shorter time between two steps is usual: a late timer, a line in the log, or the 20 ms until calls are seen to have ended. */
+const MIN_WAIT_MS = 50;
 /** The name under which a fault in the library's own bookkeeping is reported. */
 const OWN_NAME = 'ShutdownModule';
 const MAX_FAULT_EVENTS = 20;
@@ -41,8 +42,8 @@ export class Engine {
   readonly #running = new Map<Step, number>();
   /** A step takes its place here when it begins, and fills it when it ends. */
   readonly #reports: (StepReport | undefined)[] = [];
-  /** The times of quiet steps, and of steps that were held back. */
-  readonly #waits: StepReport[] = [];
+  /** When the latest step of the report ended. */
+  #reportedUntil = 0;
   readonly #faults = new Set<string>();
   /** For how long the calls of all steps have blocked the event loop. */
   readonly #blocked = { ms: 0 };
@@ -89,10 +90,9 @@ export class Engine {
     return [...this.running, ...this.waiting.filter(({ quiet }) => !quiet)].map(({ name }) => name);
   }
 
-  /** The steps that have ended, in the order in which they began, and the waits that explain the time between them. */
+  /** The steps that have ended, in the order in which they began, with the waits that explain the time between them. */
   get reports(): StepReport[] {
-    const ended = this.#reports.filter((step) => step !== undefined);
-    return withGapsFilled(ended, this.#waits, this.elapsed);
+    return this.#reports.filter((step) => step !== undefined).sort((a, b) => a.startMs - b.startMs);
   }
 
   /** Whether a step has failed or timed out, other than one with `ignoreFailure`. */
@@ -261,13 +261,18 @@ export class Engine {
     if (outcome.status !== 'ok' && !step.ignoreFailure) this.#failed = true;
     const report = { name, phase, ...outcome, startMs, durationMs: this.elapsed - startMs };
     this.#reports[place] = report;
+    this.#reportedUntil = this.elapsed;
     this.#emit({ type: 'step-end', ...report }, step);
   }
 
+  /** A wait that the plan does not list becomes a step of the report if, at its end, it alone has held the shutdown. */
   #noteWait(name: string, startMs: number): void {
-    const durationMs = this.elapsed - startMs;
-    if (durationMs < MIN_GAP_MS) return;
-    this.#waits.push({ name, phase: this.#phase, status: 'ok', startMs, durationMs });
+    const { elapsed } = this;
+    const aloneMs = elapsed - Math.max(startMs, this.#reportedUntil);
+    if (aloneMs < MIN_WAIT_MS || this.running.some(({ quiet }) => !quiet)) return;
+    this.#reportedUntil = elapsed;
+    const durationMs = elapsed - startMs;
+    this.#reports.push({ name, phase: this.#phase, status: 'ok', startMs, durationMs });
   }
 
   #leftInPhase(): number {

@@ -11,7 +11,6 @@ import {
   show,
 } from '../util/text.js';
 import { StepTimeoutError } from './errors.js';
-import { gapsBetween } from './gaps.js';
 import { describeReason } from './reason.js';
 import { WORK_CAUSES, type Leftovers, type NamedWork, type WorkCause } from './report.js';
 import type { CountedWork, ShutdownReport, StepReport } from './report.js';
@@ -193,16 +192,7 @@ export function summarize(report: ShutdownReport): string {
 
 function timeline(report: ShutdownReport): string {
   const column = (ms: number): number => (ms / (report.durationMs || 1)) * BAR_WIDTH;
-  // The engine reports every wait, so in the time that is left some code was running.
-  const busy = gapsBetween(report.steps, report.durationMs).map((gap) => ({
-    ...gap,
-    name: '(the event loop was busy)',
-    phase: '',
-    status: 'ok',
-    error: undefined,
-  }));
-  const all = [...report.steps, ...busy].sort((a, b) => a.startMs - b.startMs);
-  const rows = all.map(({ name, phase, status, startMs, durationMs, error }) => {
+  const rows = report.steps.map(({ name, phase, status, startMs, durationMs, error }) => {
     const from = Math.min(Math.floor(column(startMs)), BAR_WIDTH - 1);
     const length = Math.min(Math.round(column(durationMs)), BAR_WIDTH - from);
     const bar = (' '.repeat(from) + ('█'.repeat(length) || '▏')).padEnd(BAR_WIDTH);

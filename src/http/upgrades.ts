@@ -2,7 +2,6 @@ import type { IncomingMessage } from 'node:http';
 import type { Socket } from 'node:net';
 import { settlesWithin } from '../util/clock.js';
 import { ignore } from '../util/waiters.js';
-import { InFlight } from '../tracking/in-flight.js';
 
 /** How long a client has to close its side, once it has been told goodbye. */
 export const GOODBYE_MS = 1000;
@@ -13,15 +12,10 @@ const GOING_AWAY = Buffer.from([0x88, 0x02, 0x03, 0xe9]);
 /** Sockets that have left HTTP for another protocol, and whose owner may never close them. */
 export class Upgrades {
   readonly #isWebSocket = new Map<Socket, boolean>();
-  readonly #open = new InFlight();
 
   add(request: IncomingMessage, socket: Socket): void {
-    const end = this.#open.begin('upgraded connection');
     this.#isWebSocket.set(socket, request.headers.upgrade?.toLowerCase() === 'websocket');
-    socket.once('close', () => {
-      this.#isWebSocket.delete(socket);
-      end();
-    });
+    socket.once('close', () => this.#isWebSocket.delete(socket));
   }
 
   async close(): Promise<void> {
@@ -30,7 +24,9 @@ export class Upgrades {
       if (isWebSocket && socket.bytesWritten > 0) socket.write(GOING_AWAY);
       socket.on('error', ignore).end();
     }
-    await settlesWithin(this.#open.onIdle(), GOODBYE_MS);
+    const open = [...this.#isWebSocket.keys()];
+    const closed = open.map((socket) => new Promise((resolve) => socket.once('close', resolve)));
+    await settlesWithin(Promise.all(closed), GOODBYE_MS);
     for (const socket of this.#isWebSocket.keys()) socket.destroy();
   }
 }

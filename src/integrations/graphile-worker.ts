@@ -6,12 +6,9 @@ import { ignore, Waiters } from '../util/waiters.js';
 import { defineIntegration } from './integration.js';
 import type { Members } from './members.js';
 
-interface Worker {
-  /** Settles when its job is done. Its pool waits for that through `Promise.allSettled()`. */
-  readonly promise: Promise<unknown>;
-}
-
-interface WorkerPool {
+/** A worker, or the pool of all, which waits for its workers through `Promise.allSettled()`. */
+interface Stoppable {
+  /** Settles when it has stopped, and its jobs are done. */
   readonly promise: Promise<unknown>;
 }
 
@@ -48,7 +45,7 @@ export const graphileWorker = defineIntegration({
       const stop = runner.stop.bind(runner);
       const flushed = new Waiters();
       const mayClose = flushed.wait();
-      let pool: WorkerPool | undefined;
+      let pool: Stoppable | undefined;
       let hasReleased = false;
       let stopping: Promise<unknown> | undefined;
 
@@ -65,8 +62,8 @@ export const graphileWorker = defineIntegration({
       const whileStopping = <Event>(name: string, listener: (event: Event) => void): unknown =>
         runner.events.on(name, (event) => kit.isStopping && kit.attempt(() => listener(event)));
 
-      whileStopping('pool:gracefulShutdown', (event: { pool: WorkerPool }) => (pool = event.pool));
-      whileStopping('worker:release', ({ worker: { promise } }: { worker: Worker }) => {
+      whileStopping('pool:gracefulShutdown', (event: { pool: Stoppable }) => (pool = event.pool));
+      whileStopping('worker:release', ({ worker: { promise } }: { worker: Stoppable }) => {
         hasReleased = true;
         const end = work.begin('job');
         promise.then(end, end);

@@ -2,6 +2,7 @@ import type { EventEmitter } from 'node:events';
 import { Phase } from '../engine/phase.js';
 import { hasMethods, peek } from '../util/shape.js';
 import { isSubscription } from './graphql-operation.js';
+import { parseJson } from '../util/text.js';
 import { defineIntegration, type Kit } from './integration.js';
 import { Peers, type Peer, type Wire } from './websocket-peer.js';
 
@@ -72,10 +73,4 @@ function countOperations(kit: Kit, socket: Socket, peer: Peer): void {
   });
 }
 
-function parse(data: unknown): Message {
-  try {
-    return Object(JSON.parse(String(data)));
-  } catch {
-    return {};
-  }
-}
+const parse = (data: unknown): Message => Object(parseJson(String(data)));

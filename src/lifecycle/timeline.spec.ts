@@ -2,7 +2,6 @@ import { expect, test } from '@jest/globals';
 import { stepOf } from '../../test/support/engine-rig.js';
 import { shutdownRig } from '../../test/support/shutdown-rig.js';
 import { Phase } from '../engine/phase.js';
-import { createReport } from '../engine/verdict.js';
 import { UndeclaredEntry } from '../tracking/undeclared-entry.js';
 
 const rowsOf = ({ steps }) =>
@@ -33,7 +32,6 @@ test('the wait for a loop between two hooks is one step, however many hooks it h
     expect.stringMatching(/^[AB]\.close$/),
     expect.stringMatching(/^[AB]\.close$/),
   ]);
-  expect(String(report)).not.toContain('busy');
 });
 
 test.each([
@@ -52,18 +50,3 @@ test.each([
     expect(rowsOf(await clock.run(trigger().run()))).toEqual(rows);
   },
 );
-
-test('the timeline shows the time in which no step could run', () => {
-  const steps = [{ name: 'http', phase: 'intake', status: 'ok', startMs: 300, durationMs: 100 }];
-  const facts = {
-    reason: { kind: 'manual' },
-    durationMs: 400,
-    steps,
-    work: [],
-    handedBack: [],
-    crashes: [],
-  };
-  expect(String(createReport(facts, false))).toMatch(
-    /\n.* 300 ms +\(the event loop was busy\)\n.* http$/,
-  );
-});

@@ -5,7 +5,6 @@ import { hasMethods, peek } from '../util/shape.js';
 import type { ServingApplication } from './application.js';
 import { imitate, patch } from '../util/patch.js';
 import { countBehindInterceptors, type ContextCreator } from './interceptors.js';
-import { requireMethods } from './self-check.js';
 
 type Register = (...args: unknown[]) => unknown;
 
@@ -30,7 +29,6 @@ export function httpServerOf(app: ServingApplication): Server | undefined {
 /** Makes the adapter count every handler and middleware that it is given from now on. */
 export function countHandlers(app: ServingApplication, handlers: Handlers): void {
   const adapter = app.httpAdapter as Adapter;
-  requireMethods('HTTP adapter', adapter, ['get', 'use', 'createMiddlewareFactory']);
   const asMiddleware = (args: unknown[]): unknown[] =>
     wrapAll(args, (fn) => handlers.middleware(fn));
 
@@ -52,7 +50,6 @@ export function countInterceptedMethods(app: ServingApplication, handlers: Handl
     routesResolver?: { routerExplorer?: { executionContextCreator?: ContextCreator } };
   };
   const creator = routesResolver?.routerExplorer?.executionContextCreator;
-  requireMethods('InterceptorsConsumer', creator?.interceptorsConsumer, ['intercept']);
   countBehindInterceptors(creator!, (name, result) =>
     handlers.watch(name, result, undefined, result instanceof Promise),
   );

@@ -11,7 +11,7 @@ import { ignore } from '../util/waiters.js';
 import { isServing, type Application, type Container } from './application.js';
 import type { ModuleRecord, ServingApplication } from './application.js';
 import { originals, undecorated, type Built, type Construction } from './providers.js';
-import { checkScan, describePackage, requireMethods } from './self-check.js';
+import { checkScan, describePackage, usingInternals } from './self-check.js';
 
 /** One of Nest's two rounds of init hooks. */
 export interface ModuleInit {
@@ -75,24 +75,12 @@ function lifecycleIn(holder: unknown): Lifecycle | undefined {
 
 /** To be called once, before any application is built. */
 export function patchNest(create: CreateLifecycle, onMissing: OnMissing): void {
-  const context = NestApplicationContext.prototype as unknown as Application;
-  const loader = InstanceLoader.prototype as unknown as Loader;
-  const injector = Injector.prototype as unknown as Instantiator;
-  const moduleRef = ModuleRef.prototype as unknown as Creator;
-  requireMethods('InstanceLoader', loader, ['createInstancesOfDependencies']);
-  requireMethods('Injector', injector, ['instantiateClass', 'resolveConstructorParams']);
-  requireMethods('ModuleRef', moduleRef, ['instantiateClass']);
-  requireMethods('NestApplicationContext', context, [
-    'selectContextModule',
-    'getModulesToTriggerHooksOn',
-    'callInitHook',
-    'callBootstrapHook',
-    'dispose',
-  ]);
-  patchLoader(loader, create, onMissing);
-  patchInjector(injector);
-  patchModuleRef(moduleRef);
-  patchContext(context);
+  usingInternals(() => {
+    patchLoader(InstanceLoader.prototype as unknown as Loader, create, onMissing);
+    patchInjector(Injector.prototype as unknown as Instantiator);
+    patchModuleRef(ModuleRef.prototype as unknown as Creator);
+    patchContext(NestApplicationContext.prototype as unknown as Application);
+  });
 }
 
 /** The lifecycle of the application with these modules. Throws, with the cause, if it has none. */
@@ -120,7 +108,7 @@ function patchLoader(loader: Loader, create: CreateLifecycle, onMissing: OnMissi
     const lifecycle = create(container, isTesting);
     if (!lifecycle) return isTesting ? build() : build().then(() => onMissing(modules));
     lifecycles.set(modules, lifecycle);
-    return lifecycle.build(build, () => checkScan(modules));
+    return lifecycle.build(build, () => usingInternals(() => checkScan(modules)));
   });
 }
 

@@ -110,11 +110,6 @@ export class Providers implements Graph {
     return [...this.#entries.values()];
   }
 
-  /** The tokens of all providers, built or not. */
-  get tokens(): unknown[] {
-    return [...this.#modules.values()].flatMap(({ providers }) => [...providers.keys()]);
-  }
-
   /** The providers of a module that have this hook. */
   withHook(module: ModuleRecord, hook: string): Provider[] {
     return this.all.filter((one) => one.module === module && hasMethods(one.instance, [hook]));

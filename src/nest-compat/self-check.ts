@@ -2,8 +2,7 @@ import { createRequire } from 'node:module';
 import { join, resolve } from 'node:path';
 import type { Provider as NestProvider } from '@nestjs/common';
 import { NestFactory, type ModulesContainer } from '@nestjs/core';
-import { InstanceWrapper } from '@nestjs/core/injector/instance-wrapper.js';
-import { missingMethod } from '../util/shape.js';
+import { messageOf } from '../util/text.js';
 import { Providers } from './providers.js';
 
 /** `name` with its installed version, for a message. */
@@ -18,33 +17,39 @@ export function describePackage(name: string): string {
   }
 }
 
-function unsupported(why: string, nest = describePackage('@nestjs/core')): never {
-  throw new Error(
-    `ShutdownModule does not support ${nest}: ${why}. It supports Nest 10.4 to 12. ` +
-      'Upgrade Nest or nestjs-predestroy.',
-  );
-}
+const unsupported = (nest: string, why: string): Error =>
+  new Error(`ShutdownModule does not support ${nest}: ${why}. It supports Nest 10.4 to 12.`);
 
 /**
- * Throws if the Nest that is loaded is older than 10.4. It is looked up among the loaded files, since
- * another copy may be installed nearer to the main script. A bundle has no version to read.
+ * The version of the Nest that is loaded, which need not be the copy nearest to the main script.
+ * A bundle has none to read.
  */
-export function refuseOldNest(): void {
-  const load = createRequire(resolve('main.js'));
-  const file = Object.keys(load.cache).find(
-    (path) =>
-      path.endsWith('nest-factory.js') && load.cache[path]!.exports.NestFactory === NestFactory,
-  );
-  const version: string | undefined = file && load(join(file, '../package.json')).version;
-  if (version && version.localeCompare('10.4', 'en', { numeric: true }) < 0) {
-    unsupported('it is too old', `@nestjs/core ${version}`);
+function loadedVersion(): string | undefined {
+  try {
+    const load = createRequire(process.execPath);
+    const files = Object.keys(load.cache).filter((path) => path.endsWith('nest-factory.js'));
+    const file = files.find((path) => load.cache[path]!.exports.NestFactory === NestFactory);
+    return file && load(join(file, '../package.json')).version;
+  } catch {
+    return undefined;
   }
 }
 
-/** Fails the start-up unless Nest's `what` has these methods: without them work would be lost. */
-export function requireMethods(what: string, target: unknown, methods: readonly string[]): void {
-  const missing = missingMethod(target, methods);
-  if (missing !== undefined) unsupported(`its ${what} has no ${missing}()`);
+/** Throws if Nest is older than 10.4. */
+export function refuseOldNest(): void {
+  const version = loadedVersion();
+  if (version && version.localeCompare('10.4', 'en', { numeric: true }) < 0) {
+    throw unsupported(`@nestjs/core ${version}`, 'it is too old');
+  }
+}
+
+/** Runs code that patches or reads Nest's internals. An error means that they differ, and fails the start-up. */
+export function usingInternals(action: () => void): void {
+  try {
+    action();
+  } catch (error) {
+    throw unsupported(describePackage('@nestjs/core'), messageOf(error));
+  }
 }
 
 const DEPENDENCY = 'ShutdownModule self-check: dependency';
@@ -58,19 +63,13 @@ export const SELF_CHECK_PROVIDERS: NestProvider[] = [
 
 /** If Nest renamed a field that the scan reads, no hook would run, and all would seem clean. */
 export function checkScan(modules: ModulesContainer): void {
-  requireMethods('InstanceWrapper', InstanceWrapper.prototype, [
-    'getCtorMetadata',
-    'getPropertiesMetadata',
-    'getStaticTransientInstances',
-    'isDependencyTreeStatic',
-  ]);
   const ours = [...modules].filter(([, { providers }]) => providers.has(DEPENDENT)).slice(0, 1);
   const providers = new Providers(new Map(ours) as ModulesContainer);
   const found = new Map(providers.scan().map(({ token, instance }) => [token, instance]));
   const [dependency, dependent] = [found.get(DEPENDENCY), found.get(DEPENDENT)];
-  if (!dependency || !dependent) unsupported('the providers that it has built cannot be found');
+  if (!dependency || !dependent) throw new Error('the providers that it has built cannot be found');
   const injected = providers
     .dependenciesOf(dependent)
     .flatMap((by) => providers.dependenciesOf(by));
-  if (!injected.includes(dependency)) unsupported('what its providers inject cannot be found');
+  if (!injected.includes(dependency)) throw new Error('what its providers inject cannot be found');
 }

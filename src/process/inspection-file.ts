@@ -1,6 +1,5 @@
 // How an application tells `nestjs-predestroy check` and `drill` about itself: as lines of JSON in
 // a file that the command names in the environment. Without that variable nothing is written.
-import { appendFileSync } from 'node:fs';
 import type { PlanData } from '../engine/plan-data.js';
 import type { Finding } from '../engine/verdict.js';
 
@@ -22,10 +21,9 @@ export interface Readiness {
   readonly probePort?: number;
   /** Whether it has the option `restartOn`, and so may shut down in a pod that is not being deleted. */
   readonly restarts: boolean;
-  readonly findings: readonly Finding[];
 }
 
-/** A `ShutdownReport` as data. */
+/** A `ShutdownReport` as data, with what only `check` and the drill find out. */
 export interface Ending {
   readonly clean: boolean;
   readonly text: string;
@@ -35,6 +33,7 @@ export interface Ending {
   readonly runningAtSignal: readonly string[];
   /** The timers that its summary counts as left at the exit, each with its place in the code. */
   readonly timersLeft: readonly string[];
+  /** Those of the report, the log's warnings, and those on other listeners and on timers. */
   readonly findings: readonly Finding[];
 }
 
@@ -44,10 +43,4 @@ export type Inspection =
   /** Timer observation has finished. */
   | { readonly type: 'watched' }
   | { readonly type: 'begin' }
-  /** What needs a look, beside the report's verdict. */
-  | { readonly type: 'notes'; readonly findings: readonly Finding[] }
   | ({ readonly type: 'end' } & Ending);
-
-export function writeInspection(file: string, app: string, inspection: Inspection): void {
-  appendFileSync(file, `${JSON.stringify({ app, ...inspection })}\n`);
-}

@@ -2,7 +2,7 @@
 // down, so it runs only in a process that `check` or the drill has started.
 import { createHook, executionAsyncResource } from 'node:async_hooks';
 import { KNOWN_TIMER } from '../util/clock.js';
-import { captureStack, framesOf, type Frame } from './stack-frames.js';
+import { captureStack, describeFrames, framesOf, type Frame } from './stack-frames.js';
 
 /** Of Node 20 to 26. */
 interface Timeout {
@@ -57,6 +57,15 @@ export class RecordedTimer {
     if (this.#frames) return this.#frames;
     const all = [this.stack, this.series.stack].map((stack) => framesOf(stack, this.ownFolder));
     return (this.#frames = all.find((frames) => frames.some((frame) => !frame.package)) ?? all[0]!);
+  }
+
+  get place(): string {
+    return describeFrames(this.frames);
+  }
+
+  /** Whether the application has set it, and not a package. */
+  get isOwn(): boolean {
+    return !this.frames[0]!.package;
   }
 
   get hasEnded(): boolean {

@@ -33,13 +33,8 @@ export function definerOf<T extends object>(instance: T, method: keyof T): T {
   return chainOf(instance).findLast((level) => Object.hasOwn(level, method)) as T;
 }
 
-/** The first of `methods` that `target` lacks. */
-export function missingMethod(target: unknown, methods: readonly string[]): string | undefined {
-  return methods.find((name) => typeof peek(target, name) !== 'function');
-}
-
 export function hasMethods(target: unknown, methods: readonly string[]): boolean {
-  return missingMethod(target, methods) === undefined;
+  return methods.every((name) => typeof peek(target, name) === 'function');
 }
 
 /** The name of an instance's class, for messages. A plain object has none. */

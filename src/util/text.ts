@@ -67,3 +67,12 @@ export function stackOf(error: unknown): string {
 export function asText(value: unknown): string {
   return typeof value === 'string' ? value : show(value);
 }
+
+/** Gives `undefined` for text that is no JSON. */
+export function parseJson(json: string): unknown {
+  try {
+    return JSON.parse(json);
+  } catch {
+    return undefined;
+  }
+}

@@ -114,7 +114,7 @@ onNest12('its workers price a quote, and its pump marks an order as paid', async
     ({ rows } = await database.query(done, [quote, order]));
   }
   expect(rows).toEqual([{ price: 300 }]);
-  service.terminate();
+  void service.terminateWithin(60_000);
   expect(await service.exited).toEqual({ code: 0, signal: null });
 });
 

@@ -12,7 +12,7 @@ import { findUncleanExit, havePassed, START_DIRECTLY } from '../findings.js';
 import { applyPolicy, type Judgement } from '../policy.js';
 import { isReady, probe } from '../requests.js';
 import { describeExit, type Exit } from '../service-process.js';
-import { withService, type Hooks } from '../session.js';
+import { withService, showProgress } from '../session.js';
 import type { CheckOptions } from './check-options.js';
 import { readTarget } from './manifest.js';
 import { judgePod } from './pod-rules.js';
@@ -33,7 +33,7 @@ export interface CheckResult extends Judgement {
 }
 
 /** Starts the command, and shuts it down once it is ready. Throws `CannotRun` if it cannot. */
-export async function check(options: CheckOptions, hooks: Hooks = {}): Promise<CheckResult> {
+export async function check(options: CheckOptions): Promise<CheckResult> {
   const { manifest, container, command, startTimeoutMs } = options;
   const pod =
     manifest === undefined ? undefined : podOf(await readTarget(manifest, container), process.env);
@@ -41,23 +41,22 @@ export async function check(options: CheckOptions, hooks: Hooks = {}): Promise<C
   const env = { ...process.env, ...pod?.env, [IS_CHECK]: '1', [AS_ON_PLATFORM]: platform };
 
   return withService(command, env, async (service, inspector) => {
-    hooks.onProgress?.('Waiting for the application to get ready');
     const ready = await inspector.untilReady(service, startTimeoutMs);
     const { plan, planText } = ready;
-    hooks.onProgress?.('Watching its timers');
+    showProgress('Watching its timers');
     await inspector.until('watched', service);
 
-    hooks.onProgress?.('SIGTERM sent, waiting for the exit');
+    showProgress('SIGTERM sent, waiting for the exit');
     const [{ exit, wasKilled }, staysReady] = await Promise.all([
       service.terminateWithin(plan.timeoutMs + MARGIN_MS),
       probeStaysReady(pod?.readiness, ready, inspector.until('begin', service)),
     ]);
     await service.dispose();
     const report = inspector.ending;
+    const ofShutdown = report?.findings ?? [noShutdown(exit, wasKilled, plan)];
     const findings = [
-      ...(report ? findingsOfShutdown(report, exit) : [noShutdown(exit, wasKilled, plan)]),
-      ...ready.findings,
-      ...inspector.notes,
+      ...(havePassed(ofShutdown) ? findUncleanExit(exit) : []),
+      ...ofShutdown,
       ...(pod ? judgePod(pod, { ...ready, staysReady }) : []),
     ];
     const planned = plan.phases.flatMap(({ steps }) => steps.map(({ name }) => name));
@@ -72,10 +71,6 @@ export async function check(options: CheckOptions, hooks: Hooks = {}): Promise<C
       output,
     };
   });
-}
-
-function findingsOfShutdown({ findings }: Ending, exit: Exit): readonly Finding[] {
-  return havePassed(findings) ? [...findings, ...findUncleanExit(exit)] : findings;
 }
 
 function noShutdown(exit: Exit, wasKilled: boolean, plan: PlanData): Finding {
@@ -103,9 +98,4 @@ async function probeStaysReady(
     }),
   );
   return answers.includes(true);
-}
-
-/** As opposed to a failure in the manifest. */
-export function failedInTheApplication({ report, exit }: CheckResult): boolean {
-  return !report || !havePassed(findingsOfShutdown(report, exit));
 }

@@ -18,6 +18,15 @@ const SERVICE = 'kind: Service\nspec: { ports: [{ port: 80 }] }\n';
 const ALERTS =
   'kind: ConfigMap\ndata:\n  alert: |\n    {{ $labels.pod }} is down\n  short: "{{ .Name }}"\n';
 
+const withAliases = (count) => `${DEPLOYMENT}x: [&a { b: c }${', *a'.repeat(count)}]\n`;
+/** Each has three tokens. */
+const withItems = (count) => `${DEPLOYMENT}x: [${'a,'.repeat(count)}]\n`;
+const exponential = (valueOf) =>
+  Array.from(
+    { length: 30 },
+    (_, n) => `a${n}: &a${n} ${n ? valueOf(`[*a${n - 1}, *a${n - 1}]`) : '{ b: c }'}\n`,
+  ).join('');
+
 test.each([
   ['alone', DEPLOYMENT],
   [
@@ -43,6 +52,22 @@ test.each([
     'with a merge key and a repeated key',
     `base: &base ${SPEC}\nkind: Pod\nkind: Pod\nspec:\n  <<: *base\n`,
   ],
+  [
+    "beside Helm's test Pod and a migration",
+    ['Pod', 'Job']
+      .map(
+        (kind) =>
+          `kind: ${kind}\nmetadata: { annotations: { helm.sh/hook: test } }\nspec: { containers: [{ name: wget }] }\n---\n`,
+      )
+      .join('') + DEPLOYMENT,
+  ],
+  [
+    'in an OpenShift Template, with its parameters',
+    'kind: Template\nparameters: [{ name: GRACE, value: "45" }, { name: NAME, value: app }, { name: UNSET }]\n' +
+      `objects:\n- { kind: Service }\n- kind: DeploymentConfig\n  spec: { template: { spec: ${SPEC.replace('45', () => '"${{GRACE}}"').replace('app', () => '"${NAME}"')} } }`,
+  ],
+  ['with 9,999 aliases', withAliases(9999)],
+  ['with just under 500,000 tokens', withItems(166_000)],
 ])('a workload is read %s', async (_, text) => {
   expect(await read(text)).toMatchObject({
     container: 'app',
@@ -85,6 +110,16 @@ test.each([
   ['nothing', '', 'has no workload'],
   ['UTF-16', Buffer.from(DEPLOYMENT, 'utf16le'), 'not UTF-8'],
   ['over 10 MB', `${DEPLOYMENT}#${'x'.repeat(10 * 2 ** 20)}`, 'larger than 10 MB'],
+  ['over 500,000 tokens', withItems(167_000), 'larger than 500,000 YAML tokens'],
+  ['10,000 aliases', withAliases(10_000), 'Excessive alias count'],
+  ['lists that double at each line', exponential((list) => list), 'Excessive alias count'],
+  [
+    'merges that double at each line',
+    exponential((list) => `{ <<: ${list} }`),
+    'Excessive alias count',
+  ],
+  ['a circular list', 'kind: List\nitems: &all [{ items: *all }]', 'the anchor &all is circular'],
+  ['a circular merge', `${DEPLOYMENT}x: &own { <<: *own }`, 'the anchor &own is circular'],
 ])('a file with %s is refused', async (_, text, message) => {
   await expect(read(text)).rejects.toThrow(message);
 });
@@ -92,7 +127,7 @@ test.each([
 test('with several containers one is chosen, and the error lists them', async () => {
   const text = `${DEPLOYMENT.replace('}]', '}, { name: proxy }]')}---\n${DEPLOYMENT.replace('orders', 'jobs')}`;
   await expect(read(text)).rejects.toThrow(
-    /several.*\n +--container orders\/app .*\n +--container proxy .*\n +--container jobs\/app /,
+    /several.*\n +--container Deployment\/orders\/app\n.*orders\/proxy\n.*Deployment\/jobs\/app$/,
   );
   await expect(read(text, 'web')).rejects.toThrow("no container named 'web'");
   expect(await read(text, 'orders/app')).toMatchObject({
@@ -161,6 +196,7 @@ describe('the rules', () => {
     periodSeconds,
     failureThreshold,
   });
+  const KNATIVE = { apiVersion: 'serving.knative.dev/v1' };
   const good = { name: 'app', readinessProbe: probe(1, 2) };
   const preStop = (hook) => ({ lifecycle: { preStop: hook } });
 
@@ -202,10 +238,21 @@ describe('the rules', () => {
     ],
     [
       { readinessProbe: undefined },
-      { isKnative: true, timeoutSeconds: 10 },
-      [/^fails .*of 10 s\. Set timeoutSeconds: 30/],
+      { ...KNATIVE, timeoutSeconds: 35 },
+      [/^fails Knative's preStop \(30 s\) .*of 35 s\. Set timeoutSeconds: 60, or timeout: '4s'/],
     ],
-    [{}, { isKnative: true, timeoutSeconds: 26 }, []],
+    [{}, { ...KNATIVE, timeoutSeconds: 55 }, [/^fails Knative's preStop/]],
+    [{}, { ...KNATIVE, timeoutSeconds: 56 }, []],
+    [{}, KNATIVE, []],
+    ...[
+      { ...KNATIVE, metadata: { annotations: { 'run.googleapis.com/ingress': 'all' } } },
+      { ...KNATIVE, metadata: { labels: { 'cloud.googleapis.com/location': 'us-east1' } } },
+      { apiVersion: 'run.googleapis.com/v1' },
+    ].map((cloudRun) => [
+      {},
+      { ...cloudRun, timeoutSeconds: 300 },
+      [/^fails timeout \(25 s\) .* of 10 s\. Set timeout: '8s'\.$/],
+    ]),
     [{}, { timeoutSeconds: 10 }, []],
     [
       { envFrom: [{ configMapRef: { name: 'all' } }] },
@@ -218,7 +265,8 @@ describe('the rules', () => {
       [/^fails timeout/],
     ],
     [{ readinessProbe: undefined }, {}, [/^warns There is no readiness probe/]],
-    [{ readinessProbe: probe() }, {}, [/^warns .*30 s .*readinessDelay is 5 s/]],
+    [{ readinessProbe: probe() }, {}, []],
+    [{ readinessProbe: probe() }, { restarts: true }, [/^warns .*30 s .*readinessDelay is 5 s/]],
     [
       {},
       {
@@ -226,20 +274,23 @@ describe('the rules', () => {
       },
       [/^warns The sidecar proxy .*initContainers/],
     ],
-  ])('%j in %j', async (container, { sidecars = [], isKnative, ...pod }, expected) => {
-    const spec = { ...pod, containers: [{ ...good, ...container }, ...sidecars] };
-    const apiVersion = isKnative ? 'serving.knative.dev/v1' : 'apps/v1';
-    const app = {
-      plan: { timeoutMs: 25_000, readinessDelayMs: 5000 },
-      isListening: true,
-      probePort: 9000,
-    };
-    const findings = judgePod(
-      await read(JSON.stringify({ apiVersion, spec: { template: { spec } } }), 'app'),
-      app,
-    );
-    expect(findings.map(({ fatal, message }) => `${fatal ? 'fails' : 'warns'} ${message}`)).toEqual(
-      expected.map((pattern) => expect.stringMatching(pattern)),
-    );
-  });
+  ])(
+    '%j in %j',
+    async (container, { sidecars = [], apiVersion, metadata, restarts, ...pod }, expected) => {
+      const spec = { ...pod, containers: [{ ...good, ...container }, ...sidecars] };
+      const app = {
+        plan: { timeoutMs: 25_000, readinessDelayMs: 5000 },
+        isListening: true,
+        probePort: 9000,
+        restarts,
+      };
+      const findings = judgePod(
+        await read(JSON.stringify({ apiVersion, metadata, spec: { template: { spec } } }), 'app'),
+        app,
+      );
+      expect(
+        findings.map(({ fatal, message }) => `${fatal ? 'fails' : 'warns'} ${message}`),
+      ).toEqual(expected.map((pattern) => expect.stringMatching(pattern)));
+    },
+  );
 });

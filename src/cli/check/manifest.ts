@@ -75,11 +75,9 @@ export async function readTarget(path: string, wanted: string | undefined): Prom
   const lasting = matches.filter(({ isHook }) => !isHook);
   if (lasting.length === 1 || matches.length === 1) return lasting[0] ?? matches[0]!;
 
-  const choices = (matches.length > 0 ? matches : targets).map((target) => {
-    const isUnique = (id: string): boolean =>
-      targets.filter((other) => idsOf(other).includes(id)).length === 1;
-    return `\n  --container ${oneLine(idsOf(target).find(isUnique) ?? target.name)}   (${oneLine(target.workload)})`;
-  });
+  const choices = (matches.length > 0 ? matches : targets).map(
+    ({ workload, name }) => `\n  --container ${oneLine(`${workload}/${name}`)}`,
+  );
   const problem = matches.length > 0 ? 'several containers' : `no container named ${show(wanted)}`;
   throw new CannotRun(`${source} has ${problem}. Choose the application's:${choices.join('')}`);
 }

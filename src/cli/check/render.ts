@@ -1,5 +1,5 @@
 import { countEach, listCounts, listNames, oneLine } from '../../util/text.js';
-import { renderFindings, renderVerdict } from '../findings.js';
+import { findUncleanExit, renderFindings, renderOutput, renderVerdict } from '../findings.js';
 import type { CheckOptions } from './check-options.js';
 import type { CheckResult } from './check.js';
 import type { Pod } from './pod.js';
@@ -20,14 +20,15 @@ export function renderCheck(result: CheckResult, { verbose }: CheckOptions): str
     (timer) => `  ${listCounts([timer])}`,
   );
   const ofTimers = verbose || timers.length === 0 ? timers : ['--verbose lists those timers.'];
-  return [
+  const parts = [
     pod && renderPod(pod),
     verbose ? result.planText : renderBriefPlan(result),
     report && [report.text.split('\n')[0], ...ofTimers].join('\n'),
     [renderVerdict(passed, verdict), ...renderFindings(findings, allowed)].join('\n'),
-  ]
-    .filter(Boolean)
-    .join('\n\n');
+  ];
+  // What the command has printed explains no fault of the manifest.
+  const hasEndedWell = report && findUncleanExit(result.exit).length === 0;
+  return parts.filter(Boolean).join('\n\n') + (hasEndedWell ? '' : renderOutput(result.output));
 }
 
 function renderPod({ container, workload, platform, grace, env, unreadConfigMaps }: Pod): string {

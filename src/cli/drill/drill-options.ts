@@ -2,21 +2,16 @@ import { METHODS, validateHeaderName, validateHeaderValue } from 'node:http';
 import { isIPv4 } from 'node:net';
 import { parseArgs } from 'node:util';
 import * as checks from '../../util/option-checks.js';
+import { parseJson } from '../../util/text.js';
 import { COMMON_FLAGS, COMMON_USAGE, commonOptions, type CommonOptions } from '../arguments.js';
-import { parseJson } from '../requests.js';
-import { numbered } from './load.js';
+import { numbered, type LoadOptions } from './load.js';
 
-export interface DrillOptions extends CommonOptions {
+export interface DrillOptions extends CommonOptions, Omit<LoadOptions, 'url'> {
   /** With none, the command is a worker, and gets no load. */
   readonly url?: URL;
   readonly before?: string;
   readonly verify?: string;
   readonly ready?: URL;
-  readonly method: string;
-  readonly headers: Readonly<Record<string, string[]>>;
-  readonly body?: string;
-  /** Requests a second. */
-  readonly rate: number;
   readonly warmUpMs: number;
   readonly lagMs: number;
   /** With no `--lag` it rehearses a deploy in Kubernetes, so ShutdownModule has the defaults of a pod. */

@@ -1,6 +1,5 @@
 import type { Agent } from 'node:http';
 import { pause, systemClock } from '../../util/clock.js';
-import { InFlight } from '../../tracking/in-flight.js';
 import { keepAliveAgent, send, type Reply } from '../requests.js';
 
 /** A request that falls due beyond this is not sent, so that a hung service exhausts no sockets. */
@@ -24,10 +23,10 @@ export class Load {
   readonly #options: LoadOptions;
   readonly #onReply: (reply: Reply) => void;
   readonly #agent: Agent;
-  readonly #inFlight = new InFlight();
+  /** One promise for each request that has had no outcome yet. */
+  readonly #open = new Set<Promise<unknown>>();
   readonly #stop = new AbortController();
   #sent = 0;
-  #answered = 0;
 
   constructor(options: LoadOptions, onReply: (reply: Reply) => void) {
     this.#options = options;
@@ -39,8 +38,9 @@ export class Load {
   /** Sends a request now. Resolves when it has been written, or has failed. */
   sendOne(): Promise<void> {
     return new Promise((resolve) => {
-      const reply = this.#send(++this.#sent, resolve).finally(() => (this.#answered++, resolve()));
-      void this.#inFlight.track('request', reply.then(this.#onReply));
+      const ended = this.#send(++this.#sent, resolve).then(this.#onReply);
+      this.#open.add(ended);
+      void ended.then(() => (this.#open.delete(ended), resolve()));
     });
   }
 
@@ -49,9 +49,9 @@ export class Load {
     this.#stop.abort();
   }
 
-  /** Resolves when every request has had its outcome. */
-  onIdle(): Promise<void> {
-    return this.#inFlight.onIdle();
+  /** Resolves when every request so far has had its outcome. */
+  onIdle(): Promise<unknown> {
+    return Promise.all(this.#open);
   }
 
   /** Stops, and cuts what is unanswered. */
@@ -69,7 +69,7 @@ export class Load {
       await pause(dueAt - systemClock.now(), signal)
     ) {
       for (; dueAt <= systemClock.now(); dueAt += 1000 / this.#options.rate) {
-        if (this.#sent - this.#answered < MAX_IN_FLIGHT) void this.sendOne();
+        if (this.#open.size < MAX_IN_FLIGHT) void this.sendOne();
       }
     }
   }
@@ -86,11 +86,7 @@ export class Load {
       ...Object.fromEntries(given),
       ...(body !== undefined && { 'content-length': Buffer.byteLength(body) }),
     };
-    return send(
-      new URL(numbered(url.href, n)),
-      { method, headers, agent: this.#agent },
-      body,
-      onWritten,
-    );
+    const target = new URL(numbered(url.href, n));
+    return send(target, { method, headers, agent: this.#agent }, body, onWritten);
   }
 }

@@ -30,17 +30,16 @@ export function renderResult(result: DrillResult): string {
     ...(result.isWorker
       ? [`Running    ${listNames(report?.runningAtSignal ?? []) || 'nothing seen'} at the signal`]
       : ofLoad),
-    ...(result.isAsInPod ? [AS_IN_POD] : []),
+    ...(result.isAsInPod && report ? [AS_IN_POD] : []),
     ...(verification ? [`Verify     ${describeExit(verification)}`] : []),
     `Exit       ${describeExit(exit)} after ${formatMs(exit.afterMs)}, of a grace period of ${formatMs(result.graceMs)}`,
     '',
     renderVerdict(passed, verdictOf(result)),
     ...renderFindings(result.findings, result.allowed),
   ];
-  return (
-    lines.join('\n') +
-    (verification && verification.code !== 0 ? renderOutput(verification.output, "--verify's") : '')
-  );
+  const ofVerify = verification?.code === 0 ? '' : renderOutput(verification?.output, "--verify's");
+  const ofCommand = havePassed(result.findings) ? '' : renderOutput(result.output);
+  return lines.join('\n') + ofVerify + ofCommand;
 }
 
 function verdictOf({ requests, passed, isWorker, findings, allowed }: DrillResult): string {

@@ -1,115 +1,106 @@
-import { formatMs, show } from '../../util/text.js';
+import { countEach, formatMs, show } from '../../util/text.js';
 import { failure, note, type Finding } from '../../engine/verdict.js';
 import type { Ending } from '../../process/inspection-file.js';
 import { findUncleanExit, START_DIRECTLY } from '../findings.js';
 import { applyPolicy, type Judgement } from '../policy.js';
 import type { ScriptResult } from './script.js';
 import type { DrillOptions } from './drill-options.js';
-import type { Outcome } from '../requests.js';
+import type { Outcome, Reply } from '../requests.js';
 import { describeExit, type Exit } from '../service-process.js';
 
-/** The times are readings of one clock. */
-export interface Observations {
-  readonly replies: readonly {
-    readonly outcome: Outcome;
-    readonly status?: number;
-    /** Whether its body has GraphQL's `errors`. */
-    readonly hasErrors: boolean;
-    readonly at: number;
-  }[];
-  readonly startedAt: number;
-  readonly signalledAt: number;
-  readonly readinessFellAt?: number;
-  readonly exitedAt: number;
-  readonly exit: Exit;
-  readonly wasKilled: boolean;
-  readonly leftServerBehind: boolean;
-  /** How many answers were 2xx. */
-  readonly acknowledged: number;
-  readonly verification?: ScriptResult;
-  /** The service's own, if it has ShutdownModule. */
-  readonly report?: Ending;
-  /** What it says of its timers and listeners. */
-  readonly notes: readonly Finding[];
+/** A reply, `atMs` after SIGTERM. */
+export interface TimedReply extends Pick<Reply, 'outcome' | 'status'> {
+  /** Whether its body has GraphQL's `errors`. */
+  readonly hasErrors: boolean;
+  readonly atMs: number;
 }
 
-/** Times are milliseconds since SIGTERM. */
-export interface DrillResult extends Judgement {
-  readonly requests: Readonly<Record<Outcome, number>>;
-  /** How many answers had each status. */
-  readonly statuses: Readonly<Record<string, number>>;
-  readonly acknowledged: number;
-  readonly report: Ending | null;
-  readonly verification: ScriptResult | null;
-  /** Whether there was no --url, and so no load. */
-  readonly isWorker: boolean;
+/** What happened from the begin of the load to the exit. Times are milliseconds since SIGTERM. */
+export interface Observations {
+  readonly replies: readonly TimedReply[];
+  readonly startedMs: number;
   readonly readinessFellMs: number | null;
   readonly exit: Exit & { readonly afterMs: number; readonly killed: boolean };
-  readonly lagMs: number;
-  /** Whether ShutdownModule ran with the defaults of a Kubernetes pod. */
-  readonly isAsInPod: boolean;
-  readonly graceMs: number;
-  readonly timeline: readonly { readonly atMs: number; readonly event: string }[];
+  readonly leftServerBehind: boolean;
+}
+
+/** What is known once the command has ended. */
+interface Aftermath {
+  /** How many answers were 2xx. */
+  readonly acknowledged: number;
+  readonly verification: ScriptResult | null;
+  /** The service's own, if it has ShutdownModule. */
+  readonly report: Ending | null;
   /** The end of what the command printed. */
   readonly output: string;
 }
 
-export function judge(options: DrillOptions, seen: Observations, output: string): DrillResult {
-  const since = (at: number): number => Math.round(at - seen.signalledAt);
-  const having = (outcome: Outcome): Observations['replies'] =>
-    seen.replies.filter((reply) => reply.outcome === outcome);
+export interface DrillResult
+  extends
+    Judgement,
+    Aftermath,
+    Pick<Observations, 'readinessFellMs' | 'exit'>,
+    Pick<DrillOptions, 'lagMs' | 'graceMs' | 'isAsInPod'> {
+  readonly requests: Readonly<Record<Outcome, number>>;
+  /** How many answers had each status. */
+  readonly statuses: Readonly<Record<string, number>>;
+  /** Whether there was no --url, and so no load. */
+  readonly isWorker: boolean;
+  readonly timeline: readonly { readonly atMs: number; readonly event: string }[];
+}
+
+export function judge(
+  options: DrillOptions,
+  seen: Observations,
+  aftermath: Aftermath,
+): DrillResult {
+  const { url, rate, lagMs, graceMs, isAsInPod } = options;
+  const { replies, readinessFellMs, exit } = seen;
+  const having = (outcome: Outcome): TimedReply[] =>
+    replies.filter((one) => one.outcome === outcome);
   const moments: [number | undefined, string][] = [
-    [seen.startedAt, options.url ? `ready; load begins, ${options.rate} requests/s` : 'ready'],
-    [seen.signalledAt, 'SIGTERM'],
-    [seen.readinessFellAt, 'readiness fell'],
-    [having('refused')[0]?.at, 'first request refused'],
-    [having('reset')[0]?.at, 'first request reset'],
-    [having('5xx')[0]?.at, 'first 5xx'],
-    [options.url && seen.signalledAt + options.lagMs, 'the balancer stops sending'],
-    [having('answered').at(-1)?.at, 'last answer'],
-    [seen.exitedAt, describeExit(seen.exit)],
+    [seen.startedMs, url ? `ready; load begins, ${rate} requests/s` : 'ready'],
+    [0, 'SIGTERM'],
+    [readinessFellMs ?? undefined, 'readiness fell'],
+    [having('refused')[0]?.atMs, 'first request refused'],
+    [having('reset')[0]?.atMs, 'first request reset'],
+    [having('5xx')[0]?.atMs, 'first 5xx'],
+    [url && lagMs, 'the balancer stops sending'],
+    [having('answered').at(-1)?.atMs, 'last answer'],
+    [exit.afterMs, describeExit(exit)],
   ];
-  const requests = {
-    answered: having('answered').length,
-    refused: having('refused').length,
-    reset: having('reset').length,
-    '5xx': having('5xx').length,
-  };
-  const statuses: Record<string, number> = {};
-  for (const { status } of seen.replies) if (status) statuses[status] = (statuses[status] ?? 0) + 1;
+  const timeline = moments
+    .flatMap(([atMs, event]) => (atMs === undefined ? [] : [{ atMs, event }]))
+    .sort((a, b) => a.atMs - b.atMs);
+  const outcomes = Object.fromEntries(countEach(replies.map(({ outcome }) => outcome)));
+  const statuses = countEach(replies.flatMap(({ status }) => status?.toString() ?? []));
   const findings = [
     ...findCauses(options, seen),
-    ...findLostWork(options, seen),
-    ...findUntried(options, seen),
-    ...seen.notes,
+    ...findLostWork(options, aftermath),
+    ...findUntried(options, seen, aftermath),
   ];
   return {
-    ...applyPolicy(options, findings, seen.report?.steps ?? []),
-    requests,
-    statuses,
-    acknowledged: seen.acknowledged,
-    report: seen.report ?? null,
-    verification: seen.verification ?? null,
-    isWorker: !options.url,
-    readinessFellMs: seen.readinessFellAt === undefined ? null : since(seen.readinessFellAt),
-    exit: { ...seen.exit, afterMs: since(seen.exitedAt), killed: seen.wasKilled },
-    lagMs: options.lagMs,
-    isAsInPod: options.isAsInPod && seen.report !== undefined,
-    graceMs: options.graceMs,
-    timeline: moments
-      .flatMap(([at, event]) => (at === undefined ? [] : [{ atMs: since(at), event }]))
-      .sort((a, b) => a.atMs - b.atMs),
-    output,
+    ...applyPolicy(options, findings, aftermath.report?.steps ?? []),
+    requests: { answered: 0, refused: 0, reset: 0, '5xx': 0, ...outcomes },
+    statuses: Object.fromEntries(statuses),
+    isWorker: !url,
+    readinessFellMs,
+    exit,
+    lagMs,
+    graceMs,
+    isAsInPod,
+    timeline,
+    ...aftermath,
   };
 }
 
 function* findCauses(
   { ready, graceMs, lagMs }: DrillOptions,
-  { exit, replies, wasKilled, leftServerBehind, signalledAt, readinessFellAt }: Observations,
+  { exit, replies, leftServerBehind, readinessFellMs }: Observations,
 ): Iterable<Finding> {
-  const readinessStayedUp = ready !== undefined && readinessFellAt === undefined;
-  const before = replies.filter(({ at }) => at < signalledAt);
-  const after = replies.filter(({ at }) => at >= signalledAt);
+  const readinessStayedUp = ready !== undefined && readinessFellMs === null;
+  const before = replies.filter(({ atMs }) => atMs < 0);
+  const after = replies.filter(({ atMs }) => atMs >= 0);
 
   if (leftServerBehind) {
     return yield failure(
@@ -123,7 +114,7 @@ function* findCauses(
       'Requests failed even before the signal. Check --url, --method and --body.',
     );
   }
-  if (wasKilled) {
+  if (exit.killed) {
     const hint = readinessStayedUp
       ? ` If the signal never arrived: ${START_DIRECTLY}`
       : ' Something hangs, or its time limit is above the grace period.';
@@ -153,7 +144,7 @@ function* findCauses(
       'Requests got 5xx or GraphQL errors after the signal. The usual cause is a database that closes before the server.',
     );
   }
-  if (!wasKilled) yield* findUncleanExit(exit);
+  if (!exit.killed) yield* findUncleanExit(exit);
   if (readinessStayedUp) {
     yield note(
       'readiness-never-fell',
@@ -165,7 +156,7 @@ function* findCauses(
 
 function* findLostWork(
   options: DrillOptions,
-  { report, verification, acknowledged }: Observations,
+  { report, verification, acknowledged }: Aftermath,
 ): Iterable<Finding> {
   yield* report?.findings ?? [];
   // A worker that was found ready through ShutdownModule must also have shut down through it.
@@ -179,7 +170,11 @@ function* findLostWork(
 }
 
 /** Notes where the drill has tested less than a pass would suggest. */
-function* findUntried({ url }: DrillOptions, { replies, report }: Observations): Iterable<Finding> {
+function* findUntried(
+  { url }: DrillOptions,
+  { replies }: Observations,
+  { report }: Aftermath,
+): Iterable<Finding> {
   if (!url && !report?.runningAtSignal.length) {
     yield note(
       'nothing-running',

@@ -6,6 +6,7 @@ import type { Run } from '../../lifecycle/run.js';
 import type { Settings } from '../../lifecycle/settings.js';
 import type { ServingApplication } from '../../nest-compat/application.js';
 import * as adapter from '../../nest-compat/http-adapter.js';
+import { usingInternals } from '../../nest-compat/self-check.js';
 import { answerReadinessProbe } from '../health/readiness-route.js';
 import { HttpDrain, type HttpRun } from './http-drain.js';
 
@@ -32,7 +33,7 @@ export class Http {
   adopt(app: ServingApplication): void {
     if (!adapter.isHttp(app)) return;
     this.#drain.addToRun();
-    adapter.countHandlers(app, this.#handlers);
+    usingInternals(() => adapter.countHandlers(app, this.#handlers));
     for (const handler of adapter.requestHandlersOf(app)) {
       onUserServer(handler, (server) => {
         if (server !== adapter.httpServerOf(app)) this.#drain.servers.attachUserServer(server);
@@ -47,7 +48,7 @@ export class Http {
     if (!server) return;
     this.#drain.addToRun();
     this.#drain.forcesClose = adapter.forcesClose(app);
-    adapter.countInterceptedMethods(app, this.#handlers);
+    usingInternals(() => adapter.countInterceptedMethods(app, this.#handlers));
     this.#drain.servers.attach(server);
   }
 
