@@ -83,8 +83,7 @@ async function measure(variant) {
   await setTimeout(2000);
   for (let restart = 0; restart < RESTARTS; restart++) {
     const index = restart % 2;
-    void replicas[index].terminateWithin(60_000);
-    await Promise.race([replicas[index].exited, setTimeout(GRACE_MS, undefined, { ref: false })]);
+    await replicas[index].terminateWithin(GRACE_MS);
     await replicas[index].dispose();
     replicas[index] = await startReplica(variant, env, ports[index]);
   }

@@ -114,8 +114,7 @@ onNest12('its workers price a quote, and its pump marks an order as paid', async
     ({ rows } = await database.query(done, [quote, order]));
   }
   expect(rows).toEqual([{ price: 300 }]);
-  void service.terminateWithin(60_000);
-  expect(await service.exited).toEqual({ code: 0, signal: null });
+  expect((await service.terminateWithin(60_000)).exit).toEqual({ code: 0, signal: null });
 });
 
 onNest12(
