@@ -11,11 +11,10 @@ export type Response = ServerResponse | Http2ServerResponse;
  */
 export function isEventStream(response: Response): boolean {
   if (!response.headersSent || response.req.method !== 'GET') return false;
-  // Headers passed straight to HTTP/1's `writeHead()` are kept only as text.
-  const head = (response as { _header?: string })._header;
-  const type =
-    typeof head === 'string' ? head : `content-type: ${response.getHeader('content-type')}`;
-  return /^content-type: *text\/event-stream/im.test(type);
+  // Node keeps headers that are passed straight to HTTP/1's `writeHead()` only as text.
+  const { _header: head } = response as { _header?: string };
+  const headers = `${head}\ncontent-type: ${response.getHeader('content-type')}`;
+  return /^content-type: *text\/event-stream/im.test(headers);
 }
 
 export function endEventStream(response: Response): void {

@@ -98,12 +98,12 @@ class Recorder {
   /** @param ownFolder Where this library's files are. */
   constructor(private readonly ownFolder?: string) {
     const init = (_id: number, type: string, _trigger: number, resource: object): void => {
-      const current = executionAsyncResource();
       // Node's timers for sockets are `unref()`ed from the start.
       if (type === 'Timeout' && (resource as Timeout).hasRef()) {
-        this.#add(resource as Timeout, current, captureStack(init));
+        this.#add(resource as Timeout, executionAsyncResource(), captureStack(init));
       }
-      const ticking = type === 'PROMISE' && this.#timers.get(current);
+      // On Bun, asking for the current resource makes a tick, and so must not be done for one.
+      const ticking = type === 'PROMISE' && this.#timers.get(executionAsyncResource());
       if (ticking) ticking.series.awaits = true;
       if (this.#lineage) this.#lineages.set(resource, this.#lineage);
     };

@@ -6,6 +6,7 @@ import type { Pod } from './pod.js';
 
 /** With the summary and the verdict, a plan of this length fits a terminal of 24 lines. */
 const MAX_PLAN_LINES = 18;
+const MAX_STEPS_IN_LINE = 6;
 
 /** The plan, the summary of the shutdown and the verdict. */
 export function renderCheck(result: CheckResult, { verbose }: CheckOptions): string {
@@ -44,14 +45,9 @@ function renderPod({ container, workload, platform, grace, env, unreadConfigMaps
 function renderBriefPlan({ plan, planText }: CheckResult): string {
   const lines = planText.split('\n');
   if (lines.length <= MAX_PLAN_LINES) return planText;
-  const phases = plan.phases.map(
-    ({ phase, steps }) =>
-      `${phase}: ${
-        listNames(
-          steps.map(({ name }) => name),
-          6,
-        ) || 'no steps'
-      }`,
-  );
+  const phases = plan.phases.map(({ phase, steps }) => {
+    const names = steps.map(({ name }) => name);
+    return `${phase}: ${listNames(names, MAX_STEPS_IN_LINE) || 'no steps'}`;
+  });
   return [lines[0], ...phases, '--verbose shows the whole plan.'].join('\n');
 }
