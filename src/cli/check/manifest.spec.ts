@@ -106,6 +106,7 @@ test.each([
     "env must be a list, but is { A: 'b' }.",
   ],
   ['bad indentation', 'a:\n  b: 1\n c: 2\n', /not valid YAML: .* line 3/],
+  ['bad indentation beside a parameter', 'a:\n  b: ${{B}}\n c: 2\n', /not valid YAML: .* line 3/],
   ['no workload', SERVICE, 'has no workload'],
   ['nothing', '', 'has no workload'],
   ['UTF-16', Buffer.from(DEPLOYMENT, 'utf16le'), 'not UTF-8'],

@@ -28,8 +28,9 @@ export async function readYaml(path: string, source: string): Promise<unknown[]>
   return parseAllDocuments(text, options).map((document) => {
     const [error] = document.errors;
     // A rendered manifest may still hold templates of other programs, as in a ConfigMap of alerts.
+    // OpenShift's `${{NAME}}` is valid YAML, and so is never the cause of an error.
     const template = error
-      ? /\{\{/
+      ? /(?<!\$)\{\{/
       : /^[ \t]*(- )?(image|name): *["']\{\{-? *\.(Values|Release|Chart)\b/m;
     if (template.test(text.slice(document.range[0], document.range[2]))) {
       throw new CannotRun(`${source} is a template that has not been rendered. ${RENDER_FIRST}`);
