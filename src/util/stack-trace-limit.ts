@@ -8,6 +8,11 @@
 /** A power of two, so that the arithmetic is exact. */
 const UNIT = 2 ** -20;
 
+// A first fraction in a field that has held only integers makes V8 turn `Error` into a slow dictionary.
+// That does not happen once the field has held a value that is no number.
+for (const limit of [undefined, Error.stackTraceLimit])
+  Reflect.set(Error, 'stackTraceLimit', limit);
+
 /** How many frames of our wrappers are on the stack. */
 let ourFrames = 0;
 
@@ -21,7 +26,8 @@ export function raiseStackTraceLimit(frames: number): number {
 export function restoreStackTraceLimit(frames = ourFrames): void {
   ourFrames = frames;
   const limit = Error.stackTraceLimit;
-  const own = Math.floor(limit) - (limit % 1) / UNIT;
+  const whole = Math.floor(limit);
+  const own = whole - (limit - whole) / UNIT;
   // A limit of 0 means no stack traces, and a huge one needs no raising.
   const wanted = own === 0 ? 0 : own + frames * (1 + UNIT);
   try {
