@@ -1,7 +1,8 @@
 // NEST=11 runs the same tests against the packages in test/nest11, and so for 11.0 and 10.
-const project = (displayName, ...testMatch) => ({
+const project = (displayName, pattern, ...ignored) => ({
   displayName,
-  testMatch: testMatch.map((pattern) => `<rootDir>/${pattern}`),
+  testMatch: [`<rootDir>/${pattern}`],
+  testPathIgnorePatterns: ['/node_modules/', ...ignored],
   roots: ['<rootDir>/src', '<rootDir>/test'],
   modulePathIgnorePatterns: ['/\\.build/', '/\\.versions/'],
   extensionsToTreatAsEsm: ['.ts'],
@@ -30,8 +31,8 @@ export default {
   maxWorkers: 4,
   projects: [
     project('unit', 'src/**/*.spec.ts'),
-    project('process', 'test/*.spec.ts', 'test/differential/*.spec.ts'),
-    project('services', 'test/services/*.spec.ts'),
+    project('process', 'test/*/*.spec.ts', '\\.services\\.spec', '<rootDir>/test/package/'),
+    project('services', 'test/*/*.services.spec.ts'),
     project('package', 'test/package/*.spec.ts'),
   ],
 };

@@ -23,14 +23,14 @@ const listing = { entryPoints: ['src/index.ts'], format: 'esm', write: false, me
 const [{ exports }] = Object.values(buildSync(listing).metafile.outputs);
 writeFileSync(
   ENTRY,
-  `import { firstCopyOf } from '../src/api/one-copy.js';
+  `import { firstCopyOf } from '../src/module/one-copy.js';
    import * as names from '../src/index.js';
    export const { ${exports} } = firstCopyOf(names);`,
 );
 
 const FORMATS = {
   esm: { ...LIBRARY, ...CLI },
-  cjs: { ...LIBRARY, 'cli/preload': 'src/cli/preload.ts' },
+  cjs: { ...LIBRARY, 'cli/preload': 'src/cli/preload/index.ts' },
 };
 for (const [format, entryPoints] of Object.entries(FORMATS)) {
   buildSync({

@@ -22,8 +22,8 @@ function install(set) {
 /** Each package has its part of the consumers' suite, or a suite of its own, or both. */
 function suitesOf(set) {
   if (set.startsWith('vendure')) return ['vendure'];
-  const own = set === 'too-old' ? [] : Object.keys(SETS[set]).map((name) => `/${name}.spec`);
-  return ['consumers.spec', 'last-words.spec', ...own];
+  const own = set === 'too-old' ? [] : Object.keys(SETS[set]).map((name) => `/${name}.services`);
+  return ['consumers.services', 'last-words.services', ...own];
 }
 
 const failed = chosen.filter((set) => {

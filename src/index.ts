@@ -3,43 +3,43 @@ export {
   ExecutorModule,
   type ExecutorModuleAsyncOptions,
   type ExecutorModuleOptions,
-} from './api/executor.module.js';
-export type { PreDestroyOptions, RegisterOptions, ShutdownHook } from './api/hook-options.js';
-export type { ShutdownModuleOptions } from './api/options.js';
-export { PreDestroy } from './api/pre-destroy.decorator.js';
-export { ShutdownHealthIndicator, type ShutdownHealth } from './api/shutdown.health.js';
-export { ShutdownModule, type ShutdownModuleAsyncOptions } from './api/shutdown.module.js';
-export { ShutdownService } from './api/shutdown.service.js';
-export { withPreDestroy } from './api/with-pre-destroy.js';
-export type { WorkSource, WorkSourceOptions } from './api/work-source.js';
-export { ShuttingDownError, StepTimeoutError } from './engine/errors.js';
-export type { ShutdownEvent } from './engine/events.js';
-export { Phase } from './engine/phase.js';
-export type { PlanData, PlannedStep, Wait, WaitReason } from './engine/plan-data.js';
-export type { ShutdownPlan } from './engine/plan.js';
-export type { ShutdownReason } from './engine/reason.js';
+} from './executor/executor.module.js';
+export type { PreDestroyOptions, RegisterOptions, ShutdownHook } from './hooks/hook-options.js';
+export type { ShutdownModuleOptions } from './module/options.js';
+export { PreDestroy } from './hooks/pre-destroy.decorator.js';
+export { ShutdownHealthIndicator, type ShutdownHealth } from './health/shutdown.health.js';
+export { ShutdownModule, type ShutdownModuleAsyncOptions } from './module/shutdown.module.js';
+export { ShutdownService } from './service/shutdown.service.js';
+export { withPreDestroy } from './hooks/with-pre-destroy.js';
+export type { WorkSource, WorkSourceOptions } from './service/work-source.js';
+export { ShuttingDownError, StepTimeoutError } from './core/errors.js';
+export type { ShutdownEvent } from './core/report/events.js';
+export { Phase } from './core/phase.js';
+export type { PlanData, PlannedStep, Wait, WaitReason } from './core/plan/plan-data.js';
+export type { ShutdownPlan } from './core/plan/plan.js';
+export type { ShutdownReason } from './process/reason.js';
 export type {
   CountedWork,
-  Leftovers,
   NamedWork,
   ShutdownReport,
   StepReport,
   WorkCause,
-} from './engine/report.js';
-export type { ShutdownContext } from './engine/step.js';
-export { CallGate } from './features/call-gate.js';
-export { getExecutorToken } from './features/executor/executor-token.js';
-export { InjectExecutor } from './features/executor/inject-executor.decorator.js';
-export { QueueFullError, TaskExecutor } from './features/executor/task-executor.js';
-export type { Task, TaskExecutorOptions, TaskOptions } from './features/executor/task-options.js';
-export { Swappable } from './features/swappable.js';
+} from './core/report/report.js';
+export type { ShutdownContext } from './core/step.js';
+export { CallGate } from './call-gate/call-gate.js';
+export { getExecutorToken } from './executor/executor-token.js';
+export { InjectExecutor } from './executor/inject-executor.decorator.js';
+export { QueueFullError, TaskExecutor } from './executor/task-executor.js';
+export type { Task, TaskExecutorOptions, TaskOptions } from './executor/task-options.js';
+export { Swappable } from './swappable/swappable.js';
 export {
   BackgroundWorker,
   type BackgroundWorkerOptions,
   type WorkerContext,
-} from './features/workers/background-worker.decorator.js';
+} from './workers/background-worker.decorator.js';
 export type { IntegrationName } from './integrations/list.js';
-export type { ShutdownState } from './lifecycle/run.js';
+export type { ShutdownState } from './core/run.js';
+export type { Leftovers } from './process/leftovers.js';
 export type { Work } from './tracking/in-flight.js';
-export type { FinishContext } from './tracking/source.js';
+export type { FinishContext } from './core/source.js';
 export type { Duration } from './util/option-checks.js';

@@ -1,5 +1,5 @@
 import { stripVTControlCharacters, styleText } from 'node:util';
-import { failure, type Finding } from '../engine/verdict.js';
+import { failure, type Finding } from '../core/report/verdict.js';
 import { interruptedBy } from '../process/exit.js';
 import { oneLine } from '../util/text.js';
 import { describeExit, type Exit } from './service-process.js';

@@ -1,5 +1,5 @@
 // What `--strict`, `--allow` and `--expect` make of the findings.
-import { failure, type Finding } from '../engine/verdict.js';
+import { failure, type Finding } from '../core/report/verdict.js';
 import { listNames, show } from '../util/text.js';
 import type { CommonOptions } from './arguments.js';
 import { havePassed } from './findings.js';

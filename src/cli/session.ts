@@ -1,5 +1,5 @@
 import { CannotRun } from './cannot-run.js';
-import { Inspector } from './inspector.js';
+import { InspectionReader } from './inspection-reader.js';
 import { ServiceProcess } from './service-process.js';
 
 /** Shows one line in a terminal, in the place of the one before. */
@@ -11,18 +11,18 @@ export function showProgress(text: string): void {
 export async function withService<T>(
   command: readonly string[],
   env: NodeJS.ProcessEnv,
-  use: (service: ServiceProcess, inspector: Inspector) => Promise<T>,
+  use: (service: ServiceProcess, inspection: InspectionReader) => Promise<T>,
 ): Promise<T> {
-  const inspector = new Inspector();
+  const inspection = new InspectionReader();
   let service: ServiceProcess | undefined;
   try {
     showProgress('Waiting for the command to get ready');
-    service = await ServiceProcess.start(command, inspector.addTo(env));
-    return await use(service, inspector).finally(() => service!.dispose());
+    service = await ServiceProcess.start(command, inspection.addTo(env));
+    return await use(service, inspection).finally(() => service!.dispose());
   } catch (error) {
     throw error instanceof CannotRun ? new CannotRun(error.message, service?.output) : error;
   } finally {
     showProgress('');
-    inspector.dispose();
+    inspection.dispose();
   }
 }

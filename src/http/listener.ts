@@ -1,8 +1,7 @@
 import { Server } from 'node:net';
-import { Server as TlsServer } from 'node:tls';
-import { announceLimit, stepLimit, type Limits } from '../engine/limits.js';
-import { Phase } from '../engine/phase.js';
-import { isPlainClose, type ShutdownReason } from '../engine/reason.js';
+import { announceLimit, stepLimit, type Limits } from '../core/limits.js';
+import { Phase } from '../core/phase.js';
+import { isPlainClose, type ShutdownReason } from '../process/reason.js';
 import { nextTurn, systemClock } from '../util/clock.js';
 import { patch } from '../util/patch.js';
 import { formatMs } from '../util/text.js';
@@ -74,14 +73,4 @@ async function untilTurnAcceptsNone(accepted: () => number, ms: number): Promise
     if (accepted() === before) return true;
     if (isLast) return false;
   }
-}
-
-/** Where an HTTP server can be reached over loopback, if it can. */
-export function loopbackOrigin(server: Server): string | undefined {
-  const bound = server.address();
-  if (!bound || typeof bound === 'string') return undefined;
-  const { address, port } = bound;
-  const host = { '0.0.0.0': '127.0.0.1', '::': '127.0.0.1', '::1': '[::1]' }[address] ?? address;
-  if (!/^(127\.|\[)/.test(host)) return undefined;
-  return `${server instanceof TlsServer ? 'https' : 'http'}://${host}:${port}`;
 }

@@ -1,6 +1,6 @@
 import { types } from 'node:util';
+import type { PackageWork } from '../calls/package-calls.js';
 import { InFlight, type Call } from '../tracking/in-flight.js';
-import type { PackageWork } from '../tracking/package-calls.js';
 import { definerOf, hasMethods } from '../util/shape.js';
 import { defineIntegration, type Kit } from './integration.js';
 import type { Members } from './members.js';

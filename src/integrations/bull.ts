@@ -1,8 +1,8 @@
 import { hasMethods, peek } from '../util/shape.js';
 import { ignore, onAbort } from '../util/waiters.js';
+import { handBackAll, type HandBack, type Sandboxing } from './hand-back.js';
 import { defineIntegration, type Kit } from './integration.js';
 import type { Members } from './members.js';
-import { handBackAll, type HandBack, type Sandboxing } from './hand-back.js';
 
 interface Job {
   readonly name: string;

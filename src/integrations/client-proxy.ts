@@ -1,12 +1,12 @@
 import { defer, finalize, isObservable, tap, type Observable } from 'rxjs';
-import { Phase } from '../engine/phase.js';
-import { SEQUENCE } from '../lifecycle/sequence.js';
+import { Phase } from '../core/phase.js';
+import { SEQUENCE } from '../core/sequence.js';
 import { InFlight } from '../tracking/in-flight.js';
-import { countStream } from '../tracking/streams.js';
 import { hasMethods } from '../util/shape.js';
 import { asText } from '../util/text.js';
 import { ignore } from '../util/waiters.js';
 import { defineIntegration, type Kit } from './integration.js';
+import { countStream } from './streams.js';
 
 type Call = (pattern: unknown, ...rest: unknown[]) => Observable<unknown>;
 

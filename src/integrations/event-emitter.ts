@@ -1,4 +1,4 @@
-import { Phase } from '../engine/phase.js';
+import { Phase } from '../core/phase.js';
 import type { InFlight } from '../tracking/in-flight.js';
 import { nextTurn } from '../util/clock.js';
 import type { Method } from '../util/patch.js';

@@ -1,5 +1,5 @@
 import type { EventEmitter } from 'node:events';
-import { SEQUENCE } from '../lifecycle/sequence.js';
+import { SEQUENCE } from '../core/sequence.js';
 import { nextTurn } from '../util/clock.js';
 import { hasMethods, peek } from '../util/shape.js';
 import { ignore, Waiters } from '../util/waiters.js';

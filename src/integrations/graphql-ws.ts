@@ -1,8 +1,8 @@
 import type { EventEmitter } from 'node:events';
-import { Phase } from '../engine/phase.js';
+import { Phase } from '../core/phase.js';
 import { hasMethods, peek } from '../util/shape.js';
-import { isSubscription } from './graphql-operation.js';
 import { parseJson } from '../util/text.js';
+import { isSubscription } from './graphql-operation.js';
 import { defineIntegration, type Kit } from './integration.js';
 import { Peers, type Peer, type Wire } from './websocket-peer.js';
 

@@ -1,15 +1,15 @@
-import { Phase } from '../engine/phase.js';
-import type { DeclaredStep } from '../lifecycle/declared-step.js';
-import type { Log } from '../lifecycle/log.js';
-import type { Registry } from '../lifecycle/registry.js';
-import type { Run } from '../lifecycle/run.js';
-import type { Settings } from '../lifecycle/settings.js';
+import type { PackageCalls } from '../calls/package-calls.js';
+import type { Log } from '../core/log.js';
+import { Phase } from '../core/phase.js';
+import type { Registry } from '../core/registry.js';
+import type { Run } from '../core/run.js';
+import type { Settings } from '../core/settings.js';
+import type { Source } from '../core/source.js';
+import type { Step } from '../core/step.js';
 import type { ServingApplication } from '../nest-compat/application.js';
 import type { Providers } from '../nest-compat/providers.js';
 import { describePackage } from '../nest-compat/self-check.js';
 import { InFlight } from '../tracking/in-flight.js';
-import type { PackageCalls } from '../tracking/package-calls.js';
-import type { Source, Trigger } from '../tracking/source.js';
 import { patch, type Layer, type Method, type Patch } from '../util/patch.js';
 import { hasMethods } from '../util/shape.js';
 import { messageOf } from '../util/text.js';
@@ -52,15 +52,6 @@ export interface Recogniser {
   readonly attach: Attach<object>;
 }
 
-/** What an integration may know of the run. */
-export interface RunView extends Pick<Run, 'state' | 'stopping' | 'signals' | 'exit'> {
-  readonly shutdown?: Trigger & {
-    readonly wasListening: boolean;
-    addHandedBack(name: string): void;
-    giveUpCalls(): void;
-  };
-}
-
 /** The parts of the application that integrations use. */
 export interface KitHost {
   readonly log: Log;
@@ -69,7 +60,7 @@ export interface KitHost {
   readonly providers: Pick<Providers, 'all' | 'isInjected'>;
   /** For work that may never end, and so comes under the rule for undeclared work. */
   readonly undeclared: PackageCalls;
-  readonly currentRun: () => RunView;
+  readonly currentRun: () => Run;
 }
 
 /** What an integration works with. An error in its own code becomes a warning. */
@@ -166,7 +157,7 @@ export class Kit {
     return source;
   }
 
-  addStep(step: DeclaredStep): void {
+  addStep(step: Step): void {
     const remove = this.host.registry.addStep(step);
     this.#undo?.push(remove);
   }

@@ -1,6 +1,11 @@
-import type { Registry } from '../lifecycle/registry.js';
-import { decoratedClientsOf, rpcServerOf } from '../nest-compat/application.js';
-import type { Application, ModuleRecord, ServingApplication } from '../nest-compat/application.js';
+import type { Registry } from '../core/registry.js';
+import {
+  decoratedClientsOf,
+  rpcServerOf,
+  type Application,
+  type ModuleRecord,
+  type ServingApplication,
+} from '../nest-compat/application.js';
 import {
   isNestInternal,
   undecorated,
@@ -37,9 +42,7 @@ export class Integrations {
     this.#forFields = this.#recognisers.filter(({ inFields }) => inFields);
   }
 
-  get drainedPackages(): string[] {
-    return this.#kits.flatMap((kit) => kit.drainedPackages);
-  }
+  readonly drainedPackages = (): string[] => this.#kits.flatMap((kit) => kit.drainedPackages);
 
   /** Takes an instance that Nest has just built. */
   offerProvider(provider: Provider): void {

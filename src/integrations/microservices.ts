@@ -1,13 +1,13 @@
 import { isObservable, type Observable } from 'rxjs';
-import { Phase } from '../engine/phase.js';
+import { Phase } from '../core/phase.js';
+import type { Trigger } from '../core/source.js';
 import { InFlight } from '../tracking/in-flight.js';
-import type { Trigger } from '../tracking/source.js';
-import { countStream } from '../tracking/streams.js';
 import type { Method } from '../util/patch.js';
 import { classNameOf, hasMethods } from '../util/shape.js';
 import { asText } from '../util/text.js';
 import { defineIntegration, type Integration, type Kit } from './integration.js';
 import type { Members } from './members.js';
+import { countStream } from './streams.js';
 
 /** What all of Nest's transport servers inherit. */
 export interface RpcServer {
@@ -91,7 +91,7 @@ export function drainServer(kit: Kit, server: RpcServer, transport: Transport): 
     isListening: () => isListening && transport.phase === Phase.Intake,
     stop: (trigger) => isListening && transport.stop?.(trigger),
     async finish({ drained }) {
-      if (timeout && !drained) kit.host.currentRun().shutdown?.giveUpCalls();
+      if (timeout && !drained) kit.host.currentRun().shutdown?.calls.giveUp();
       if (isListening) await transport.finish?.();
       isListening = false;
     },

@@ -1,7 +1,8 @@
-import { Phase } from '../engine/phase.js';
-import { SEQUENCE } from '../lifecycle/sequence.js';
+import { Phase } from '../core/phase.js';
+import type { Run } from '../core/run.js';
+import { SEQUENCE } from '../core/sequence.js';
 import type { InFlight } from '../tracking/in-flight.js';
-import type { Kit, RunView } from './integration.js';
+import type { Kit } from './integration.js';
 
 /**
  * Adds the source of a scheduler. It is stopped only when the requests have ended, since a tick may
@@ -14,7 +15,7 @@ export function addSchedule(
   name: string,
   onStop?: () => unknown,
 ): { work: InFlight; isStopped(): boolean } {
-  let stopped: RunView | undefined;
+  let stopped: Run | undefined;
   const { work } = kit.addSource({
     name,
     phase: Phase.Intake,

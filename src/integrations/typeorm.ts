@@ -1,7 +1,7 @@
 import { types } from 'node:util';
+import type { PackageWork } from '../calls/package-calls.js';
 import type { Call } from '../tracking/in-flight.js';
 import { isExempt } from '../tracking/origin.js';
-import type { PackageWork } from '../tracking/package-calls.js';
 import { hasMethods, peek } from '../util/shape.js';
 import { defineIntegration } from './integration.js';
 import type { Members } from './members.js';

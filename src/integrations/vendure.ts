@@ -1,5 +1,5 @@
-import { stepLimit } from '../engine/limits.js';
-import { Phase } from '../engine/phase.js';
+import { stepLimit } from '../core/limits.js';
+import { Phase } from '../core/phase.js';
 import { hasMethods } from '../util/shape.js';
 import { defineIntegration, type Kit } from './integration.js';
 import type { Members } from './members.js';

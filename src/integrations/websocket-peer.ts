@@ -1,12 +1,12 @@
 import { once, type EventEmitter } from 'node:events';
-import { Phase } from '../engine/phase.js';
-import { settlesWithin } from '../util/clock.js';
+import { Phase } from '../core/phase.js';
+import type { Run } from '../core/run.js';
+import type { Trigger } from '../core/source.js';
 import { GOODBYE_MS } from '../http/upgrades.js';
 import { idleTogether } from '../tracking/activity.js';
 import { allEnded } from '../tracking/entry.js';
 import { InFlight } from '../tracking/in-flight.js';
-import type { Trigger } from '../tracking/source.js';
-import type { RunView } from './integration.js';
+import { settlesWithin } from '../util/clock.js';
 
 const GOING_AWAY = 1001;
 /** Otherwise engine.io waits for a poll, which cannot come once the listener has closed. */
@@ -53,12 +53,12 @@ export class Peer {
 
 /** The clients of a server. Those that connect after it has stopped are dismissed at once. */
 export class Peers {
-  readonly #currentRun: () => RunView;
+  readonly #currentRun: () => Run;
   readonly #work: InFlight;
   readonly #peers = new Map<Wire, Peer>();
 
   /** @param work Counts each client from its dismissal until it has gone. */
-  constructor(currentRun: () => RunView, work: InFlight) {
+  constructor(currentRun: () => Run, work: InFlight) {
     this.#currentRun = currentRun;
     this.#work = work;
   }

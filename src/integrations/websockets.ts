@@ -1,18 +1,23 @@
 import type { Server } from 'node:net';
 import type { Observable } from 'rxjs';
-import { Phase } from '../engine/phase.js';
+import { Phase } from '../core/phase.js';
+import { SEQUENCE } from '../core/sequence.js';
+import type { Trigger } from '../core/source.js';
 import { acceptLimit, closeListener } from '../http/listener.js';
-import { SEQUENCE } from '../lifecycle/sequence.js';
-import { gatewayControllerOf, rpcServerOf, socketConfigOf } from '../nest-compat/application.js';
-import type { GatewayController, ServingApplication } from '../nest-compat/application.js';
-import { httpServerOf } from '../nest-compat/http-adapter.js';
+import {
+  gatewayControllerOf,
+  httpServerOf,
+  rpcServerOf,
+  socketConfigOf,
+  type GatewayController,
+  type ServingApplication,
+} from '../nest-compat/application.js';
 import { countBehindInterceptors } from '../nest-compat/interceptors.js';
 import type { InFlight } from '../tracking/in-flight.js';
-import type { Trigger } from '../tracking/source.js';
-import { countStream } from '../tracking/streams.js';
 import { hasMethods } from '../util/shape.js';
 import { ignore } from '../util/waiters.js';
 import { defineIntegration, type Kit } from './integration.js';
+import { countStream } from './streams.js';
 import { Peers, type Peer, type Wire } from './websocket-peer.js';
 
 type Callback = (...args: unknown[]) => unknown;

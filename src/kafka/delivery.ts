@@ -1,7 +1,7 @@
+import type { Log } from '../core/log.js';
+import { backOff } from '../util/back-off.js';
 import { pause } from '../util/clock.js';
 import { formatMs, messageOf } from '../util/text.js';
-import type { Log } from '../lifecycle/log.js';
-import { backOff } from '../util/back-off.js';
 import type { KafkaRecord, PumpSettings } from './options.js';
 
 export interface Delivery {

@@ -3,7 +3,7 @@ import { setImmediate } from 'node:timers/promises';
 import { expect, test } from '@jest/globals';
 import { start } from '../../test/support/app-rig.js';
 import { deferred } from '../../test/support/deferred.js';
-import { TaskExecutor } from '../features/executor/task-executor.js';
+import { TaskExecutor } from '../executor/task-executor.js';
 import { startKafkaPump } from './pump.js';
 
 /** A scripted consumer, for rebalances: the mock cluster cannot hold a group of two. */

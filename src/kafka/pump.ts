@@ -1,8 +1,8 @@
+import { Log } from '../core/log.js';
+import type { ShutdownService } from '../service/shutdown.service.js';
+import type { WorkSource } from '../service/work-source.js';
 import { pause, settlesWithin, systemClock } from '../util/clock.js';
 import { messageOf } from '../util/text.js';
-import { Log } from '../lifecycle/log.js';
-import type { ShutdownService } from '../api/shutdown.service.js';
-import type { WorkSource } from '../api/work-source.js';
 import { onAbort, Waiters } from '../util/waiters.js';
 import { Assignment, type Claim } from './assignment.js';
 import type { KafkaBatchPayload, KafkaMessage } from './consumer.js';

@@ -41,7 +41,7 @@ export interface ServingApplication extends Application {
   /** Of an HTTP application. */
   readonly config?: ApplicationConfig;
   readonly appOptions?: { readonly forceCloseConnections?: boolean };
-  readonly httpAdapter?: object;
+  readonly httpAdapter?: { getInstance(): unknown };
   readonly microservices?: readonly Application[];
   getHttpServer?(): Server;
   /** Of a microservice. */
@@ -55,6 +55,19 @@ export interface ServingApplication extends Application {
 export const isServing = (app: Application): app is ServingApplication => 'listen' in app;
 
 export const isInitialised = (app: Application): boolean => app.isInitialized;
+
+export const isHttp = (app: ServingApplication): boolean => app.httpAdapter !== undefined;
+
+export const forcesClose = (app: ServingApplication): boolean =>
+  Boolean(app.appOptions?.forceCloseConnections);
+
+/** The server of an HTTP application, once that has been constructed. A microservice has none. */
+export function httpServerOf(app: ServingApplication): Server | undefined {
+  return app.httpAdapter && app.getHttpServer!();
+}
+
+/** The Express or Fastify instance of an HTTP application. */
+export const frameworkOf = (app: ServingApplication): unknown => app.httpAdapter!.getInstance();
 
 /** The transport server of a microservice. */
 export const rpcServerOf = (app: Application): object | undefined =>

@@ -4,12 +4,16 @@ import { ModuleRef, ModulesContainer, NestApplicationContext } from '@nestjs/cor
 import { Injector } from '@nestjs/core/injector/injector.js';
 import { InstanceLoader } from '@nestjs/core/injector/instance-loader.js';
 import type { InstanceWrapper } from '@nestjs/core/injector/instance-wrapper.js';
-import { ownerOf } from '../tracking/running-calls.js';
 import { patch } from '../util/patch.js';
 import { hasMethods, isObject, viewOf } from '../util/shape.js';
 import { ignore } from '../util/waiters.js';
-import { isServing, type Application, type Container } from './application.js';
-import type { ModuleRecord, ServingApplication } from './application.js';
+import {
+  isServing,
+  type Application,
+  type Container,
+  type ModuleRecord,
+  type ServingApplication,
+} from './application.js';
 import { originals, undecorated, type Built, type Construction } from './providers.js';
 import { checkScan, describePackage, usingInternals } from './self-check.js';
 
@@ -29,6 +33,8 @@ export interface Lifecycle {
   /** Builds a lazily loaded module. */
   load(proceed: () => Promise<void>): Promise<void>;
   construct<T>(construction: Construction, proceed: () => T): T;
+  /** A constructor has returned, and an `instanceDecorator` is about to wrap its instance. */
+  constructed(instance: unknown): void;
   /** `moduleRef.create()` has begun to build an instance. */
   create(construction: Construction, creation: Promise<object>): void;
   /** Nest has built an instance, and has not yet given it to anything. */
@@ -121,7 +127,7 @@ function patchInjector(injector: Instantiator): void {
     // `instrument.instanceDecorator` may put a Proxy in the instance's place, and call methods on either.
     if (self.options?.instanceDecorator) {
       patch(self, 'instanceDecorator', (decorate, [instance]) => {
-        ownerOf(instance);
+        lifecycle.constructed(instance);
         const decorated = decorate(instance);
         if (isObject(decorated) && decorated !== instance) originals.set(decorated, instance!);
         return decorated;

@@ -6,8 +6,8 @@ import {
   type InstancePerContext,
 } from '@nestjs/core/injector/instance-wrapper.js';
 import { Module } from '@nestjs/core/injector/module.js';
-import type { Graph } from '../engine/step.js';
-import { hasMethods, isObject } from '../util/shape.js';
+import type { MethodName } from '../util/method-marks.js';
+import { classNameOf, hasMethods, isObject } from '../util/shape.js';
 import type { Container, ModuleRecord } from './application.js';
 
 /** An instance that Nest has built: a provider, controller, enhancer, middleware or module class. */
@@ -35,6 +35,11 @@ export interface Construction extends Pick<Built, 'prototype'> {
 
 const tokenOf = ({ name, token }: InstanceWrapper): string =>
   typeof token === 'symbol' ? (token.description ?? 'Symbol') : String(name);
+
+/** `Class.method`, or the token in place of the class for a plain object. */
+export function methodLabel({ instance, token }: Provider, method: MethodName): string {
+  return `${classNameOf(instance) ?? token}.${String(method)}`;
+}
 
 /** The instance behind each Proxy that `instrument.instanceDecorator` has put in its place. */
 export const originals = new WeakMap<object, object>();
@@ -91,7 +96,7 @@ function injectedBy(wrapper: InstanceWrapper): InstanceWrapper[] {
 }
 
 /** The instances of one container, and who injects whom. The nodes are instances and wrappers. */
-export class Providers implements Graph {
+export class Providers {
   /** The providers that are built for each request, as far as the scans have seen. */
   readonly requestScoped = new Set<InstanceWrapper>();
   readonly #modules: ModulesContainer;

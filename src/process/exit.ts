@@ -1,10 +1,10 @@
 import { constants } from 'node:os';
-import type { ShutdownReason } from '../engine/reason.js';
 import { waitWhile } from '../tracking/entry.js';
 import { systemClock } from '../util/clock.js';
 import { Waiters } from '../util/waiters.js';
 import { followFileJobs } from './leftovers.js';
 import { ListenerCall } from './listener-calls.js';
+import type { ShutdownReason } from './reason.js';
 import { flushOutput, printError } from './stdio.js';
 
 /** EX_TEMPFAIL: the supervisor should start the process again. */

@@ -1,5 +1,12 @@
 import { createHook } from 'node:async_hooks';
-import type { Leftovers } from '../engine/report.js';
+
+/** What the exit has dropped that no step waits for. It changes neither `clean` nor the exit code. */
+export interface Leftovers {
+  /** Those that kept the process alive: `unref()` leaves one out. */
+  readonly timers: number;
+  readonly childProcesses: number;
+  readonly fileOperations: number;
+}
 
 /** The async IDs of the running file operations that Node does not list. */
 const fileJobs = new Set<number>();

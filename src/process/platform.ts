@@ -12,6 +12,11 @@ export interface Platform {
   readonly advice?: string;
 }
 
+/** `check` and the drill set this variable. It gives the module a platform's defaults, without making the application believe that it runs there. */
+export const AS_ON_PLATFORM = 'NESTJS_PREDESTROY_AS_ON';
+/** They set this one too, to the path of the code that they run inside the application. */
+export const PRELOAD_FILE = 'NESTJS_PREDESTROY_PRELOAD';
+
 export const CLOUD_RUN: Platform = { name: 'Cloud Run', graceMs: 10_000 };
 
 const above = (setting: string): string =>

@@ -1,11 +1,15 @@
-import type { ShutdownReason } from '../engine/reason.js';
 import { backgroundClock } from '../util/clock.js';
 import { listNames } from '../util/text.js';
 import { ignore } from '../util/waiters.js';
 import { Exit, interruptedBy } from './exit.js';
 import { ifStillIdle } from './idle.js';
-import { unfollowListenerCalls, ListenerCall } from './listener-calls.js';
-import { unwrapListeners, wrapListeners } from './listener-calls.js';
+import {
+  ListenerCall,
+  unfollowListenerCalls,
+  unwrapListeners,
+  wrapListeners,
+} from './listener-calls.js';
+import type { ShutdownReason } from './reason.js';
 import { isKnownSignal } from './signals.js';
 import { printError } from './stdio.js';
 
@@ -47,7 +51,7 @@ const REPORTER_MS = 10_000;
 const WATCHDOG_MS = 1000;
 
 /** The one set of process listeners that all applications share, and the one exit. */
-class ProcessListeners {
+export class ProcessListeners {
   readonly #members = new Set<Member>();
   readonly #listeners = new Map<string, Listener>();
   /** Set by the first trigger that asks for an exit. */
@@ -55,6 +59,11 @@ class ProcessListeners {
 
   get isExiting(): boolean {
     return this.#exit !== undefined;
+  }
+
+  /** The call of other code's signal or crash listener to which the running code belongs, if any. */
+  get currentCall(): ListenerCall | undefined {
+    return ListenerCall.current;
   }
 
   /** Whether the process is about to exit, and waits for no other application. */

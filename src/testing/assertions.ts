@@ -1,6 +1,6 @@
 import { fail } from 'node:assert';
-import type { ShutdownReport, StepReport } from '../engine/report.js';
-import { workFindingsOf } from '../engine/verdict.js';
+import type { ShutdownReport, StepReport } from '../core/report/report.js';
+import { workFindingsOf } from '../core/report/verdict.js';
 import { show } from '../util/text.js';
 
 /** Throws, with the timeline and the fixes, unless the summary says "all clean". */

@@ -1,10 +1,10 @@
 import type { INestApplicationContext } from '@nestjs/common';
+import { PHASES, type Phase } from '../core/phase.js';
+import type { ShutdownReport } from '../core/report/report.js';
+import type { ShutdownReason } from '../process/reason.js';
 import { oneOf } from '../util/option-checks.js';
-import { Phase, PHASES } from '../engine/phase.js';
-import type { ShutdownReason } from '../engine/reason.js';
-import type { ShutdownReport } from '../engine/report.js';
-import { ShutdownService } from '../index.js';
 import { Waiters } from '../util/waiters.js';
+import { ShutdownService } from '../index.js';
 
 /** A test's control over the shutdown of one application. */
 export interface ShutdownRehearsal {

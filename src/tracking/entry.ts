@@ -13,6 +13,8 @@ export class Entry {
   isPolled = false;
   /** When it began; for work of other code, up to a tenth of a second later. */
   readonly since = systemClock.now();
+  /** Whether it is a call or an outbound request that no source of work accounts for. */
+  readonly isUndeclared: boolean = false;
   isGivenUp = false;
   /** Whether it counts as ended because the garbage collector has taken all that could end it. */
   canNeverEnd = false;

@@ -1,6 +1,6 @@
-import { Engine } from '../../src/engine/engine.js';
-import { Phase, PHASES } from '../../src/engine/phase.js';
-import { createReport } from '../../src/engine/verdict.js';
+import { Engine } from '../../src/core/engine.js';
+import { Phase, PHASES } from '../../src/core/phase.js';
+import { createReport } from '../../src/core/report/verdict.js';
 import { VirtualClock } from './virtual-clock.js';
 
 /** Nodes are plain objects with `injects` and, for a module class, `members`. */

@@ -1,8 +1,10 @@
 import { Subject } from 'rxjs';
-import { PhaseSignals } from '../../src/lifecycle/phase-signals.js';
-import { Shutdown } from '../../src/lifecycle/shutdown.js';
-import { Sources } from '../../src/lifecycle/sources.js';
+import { PhaseSignals } from '../../src/core/phase-signals.js';
+import { Shutdown } from '../../src/core/shutdown.js';
+import { Sources } from '../../src/core/sources.js';
 import { InFlight } from '../../src/tracking/in-flight.js';
+import { UndeclaredDrain } from '../../src/calls/undeclared-drain.js';
+import { stepsForHook } from '../../src/hooks/run-hook.js';
 import { graph } from './engine-rig.js';
 import { VirtualClock } from './virtual-clock.js';
 
@@ -23,11 +25,12 @@ export function shutdownRig(limits = {}) {
     log: { verbose() {}, info() {}, warn() {}, failure() {}, flush() {} },
     settings: { limits: { ...DEFAULT_LIMITS, ...limits } },
     providers: { ...graph, nodesOf: (node) => [node], all: providers },
-    undeclared: calls,
     findProviders() {},
     searchFields: () => [],
     hooksOf: ({ hooks }) => hooks,
-    followHook: (hook) => hook,
+    stepsForHook: (hook, shutdown) => stepsForHook(hook, shutdown, clock),
+    createCallWaits: (engine, trigger) =>
+      new UndeclaredDrain({ counted: calls, clock, graph: app.providers, engine, trigger }),
     startUpStep() {},
   };
   const run = {

@@ -1,7 +1,7 @@
-import { Phase } from '../../src/engine/phase.js';
-import { amongHooks, SEQUENCE } from '../../src/lifecycle/sequence.js';
+import { Phase } from '../../src/core/phase.js';
+import { amongHooks, SEQUENCE } from '../../src/core/sequence.js';
 import { InFlight } from '../../src/tracking/in-flight.js';
-import { UndeclaredEntry } from '../../src/tracking/undeclared-entry.js';
+import { UndeclaredEntry } from '../../src/calls/undeclared-entry.js';
 import { modelApp } from '../fixtures/support/model-app.js';
 import { forever } from './deferred.js';
 import { shutdownRig } from './shutdown-rig.js';

@@ -1,18 +1,14 @@
 import { setTimeout } from 'node:timers/promises';
-import type { PlanData } from '../../engine/plan-data.js';
-import { failure, type Finding } from '../../engine/verdict.js';
-import {
-  AS_ON_PLATFORM,
-  IS_CHECK,
-  type Ending,
-  type Readiness,
-} from '../../process/inspection-file.js';
+import type { PlanData } from '../../core/plan/plan-data.js';
+import { failure, type Finding } from '../../core/report/verdict.js';
+import { AS_ON_PLATFORM } from '../../process/platform.js';
 import { formatMs } from '../../util/text.js';
 import { findUncleanExit, havePassed, START_DIRECTLY } from '../findings.js';
+import { IS_CHECK, type Ending, type Readiness } from '../inspection-file.js';
 import { applyPolicy, type Judgement } from '../policy.js';
 import { isReady, probe } from '../requests.js';
 import { describeExit, type Exit } from '../service-process.js';
-import { withService, showProgress } from '../session.js';
+import { showProgress, withService } from '../session.js';
 import type { CheckOptions } from './check-options.js';
 import { readTarget } from './manifest.js';
 import { judgePod } from './pod-rules.js';
@@ -40,19 +36,19 @@ export async function check(options: CheckOptions): Promise<CheckResult> {
   const platform = pod?.platform === 'Knative' ? 'Kubernetes' : pod?.platform;
   const env = { ...process.env, ...pod?.env, [IS_CHECK]: '1', [AS_ON_PLATFORM]: platform };
 
-  return withService(command, env, async (service, inspector) => {
-    const ready = await inspector.untilReady(service, startTimeoutMs);
+  return withService(command, env, async (service, inspection) => {
+    const ready = await inspection.untilReady(service, startTimeoutMs);
     const { plan, planText } = ready;
     showProgress('Watching its timers');
-    await inspector.until('watched', service);
+    await inspection.until('watched', service);
 
     showProgress('SIGTERM sent, waiting for the exit');
     const [{ exit, wasKilled }, staysReady] = await Promise.all([
       service.terminateWithin(plan.timeoutMs + MARGIN_MS),
-      probeStaysReady(pod?.readiness, ready, inspector.until('begin', service)),
+      probeStaysReady(pod?.readiness, ready, inspection.until('begin', service)),
     ]);
     await service.dispose();
-    const report = inspector.ending;
+    const report = inspection.ending;
     const ofShutdown = report?.findings ?? [noShutdown(exit, wasKilled, plan)];
     const findings = [
       ...(havePassed(ofShutdown) ? findUncleanExit(exit) : []),

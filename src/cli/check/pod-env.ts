@@ -1,4 +1,4 @@
-import { VARIABLE_PREFIX } from '../../lifecycle/settings.js';
+import { VARIABLE_PREFIX } from '../../core/settings.js';
 import { fieldsAt, listAt, type Target } from './manifest.js';
 
 /** A container's variables. One whose value cannot be read from the manifest is there as `undefined`. */

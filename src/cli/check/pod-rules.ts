@@ -1,9 +1,9 @@
 // Checks the shutdown settings against the manifest. Only what is certainly wrong fails. Each finding has its
 // numbers, and the value to set.
-import { failure, note, type Finding } from '../../engine/verdict.js';
-import { VARIABLE_PREFIX } from '../../lifecycle/settings.js';
-import type { Readiness } from '../../process/inspection-file.js';
+import { failure, note, type Finding } from '../../core/report/verdict.js';
+import { VARIABLE_PREFIX } from '../../core/settings.js';
 import { listNames, oneLine, show } from '../../util/text.js';
+import type { Readiness } from '../inspection-file.js';
 import { signalPathOf } from './commands.js';
 import { TIMEOUT_VARIABLE, type Pod } from './pod.js';
 

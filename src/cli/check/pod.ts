@@ -1,4 +1,4 @@
-import { VARIABLE_PREFIX } from '../../lifecycle/settings.js';
+import { VARIABLE_PREFIX } from '../../core/settings.js';
 import { CLOUD_RUN } from '../../process/platform.js';
 import { sleepOf, type Sleep } from './commands.js';
 import { fieldsAt, listAt, numberAt, type Fields, type Target } from './manifest.js';

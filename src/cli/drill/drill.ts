@@ -1,14 +1,14 @@
 import { setTimeout } from 'node:timers/promises';
-import { AS_ON_PLATFORM } from '../../process/inspection-file.js';
+import { AS_ON_PLATFORM } from '../../process/platform.js';
 import { settlesWithin, systemClock } from '../../util/clock.js';
 import { CannotRun } from '../cannot-run.js';
-import type { DrillOptions } from './drill-options.js';
-import { Load } from './load.js';
+import { renderOutput } from '../findings.js';
+import type { InspectionReader } from '../inspection-reader.js';
 import { acceptsConnections, hasGraphqlErrors, isReady, probe, type Reply } from '../requests.js';
 import { describeExit, POLL_MS, type ServiceProcess } from '../service-process.js';
-import { withService, showProgress } from '../session.js';
-import type { Inspector } from '../inspector.js';
-import { renderOutput } from '../findings.js';
+import { showProgress, withService } from '../session.js';
+import type { DrillOptions } from './drill-options.js';
+import { Load } from './load.js';
 import { runScript } from './script.js';
 import { judge, type DrillResult, type Observations, type TimedReply } from './verdict.js';
 
@@ -31,17 +31,17 @@ export async function drill(options: DrillOptions, hooks: DrillHooks = {}): Prom
   }
   const env = hooks.env ?? process.env;
   const serviceEnv = { ...env, [AS_ON_PLATFORM]: options.isAsInPod ? 'Kubernetes' : undefined };
-  return withService(options.command, serviceEnv, async (service, inspector) => {
+  return withService(options.command, serviceEnv, async (service, inspection) => {
     const { url = options.ready, before, verify } = options;
     if (url) await untilReady(service, { ...options, url });
-    else await inspector.untilReady(service, options.startTimeoutMs);
+    else await inspection.untilReady(service, options.startTimeoutMs);
     if (before) await runBefore(before, env);
-    const seen = await rehearse(service, inspector, options, hooks);
+    const seen = await rehearse(service, inspection, options, hooks);
     await service.dispose();
     const acknowledged = seen.replies.filter(({ status }) => status && status < 300).length;
     const verifyEnv = { ...env, DRILL_ACKNOWLEDGED: String(acknowledged) };
     const verification = verify ? await runScript(verify, verifyEnv) : null;
-    const report = inspector.ending ?? null;
+    const report = inspection.ending ?? null;
     return judge(options, seen, { acknowledged, verification, report, output: service.output });
   });
 }
@@ -68,7 +68,7 @@ async function runBefore(script: string, env: NodeJS.ProcessEnv): Promise<void> 
 
 async function rehearse(
   service: ServiceProcess,
-  inspector: Inspector,
+  inspection: InspectionReader,
   options: DrillOptions,
   hooks: DrillHooks,
 ): Promise<Observations> {
@@ -91,7 +91,7 @@ async function rehearse(
       );
     }
     showProgress('SIGTERM sent, waiting for the exit');
-    inspector.forgetEnded();
+    inspection.forgetEnded();
     // Between two requests to a quick route none is open, so the signal follows one at once.
     if (load) await settlesWithin(load.sendOne(), LOOPBACK_MS);
     const signalledAt = systemClock.now();

@@ -1,12 +1,12 @@
+import { failure, note, type Finding } from '../../core/report/verdict.js';
 import { countEach, formatMs, show } from '../../util/text.js';
-import { failure, note, type Finding } from '../../engine/verdict.js';
-import type { Ending } from '../../process/inspection-file.js';
 import { findUncleanExit, START_DIRECTLY } from '../findings.js';
+import type { Ending } from '../inspection-file.js';
 import { applyPolicy, type Judgement } from '../policy.js';
-import type { ScriptResult } from './script.js';
-import type { DrillOptions } from './drill-options.js';
 import type { Outcome, Reply } from '../requests.js';
 import { describeExit, type Exit } from '../service-process.js';
+import type { DrillOptions } from './drill-options.js';
+import type { ScriptResult } from './script.js';
 
 /** A reply, `atMs` after SIGTERM. */
 export interface TimedReply extends Pick<Reply, 'outcome' | 'status'> {

@@ -5,7 +5,7 @@ import { ignore } from '../../util/waiters.js';
 import { defineIntegration } from '../integration.js';
 import type { Members } from '../members.js';
 import { drainQueueEvents, QUEUE_EVENTS, type QueueEvents } from './queue-events.js';
-import { drainWorker, survivesEarlyClose, WORKER, type Worker } from './worker.js';
+import { drainWorker, suppressConnectionClosedError, WORKER, type Worker } from './worker.js';
 
 interface Wrapper {
   readonly instance: Record<string, Method> & { readonly worker?: Worker };
@@ -94,7 +94,7 @@ export const bullmq = defineIntegration({
     );
 
     kit.onHeld<Queue>(['addBulk', 'obliterate', 'waitUntilReady'], QUEUE, (queue) => {
-      survivesEarlyClose(kit, queue);
+      suppressConnectionClosedError(kit, queue);
       if (!queue.opts?.processors?.length) return;
       const keptOpen = viewOf(queue, { close: ignore, disconnect: undefined }) as NestQueue;
       kit.require(keptOpen, { ...QUEUE, onApplicationShutdown: 'function' });

@@ -1,10 +1,10 @@
-import { Phase } from '../../engine/phase.js';
+import { Phase } from '../../core/phase.js';
 import { waitWhile } from '../../tracking/entry.js';
 import type { InFlight } from '../../tracking/in-flight.js';
 import { systemClock } from '../../util/clock.js';
 import type { Kit } from '../integration.js';
 import type { Members } from '../members.js';
-import { survivesEarlyClose } from './worker.js';
+import { suppressConnectionClosedError } from './worker.js';
 
 /** How long the event of a job that has just ended may take to come back from Redis. */
 const ECHO_MS = 1000;
@@ -25,7 +25,7 @@ export function drainQueueEvents(
   events: QueueEvents,
   drained: ReadonlySet<string>,
 ): InFlight {
-  survivesEarlyClose(kit, events);
+  suppressConnectionClosedError(kit, events);
   const heard = new Set<string>();
   let isMuted = false;
   const { work } = kit.addSource({

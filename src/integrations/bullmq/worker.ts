@@ -2,9 +2,9 @@ import type { EventEmitter } from 'node:events';
 import type { InFlight } from '../../tracking/in-flight.js';
 import { hasMethods, peek } from '../../util/shape.js';
 import { ignore } from '../../util/waiters.js';
+import { handBackAll, type HandBack, type Sandboxing } from '../hand-back.js';
 import type { Kit } from '../integration.js';
 import type { Members } from '../members.js';
-import { handBackAll, type HandBack, type Sandboxing } from '../hand-back.js';
 
 interface Job {
   readonly id?: string;
@@ -47,7 +47,7 @@ async function moveToWait(job: Job, token: string): Promise<unknown> {
  * stall, and after two stalls BullMQ fails it for good. Nor must the closed database cost it an attempt.
  */
 export function drainWorker(kit: Kit, worker: Worker, drained: Set<string>): InFlight {
-  survivesEarlyClose(kit, worker);
+  suppressConnectionClosedError(kit, worker);
   const inHand = new Set<HandBack>();
   const { work } = kit.addSource({
     name: `bullmq ${worker.name}`,
@@ -89,7 +89,7 @@ export function drainWorker(kit: Kit, worker: Worker, drained: Set<string>): InF
  * then emits "Connection is closed" on it, which is an unhandled error. The patch is on their class,
  * as some connections are out of reach, such as those of the workers behind `processors`.
  */
-export function survivesEarlyClose(kit: Kit, owner: object): void {
+export function suppressConnectionClosedError(kit: Kit, owner: object): void {
   const connection = peek(owner, 'connection');
   if (!hasMethods(connection, ['removeAllListeners', 'reconnect'])) return;
   const prototype: EventEmitter = Object.getPrototypeOf(connection);

@@ -1,5 +1,5 @@
 import { promisify } from 'node:util';
-import { Phase } from '../../engine/phase.js';
+import { Phase } from '../../core/phase.js';
 import { defineTransport, drainServer, type RpcServer } from '../microservices.js';
 
 interface ServerGrpc extends RpcServer {

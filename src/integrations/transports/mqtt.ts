@@ -1,9 +1,9 @@
 import { once } from 'node:events';
-import { Phase } from '../../engine/phase.js';
+import { Phase } from '../../core/phase.js';
+import type { Trigger } from '../../core/source.js';
 import { idleTogether } from '../../tracking/activity.js';
 import { allEnded } from '../../tracking/entry.js';
 import type { InFlight } from '../../tracking/in-flight.js';
-import type { Trigger } from '../../tracking/source.js';
 import { settlesWithin } from '../../util/clock.js';
 import type { Kit } from '../integration.js';
 import type { Members } from '../members.js';

@@ -1,6 +1,6 @@
 import type { Server, Socket } from 'node:net';
 import { Server as TlsServer } from 'node:tls';
-import { Phase } from '../../engine/phase.js';
+import { Phase } from '../../core/phase.js';
 import { acceptLimit, closeListener } from '../../http/listener.js';
 import { GOODBYE_MS } from '../../http/upgrades.js';
 import { idleTogether } from '../../tracking/activity.js';

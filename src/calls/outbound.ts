@@ -1,0 +1,162 @@
+import { subscribe, unsubscribe } from 'node:diagnostics_channel';
+import type { ClientRequest, IncomingMessage } from 'node:http';
+import type { ClientHttp2Stream, OutgoingHttpHeaders } from 'node:http2';
+import type { Socket } from 'node:net';
+import type { Entry } from '../tracking/entry.js';
+import type { Call } from '../tracking/in-flight.js';
+import { isExempt } from '../tracking/origin.js';
+import { backgroundClock, sleep } from '../util/clock.js';
+import { UndeclaredCalls, UndeclaredEntry, type UndeclaredKind } from './undeclared-entry.js';
+
+/** Methods that only read. Any other may write something, so its answer is awaited. */
+const READS = ['GET', 'HEAD', 'OPTIONS', 'CONNECT'];
+
+/**
+ * `fetch()` does not tell whether anybody reads an answer. One that has waited this long for its
+ * reader has none: a reader that is merely slow still takes a chunk now and then.
+ */
+const UNREAD_MS = 2000;
+
+interface Progress {
+  readonly isRead: boolean;
+  /** gRPC sends all as a POST. An answer that takes time to arrive is a stream, such as a subscription. */
+  readonly isGrpc: boolean;
+  hasAnswer: boolean;
+  /** The body of the answer, unless `fetch()` has it. */
+  body?: WeakRef<{ readonly complete?: boolean; readonly readableFlowing: boolean | null }>;
+  /** The connection of a `fetch()`. */
+  socket?: Socket;
+}
+
+/** What undici, which is behind `fetch()`, tells of a request. */
+interface UndiciRequest {
+  readonly method: string;
+  readonly origin: string | URL;
+  readonly upgrade?: unknown;
+}
+
+interface Http2Message {
+  readonly stream: ClientHttp2Stream;
+  readonly headers: OutgoingHttpHeaders;
+}
+
+/** An HTTP request that this process has sent. */
+class OutboundRequest extends UndeclaredEntry {
+  #isFetchUnread = false;
+
+  constructor(
+    name: string,
+    readonly progress: Progress,
+  ) {
+    super(name);
+    if (!progress.isRead) void this.#watchReader();
+  }
+
+  override get kind(): UndeclaredKind {
+    const { isRead, isGrpc, hasAnswer, body } = this.progress;
+    if (isRead) return 'read';
+    if (!hasAnswer) return 'unanswered';
+    // A large answer that nobody reads stops arriving, and nothing waits for its end.
+    const isUnread = body ? body.deref()?.readableFlowing === null : this.#isFetchUnread;
+    return isGrpc || isUnread ? 'read' : 'call';
+  }
+
+  override get isRunning(): boolean {
+    // A response that has arrived does not close its request until somebody reads it.
+    if (this.progress.body?.deref()?.complete) this.end();
+    return super.isRunning;
+  }
+
+  /** Looks now and then whether the answer of a `fetch()` is held back at the same byte as before. */
+  async #watchReader(): Promise<void> {
+    for (let before = NaN; this.isRunning; await sleep(UNREAD_MS, backgroundClock)) {
+      const position = this.progress.socket ? heldBackAt(this.progress.socket) : NaN;
+      this.#isFetchUnread = position === before;
+      before = position;
+    }
+  }
+}
+
+/**
+ * The byte at which undici has stopped parsing until its reader takes more, or NaN if it has not.
+ * Versions 6 to 8 keep their parser on the socket, under a symbol.
+ */
+function heldBackAt(socket: Socket): number {
+  const key = Object.getOwnPropertySymbols(socket).find((one) => one.description === 'parser');
+  const isPaused = key && Reflect.get(socket, key)?.paused;
+  return isPaused ? socket.bytesRead - socket.readableLength : NaN;
+}
+
+/** Counts the requests of `fetch()` and of Node's HTTP clients, through their diagnostics channels. */
+export class Outbound extends UndeclaredCalls {
+  readonly #calls = new WeakMap<object, Call<Progress>>();
+
+  readonly #channels = {
+    'undici:request:create': ({ request }: { request: UndiciRequest }) => {
+      const host = String(request.origin).replace(/^.*\/\/|\/$/g, '');
+      if (!request.upgrade) this.#begin(request, request.method, host);
+    },
+    'undici:client:sendHeaders': ({ request, socket }: { request: object; socket: Socket }) =>
+      this.#note(request, { socket }),
+    'undici:request:headers': ({ request }: { request: object }) => this.#answered(request),
+    'undici:request:trailers': ({ request }: { request: object }) => this.#end(request),
+    'undici:request:error': ({ request }: { request: object }) => this.#end(request),
+    // The first exists from Node 22.12 on. The second comes once the request has been written.
+    'http.client.request.created': (message: { request: ClientRequest }) =>
+      this.#sent(message.request),
+    'http.client.request.start': (message: { request: ClientRequest }) =>
+      this.#sent(message.request),
+    'http.client.response.finish': (message: { request: object; response: IncomingMessage }) =>
+      this.#answered(message.request, message.response),
+    // Node 20 has none of these. `finish` tells of the answer's headers.
+    'http2.client.stream.created': ({ stream, headers }: Http2Message) => {
+      const host = String(headers[':authority'] ?? headers.host);
+      const isGrpc = String(headers['content-type']).startsWith('application/grpc');
+      this.#begin(stream, String(headers[':method']), host, isGrpc);
+    },
+    'http2.client.stream.finish': ({ stream }: Http2Message) => this.#answered(stream, stream),
+    'http2.client.stream.close': ({ stream }: Http2Message) => this.#end(stream),
+  };
+
+  /** Whether any request has no answer yet. */
+  get awaitsAnswer(): boolean {
+    return (this.running() as OutboundRequest[]).some(({ progress }) => !progress.hasAnswer);
+  }
+
+  listen(isOn: boolean): void {
+    for (const [name, listener] of Object.entries(this.#channels)) {
+      unsubscribe(name, listener as () => void);
+      if (isOn) subscribe(name, listener as () => void);
+    }
+  }
+
+  protected override entryFor({ name, subject }: Call): Entry | undefined {
+    return this.isIgnored(name) ? undefined : new OutboundRequest(name, subject as Progress);
+  }
+
+  #sent(request: ClientRequest): void {
+    if (request.destroyed || this.#calls.has(request)) return;
+    this.#begin(request, request.method, String(request.getHeader('host') ?? request.host));
+    request.once('close', () => this.#end(request));
+  }
+
+  /** The path is left out of the name, as it may hold a secret. */
+  #begin(request: object, method: string, host: string, isGrpc = false): void {
+    if (isExempt()) return;
+    const progress = { isRead: READS.includes(method), isGrpc, hasAnswer: false };
+    this.#calls.set(request, this.enter(`${method} ${host}`, progress));
+  }
+
+  #answered(request: object, body?: IncomingMessage | ClientHttp2Stream): void {
+    this.#note(request, { hasAnswer: true, body: body && new WeakRef(body) });
+  }
+
+  #note(request: object, progress: Partial<Progress>): void {
+    Object.assign(this.#calls.get(request)?.subject ?? {}, progress);
+  }
+
+  #end(request: object): void {
+    const call = this.#calls.get(request);
+    if (call) this.leave(call);
+  }
+}

@@ -1,0 +1,109 @@
+import { randomUUID } from 'node:crypto';
+import { appendFileSync } from 'node:fs';
+import type { Server } from 'node:net';
+import { Server as TlsServer } from 'node:tls';
+import { findingsOf, note, type Finding } from '../../core/report/verdict.js';
+import type { Run } from '../../core/run.js';
+import type { Step } from '../../core/step.js';
+import { backgroundClock } from '../../util/clock.js';
+import { INSPECTION_FILE, IS_CHECK, WATCH_MS, type Inspection } from '../inspection-file.js';
+import type { Inspected } from './inspected.js';
+import { listenerFindings } from './listener-findings.js';
+import { TimerWatch } from './timer-watch.js';
+
+/** What main.ts does after `listen()`, such as starting a queue, or a tick after its query, is seen by then. */
+const SETTLE_MS = 300;
+/** An HTTP application that has been initialised may never listen. */
+const MAX_WAITS_FOR_LISTEN = 10;
+
+/** Tells `nestjs-predestroy check` or `drill` about the application. */
+export class Inspector {
+  readonly #id = randomUUID();
+  readonly #file = process.env[INSPECTION_FILE]!;
+  readonly #isCheck = Boolean(process.env[IS_CHECK]);
+  readonly #app: Inspected;
+  readonly #timers: TimerWatch;
+
+  constructor(app: Inspected) {
+    this.#app = app;
+    this.#timers = new TimerWatch(app, this.#isCheck);
+  }
+
+  built(): void {
+    this.#write({ type: 'built' });
+  }
+
+  followHook(hook: Step): Step {
+    return this.#timers.follow(hook);
+  }
+
+  ready(run: Run, servers: () => Server[], waitsLeft = MAX_WAITS_FOR_LISTEN): void {
+    backgroundClock.after(SETTLE_MS, () => {
+      if (run.state !== 'ready') return;
+      if (run.isAboutToListen && waitsLeft > 0) return this.ready(run, servers, waitsLeft - 1);
+      const plan = run.plan();
+      this.#write({
+        type: 'ready',
+        plan,
+        planText: String(plan),
+        isListening: run.sources.isListening,
+        origins: servers().flatMap((server) => loopbackOrigin(server) ?? []),
+        probePort: run.settings.given.probes?.port,
+        restarts: run.settings.given.restartOn !== undefined,
+      });
+      if (this.#isCheck) this.#watchTimers(backgroundClock.now() + WATCH_MS);
+    });
+  }
+
+  /** Tells how the shutdown of this run ends. */
+  follow(run: Run): void {
+    const { undeclared, log } = this.#app;
+    let runningAtSignal: string[] = [];
+    let ofListeners: Finding[] = [];
+    run.events.subscribe((event) => {
+      if (event.type === 'begin') {
+        // Loops and outbound requests, such as a long poll, run in an idle worker too.
+        const calls = undeclared.running().filter(({ kind, isLoop }) => kind === 'call' && !isLoop);
+        const declared = run.sources.all.flatMap(({ work }) => work.names());
+        runningAtSignal = [...declared, ...calls.map(({ name }) => name)];
+        ofListeners = listenerFindings(this.#app);
+        this.#write({ type: 'begin' });
+      }
+      if (event.type !== 'end') return;
+      const { report } = event;
+      const warnings = [...log.warnings].map(([message, cause]) => note(cause, message));
+      this.#write({
+        type: 'end',
+        clean: report.clean,
+        text: String(report),
+        steps: report.steps.map(({ name }) => name),
+        stillRunning: report.stillRunning,
+        runningAtSignal,
+        timersLeft: report.leftAtExit ? this.#timers.allLeft : [],
+        findings: [findingsOf(report), warnings, ofListeners, this.#timers.findings(report)].flat(),
+      });
+    });
+  }
+
+  /** A tick needs a moment to set its next timer, so it ends only when two looks in a row find nothing to wait for. */
+  #watchTimers(until: number, wasSettled = true): void {
+    const isSettled = !this.#timers.awaitsTick;
+    if ((isSettled && wasSettled) || backgroundClock.now() >= until)
+      return this.#write({ type: 'watched' });
+    backgroundClock.after(SETTLE_MS, () => this.#watchTimers(until, isSettled));
+  }
+
+  #write(message: Inspection): void {
+    appendFileSync(this.#file, `${JSON.stringify({ app: this.#id, ...message })}\n`);
+  }
+}
+
+/** Where an HTTP server can be reached over loopback, if it can. */
+function loopbackOrigin(server: Server): string | undefined {
+  const bound = server.address();
+  if (!bound || typeof bound === 'string') return undefined;
+  const { address, port } = bound;
+  const host = { '0.0.0.0': '127.0.0.1', '::': '127.0.0.1', '::1': '[::1]' }[address] ?? address;
+  if (!/^(127\.|\[)/.test(host)) return undefined;
+  return `${server instanceof TlsServer ? 'https' : 'http'}://${host}:${port}`;
+}

@@ -1,0 +1,178 @@
+// Records where each timer is set and each listener of the process is added. It slows every promise
+// down, so it runs only in a process that `check` or the drill has started.
+import { createHook, executionAsyncResource } from 'node:async_hooks';
+import { KNOWN_TIMER } from '../../util/clock.js';
+import { captureStack, describeFrames, framesOf, type Frame } from './stack-frames.js';
+
+/** Of Node 20 to 26. */
+interface Timeout {
+  hasRef(): boolean;
+  readonly _idleTimeout: number;
+  /** Set for an interval. */
+  readonly _repeat: number | null;
+  /** Whether it was cleared, or has fired for the last time. */
+  readonly _destroyed: boolean;
+  /** `clearTimeout()` sets it to null, also on a timer that has fired. */
+  _onTimeout: unknown;
+  readonly [KNOWN_TIMER]?: boolean;
+}
+
+/** The latest timer that one chain of promises and callbacks has set from each line of code. */
+type Lineage = ReadonlyMap<string, RecordedTimer>;
+
+const IN_TIMERS = /^node:(internal\/)?(async_hooks|timers)/;
+
+/** What the timers have in common that one piece of code sets, each after the one before has fired. */
+interface Series {
+  /** Where the first was set. */
+  readonly stack: NodeJS.CallSite[];
+  hasTicked: boolean;
+  /** Whether a tick has begun asynchronous work, as one that fetches something must. */
+  awaits: boolean;
+}
+
+export class RecordedTimer {
+  readonly ms: number;
+  readonly series: Series;
+  /** Whether it is an interval, or not the first of its series. */
+  repeats: boolean;
+  hasFired = false;
+  /** Whether a hook or a signal listener has set it. */
+  isExempt = false;
+  #frames?: Frame[];
+
+  constructor(
+    private readonly timer: Timeout,
+    private readonly stack: NodeJS.CallSite[],
+    previous: RecordedTimer | undefined,
+  ) {
+    this.ms = timer._idleTimeout;
+    this.series = previous?.series ?? { stack, hasTicked: false, awaits: false };
+    this.repeats = timer._repeat !== null || previous !== undefined;
+  }
+
+  /** Where it was set. If a package has set it again by itself, where the application has started that. */
+  get frames(): Frame[] {
+    if (this.#frames) return this.#frames;
+    const all = [this.stack, this.series.stack].map((stack) => framesOf(stack));
+    return (this.#frames = all.find((frames) => frames.some((frame) => !frame.package)) ?? all[0]!);
+  }
+
+  get place(): string {
+    return describeFrames(this.frames);
+  }
+
+  /** Whether the application has set it, and not a package. */
+  get isOwn(): boolean {
+    return !this.frames[0]!.package;
+  }
+
+  get hasEnded(): boolean {
+    return this.timer._destroyed;
+  }
+
+  get hasRef(): boolean {
+    return this.timer.hasRef();
+  }
+
+  /** Whoever calls `unref()` says that the process may end without this timer. */
+  get matters(): boolean {
+    return this.hasRef && !this.isExempt && !this.timer[KNOWN_TIMER];
+  }
+}
+
+class Recorder {
+  /** Tells whether a timer that is being set is to be left out of the findings. */
+  isExempt?: () => boolean;
+  /** Is called inside `clearTimeout()` and `clearInterval()`. */
+  onClear?: (timer: RecordedTimer) => void;
+  readonly #timers = new WeakMap<object, RecordedTimer>();
+  readonly #unended = new Set<RecordedTimer>();
+  readonly #lineages = new WeakMap<object, Lineage>();
+  readonly #listeners = new WeakMap<object, NodeJS.CallSite[]>();
+  /** That of the code which is running. It ends with that callback, so one request leaves none to the next. */
+  #lineage?: Lineage;
+  #pruneAt = 1000;
+
+  constructor() {
+    const init = (_id: number, type: string, _trigger: number, resource: object): void => {
+      // Node's timers for sockets are `unref()`ed from the start.
+      if (type === 'Timeout' && (resource as Timeout).hasRef()) {
+        this.#add(resource as Timeout, executionAsyncResource(), captureStack(init));
+      }
+      // On Bun, asking for the current resource makes a tick, and so must not be done for one.
+      const ticking = type === 'PROMISE' && this.#timers.get(executionAsyncResource());
+      if (ticking) ticking.series.awaits = true;
+      if (this.#lineage) this.#lineages.set(resource, this.#lineage);
+    };
+    const outer: (Lineage | undefined)[] = [];
+    const before = (): void => {
+      const current = executionAsyncResource();
+      outer.push(this.#lineage);
+      this.#lineage = this.#lineages.get(current);
+      const ticking = this.#timers.get(current);
+      if (!ticking) return;
+      // `refresh()` makes a timer fire again.
+      ticking.repeats ||= ticking.hasFired;
+      ticking.hasFired = ticking.series.hasTicked = true;
+    };
+    const after = (): void => void (this.#lineage = outer.pop());
+    createHook({ init, before, after }).enable();
+
+    const onNewListener = (_event: unknown, listener: object): void => {
+      if (!this.#listeners.has(listener))
+        this.#listeners.set(listener, captureStack(onNewListener));
+    };
+    process.on('newListener', onNewListener);
+  }
+
+  /** The timers that keep the process alive, other than Node's. */
+  get pending(): RecordedTimer[] {
+    return [...this.#unended].filter((timer) => !timer.hasEnded && timer.hasRef);
+  }
+
+  /** Where a listener of the process was added. Empty if that was before the recording began. */
+  originOf(listener: object): Frame[] {
+    return framesOf(this.#listeners.get(listener) ?? []);
+  }
+
+  #add(timeout: Timeout, current: object, fullStack: NodeJS.CallSite[]): void {
+    const refreshed = this.#timers.get(timeout);
+    if (refreshed) return void this.#unended.add(refreshed);
+    const stack = fullStack.filter((site) => !IN_TIMERS.test(site.getFileName()!));
+    const [top] = stack;
+    if (!top || top.getFileName()!.startsWith('node:')) return;
+
+    const line = `${top.getFileName()}:${top.getLineNumber()}:${top.getColumnNumber()}`;
+    const lineage = this.#lineage;
+    const previous = lineage?.get(line)?.hasFired ? lineage.get(line) : undefined;
+    const timer = new RecordedTimer(timeout, stack, previous);
+    timer.isExempt = this.isExempt?.() ?? false;
+    if (previous && current instanceof Promise) timer.series.awaits = true;
+    // `await sleep()` goes on in a promise that is made just after this timer, and so inherits this.
+    this.#lineage = new Map(lineage).set(line, timer);
+    this.#timers.set(timeout, timer);
+    this.#unended.add(timer);
+    this.#followClear(timeout, timer);
+    if (this.#unended.size >= this.#pruneAt) this.#prune();
+  }
+
+  #followClear(timeout: Timeout, timer: RecordedTimer): void {
+    let callback = timeout._onTimeout;
+    Object.defineProperty(timeout, '_onTimeout', {
+      get: () => callback,
+      set: (value: unknown) => {
+        callback = value;
+        if (value === null) this.onClear?.(timer);
+      },
+    });
+  }
+
+  #prune(): void {
+    for (const timer of this.#unended) if (timer.hasEnded) this.#unended.delete(timer);
+    this.#pruneAt = 1000 + 2 * this.#unended.size;
+  }
+}
+
+/** It records from when this file is loaded. */
+export const recorder = new Recorder();

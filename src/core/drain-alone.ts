@@ -1,0 +1,28 @@
+import type { ApplicationParts } from './application-parts.js';
+import { budgetFor } from './budget.js';
+import { Drain } from './drain.js';
+import { Engine } from './engine.js';
+import { PHASES } from './phase.js';
+import type { ShutdownEvent } from './report/events.js';
+import { describeFailure } from './report/verdict.js';
+import type { Sources } from './sources.js';
+
+/** Drains one microservice of a hybrid application, whose other servers go on. It runs no hook. */
+export async function drainAlone(
+  server: object | undefined,
+  sources: Sources,
+  { clock, log, providers, settings: { limits } }: ApplicationParts,
+): Promise<void> {
+  const source = sources.all.find(({ subject }) => subject === server);
+  if (!source) return;
+  const reason = { kind: 'close' } as const;
+  const emit = (event: ShutdownEvent): void => {
+    if (event.type === 'step-end' && event.status !== 'ok') log.error(describeFailure(event));
+  };
+  const engine = new Engine({ clock, graph: providers, limits, reason, emit });
+  const trigger = { reason, budget: budgetFor('developer', limits) };
+  const drain = new Drain(sources, trigger, clock, async () => {});
+  for (const step of drain.stepsOf(source)) engine.add(step);
+  for (const phase of PHASES) await engine.runPhase(phase);
+  sources.remove(source);
+}

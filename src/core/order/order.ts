@@ -1,0 +1,142 @@
+import { groupBy } from '../../util/group-by.js';
+import type { Graph, Step } from '../step.js';
+import type { Component, Components } from './components.js';
+
+/** The rule that makes one step wait for another of its band. */
+export type Rule = 'injection' | 'declaration' | 'module-class' | 'module-order';
+
+/**
+ * A step, or a junction with none. Junctions let many steps wait for many others through a number
+ * of edges that is their sum, not their product.
+ */
+export interface Vertex {
+  readonly step?: Step;
+  readonly before: { readonly vertex: Vertex; readonly rule: Rule }[];
+  readonly after: Vertex[];
+}
+
+/** Orders the steps of one band as an acyclic graph: each starts when those `before` it end. */
+export function orderBand(steps: readonly Step[], graph: Graph, components: Components): Vertex[] {
+  const order = new Order();
+  const byOwner = new Map<object, Vertex[]>();
+  const latest = new Map<object, Vertex>();
+  for (const step of steps) {
+    const vertex = order.add(step);
+    if (!step.owner) continue;
+    const node = graph.nodeOf(step.owner) ?? step.owner;
+    append(byOwner, node, vertex);
+    if (step.concurrent) continue;
+    order.link(latest.get(node), vertex, 'declaration');
+    latest.set(node, vertex);
+  }
+  order.linkInjections(byOwner, components);
+  order.linkModuleClasses(byOwner, graph);
+  order.linkRanks();
+  return order.vertices;
+}
+
+/** Counts predecessors down, and tells which vertices have none left. */
+export class Countdown {
+  readonly #ended = new Map<Vertex, number>();
+
+  /** The vertices that may start because `vertex` has ended. */
+  end(vertex: Vertex): Vertex[] {
+    return vertex.after.filter((next) => {
+      const ended = (this.#ended.get(next) ?? 0) + 1;
+      this.#ended.set(next, ended);
+      return ended === next.before.length;
+    });
+  }
+}
+
+/** Each vertex after all that it waits for. */
+export function inRunningOrder(vertices: readonly Vertex[]): Vertex[] {
+  const countdown = new Countdown();
+  const sorted = vertices.filter(({ before }) => before.length === 0);
+  for (const vertex of sorted) for (const next of countdown.end(vertex)) sorted.push(next);
+  return sorted;
+}
+
+function append<K>(map: Map<K, Vertex[]>, key: K, vertex: Vertex): void {
+  const vertices = map.get(key);
+  if (vertices) vertices.push(vertex);
+  else map.set(key, [vertex]);
+}
+
+class Order {
+  readonly vertices: Vertex[] = [];
+
+  add(step?: Step): Vertex {
+    const vertex = { step, before: [], after: [] };
+    this.vertices.push(vertex);
+    return vertex;
+  }
+
+  link(first: Vertex | undefined, then: Vertex, rule: Rule): void {
+    if (!first) return;
+    first.after.push(then);
+    then.before.push({ vertex: first, rule });
+  }
+
+  /** One vertex that ends when all of these have. */
+  join(vertices: readonly Vertex[], rule: Rule): Vertex | undefined {
+    if (vertices.length <= 1) return vertices[0];
+    const junction = this.add();
+    for (const vertex of vertices) this.link(vertex, junction, rule);
+    return junction;
+  }
+
+  /** A provider goes before all that it injects, also through providers with no step here. */
+  linkInjections(byOwner: ReadonlyMap<object, Vertex[]>, components: Components): void {
+    const own = new Map<Component, Vertex[]>();
+    for (const [node, vertices] of byOwner) {
+      for (const vertex of vertices) append(own, components.of(node), vertex);
+    }
+    const dependents = new Map<Component, Vertex[]>();
+    for (const component of components.between(own.keys())) {
+      const start = this.join(dependents.get(component) ?? [], 'injection');
+      const vertices = own.get(component);
+      for (const vertex of vertices ?? []) this.link(start, vertex, 'injection');
+      const end = vertices ? this.join(vertices, 'injection') : start;
+      if (!end) continue;
+      for (const dependency of component.dependencies) append(dependents, dependency, end);
+    }
+  }
+
+  /** A module class follows its providers, except those that must follow it. */
+  linkModuleClasses(byOwner: ReadonlyMap<object, Vertex[]>, graph: Graph): void {
+    for (const [node, vertices] of byOwner) {
+      const members = graph.membersOf(node).flatMap((member) => byOwner.get(member) ?? []);
+      if (members.length === 0) continue;
+      const followers = new Set(vertices);
+      for (const { after } of followers) for (const next of after) followers.add(next);
+      const start = this.join(
+        members.filter((member) => !followers.has(member)),
+        'module-class',
+      );
+      for (const vertex of vertices) this.link(start, vertex, 'module-class');
+    }
+  }
+
+  /**
+   * Keeps Nest's order of modules: the steps of each rank wait for those of the rank before. A step
+   * that the other rules put before one of a lower rank moves up to just before that rank.
+   * None moves down, since it may use what follows it through `moduleRef.get()`.
+   */
+  linkRanks(): void {
+    const ranks = new Map<Vertex, number>();
+    for (const vertex of inRunningOrder(this.vertices).reverse()) {
+      const own = vertex.step?.rank ?? Infinity;
+      const next = vertex.after.reduce((rank, one) => Math.min(rank, ranks.get(one)!), Infinity);
+      // Ranks are whole numbers, so half a rank less is just before. A vertex with none passes `next` on.
+      ranks.set(vertex, own < Infinity && own > next ? Math.ceil(next) - 0.5 : Math.min(own, next));
+    }
+    const ranked = this.vertices.filter(({ step }) => step?.rank !== undefined);
+    const groups = [...groupBy(ranked, (vertex) => ranks.get(vertex)!)].sort(([a], [b]) => a - b);
+    let start: Vertex | undefined;
+    for (const [, group] of groups) {
+      for (const vertex of group) this.link(start, vertex, 'module-order');
+      start = this.join(group, 'module-order');
+    }
+  }
+}

@@ -1,0 +1,42 @@
+import type { Phase } from '../phase.js';
+
+/** The rule that makes one step wait for another. */
+export type WaitReason =
+  | 'injection'
+  | 'declaration'
+  | 'module-class'
+  | 'module-order'
+  | 'priority'
+  | 'no-owner'
+  | 'sequence';
+
+/** A step that another waits for. */
+export interface Wait {
+  readonly id: number;
+  readonly name: string;
+  readonly why: WaitReason;
+}
+
+/** One step of a plan. */
+export interface PlannedStep {
+  /** Unique in the plan, as names need not be. */
+  readonly id: number;
+  readonly name: string;
+  readonly priority: number;
+  /** The most time that it can get. It gets less if the steps before it are slow. */
+  readonly limitMs: number;
+  /** For a server, a consumer or a worker: the phase at whose begin it stops taking work. */
+  readonly stopsIn?: Phase;
+  /** Its nearest predecessors in its phase, ten at most. */
+  readonly waitsFor: readonly Wait[];
+  /** Set if it has more than those. */
+  readonly waitsForMore?: boolean;
+}
+
+/** What `JSON.stringify()` makes of a plan. */
+export interface PlanData {
+  readonly timeoutMs: number;
+  readonly reserveMs: number;
+  readonly readinessDelayMs: number;
+  readonly phases: readonly { readonly phase: Phase; readonly steps: readonly PlannedStep[] }[];
+}

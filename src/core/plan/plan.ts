@@ -1,0 +1,111 @@
+import { announceLimit, stepLimit, type Limits } from '../limits.js';
+import { intoBands, runsBeside, type Band } from '../order/bands.js';
+import { Components } from '../order/components.js';
+import { inRunningOrder, orderBand, type Rule, type Vertex } from '../order/order.js';
+import { Phase, PHASES } from '../phase.js';
+import { END_OF_PHASE, Stage, type Graph, type Step } from '../step.js';
+import type { PlanData, PlannedStep, Wait, WaitReason } from './plan-data.js';
+import { planAsMermaid, planAsText } from './plan-formats.js';
+
+/** What a shutdown would do now. It is plain data for `JSON.stringify`, and `String(plan)` is text. */
+export interface ShutdownPlan extends PlanData {
+  toString(): string;
+  /** The source of a Mermaid flowchart. */
+  toMermaid(): string;
+}
+
+/** With more, thousands of steps that each wait for thousands would make a plan of gigabytes. */
+const MAX_WAITS = 10;
+
+export function createPlan(steps: readonly Step[], graph: Graph, limits: Limits): ShutdownPlan {
+  const components = new Components(graph);
+  const bands = intoBands(
+    steps.filter((step) => !step.quiet),
+    graph,
+  );
+  const planned = new Map<Vertex, PlannedStep>();
+  const waitFor = (vertex: Vertex, why: WaitReason): Wait => {
+    const { id, name } = planned.get(vertex)!;
+    return { id, name, why };
+  };
+
+  const phases = PHASES.map((phase) => {
+    const longest = stepLimit(limits, limits.timeout, phase);
+    const limitMs = phase === Phase.Announce ? Math.min(announceLimit(limits), longest) : longest;
+    const phaseSteps: PlannedStep[] = [];
+    // The bands that no later one has waited for yet, each with its last steps.
+    let open: { band: Band; last: Vertex[] }[] = [];
+    let barrier: Wait[] = [];
+
+    for (const band of bands.filter((candidate) => candidate.phase === phase)) {
+      const awaited = open.filter((earlier) => !runsBeside(earlier.band, band));
+      if (awaited.length > 0) {
+        open = open.filter((earlier) => !awaited.includes(earlier));
+        barrier = awaited.flatMap((earlier) =>
+          earlier.last
+            .slice(0, MAX_WAITS + 1)
+            .map((vertex) => waitFor(vertex, whyAfter(earlier.band, band))),
+        );
+      }
+      const vertices = inRunningOrder(orderBand(band.steps, graph, components));
+      const nearest = new Map<Vertex, Map<Vertex, Rule>>();
+      for (const vertex of vertices) {
+        const before = stepsBefore(vertex, nearest);
+        nearest.set(vertex, before);
+        if (!vertex.step) continue;
+        const waits = before.size > 0 ? [...before].map(([v, rule]) => waitFor(v, rule)) : barrier;
+        const entry = {
+          id: planned.size,
+          name: vertex.step.name,
+          priority: band.priority === END_OF_PHASE ? 0 : band.priority,
+          limitMs: Math.round(Math.min(vertex.step.timeout ?? limitMs, limitMs)),
+          ...(vertex.step.stopsIn && { stopsIn: vertex.step.stopsIn }),
+          waitsFor: waits.slice(0, MAX_WAITS),
+          ...(waits.length > MAX_WAITS && { waitsForMore: true }),
+        };
+        planned.set(vertex, entry);
+        phaseSteps.push(entry);
+      }
+      open.push({ band, last: lastSteps(vertices) });
+    }
+    return { phase, steps: phaseSteps };
+  });
+
+  const { timeout: timeoutMs, reserve: reserveMs, readinessDelay: readinessDelayMs } = limits;
+  const plan = { timeoutMs, reserveMs, readinessDelayMs, phases };
+  return Object.defineProperties(plan, {
+    toString: { value: () => planAsText(plan) },
+    toMermaid: { value: () => planAsMermaid(plan) },
+  }) as PlanData as ShutdownPlan;
+}
+
+function whyAfter(earlier: Band, band: Band): WaitReason {
+  if (band.priority === END_OF_PHASE) return 'sequence';
+  if (band.priority !== earlier.priority) return 'priority';
+  return band.stage === Stage.Unowned ? 'no-owner' : 'sequence';
+}
+
+/** The nearest steps that `vertex` waits for, looking through junctions: one more than is shown, at most. */
+function stepsBefore(
+  vertex: Vertex,
+  nearest: ReadonlyMap<Vertex, Map<Vertex, Rule>>,
+): Map<Vertex, Rule> {
+  const found = new Map<Vertex, Rule>();
+  for (const { vertex: earlier, rule: direct } of vertex.before) {
+    for (const [step, rule] of earlier.step
+      ? [[earlier, direct] as const]
+      : nearest.get(earlier)!) {
+      if (found.has(step) ? rule === 'injection' : found.size <= MAX_WAITS) found.set(step, rule);
+    }
+  }
+  return found;
+}
+
+/** The steps for which no other of these waits. */
+function lastSteps(inOrder: readonly Vertex[]): Vertex[] {
+  const awaited = new Set<Vertex>();
+  for (const vertex of inOrder.toReversed()) {
+    if (vertex.after.some((next) => next.step || awaited.has(next))) awaited.add(vertex);
+  }
+  return inOrder.filter((vertex) => vertex.step && !awaited.has(vertex));
+}

@@ -1,0 +1,43 @@
+// The first and the last line of a shutdown, as data for a log that is alerted on. Each field keeps
+// its type in every line, and a user's name is never a key: a log index would refuse the line.
+import { describeReason, type ShutdownReason } from '../../process/reason.js';
+import { messageOf, oneLine } from '../../util/text.js';
+import type { ShutdownReport } from './report.js';
+import { failuresOf } from './verdict.js';
+
+/** As many as the summary's text names. Container runtimes split a line that is longer than 16 KiB. */
+const MAX_ENTRIES = 10;
+const MAX_TEXT_LENGTH = 300;
+
+const brief = (text: string): string => oneLine(text).slice(0, MAX_TEXT_LENGTH);
+
+export function beginFields(reason: ShutdownReason, timeoutMs: number): object {
+  return { event: 'shutdown-begin', reason: brief(describeReason(reason)), timeoutMs };
+}
+
+/** @param exitCode Unset if the process lives on. */
+export function endFields(report: ShutdownReport, exitCode: number | undefined): object {
+  const { clean, reason, durationMs, work, handedBack, crashes, leftAtExit } = report;
+  const list = (entries: readonly { name: string }[]): object[] =>
+    entries.slice(0, MAX_ENTRIES).map((entry) => ({ ...entry, name: brief(entry.name) }));
+  return {
+    event: 'shutdown-end',
+    clean,
+    reason: brief(describeReason(reason)),
+    durationMs: Math.round(durationMs),
+    exitCode: exitCode ?? null,
+    failed: list(
+      failuresOf(report).map(({ name, status, error }) => ({
+        name,
+        status,
+        error: brief(messageOf(error)),
+      })),
+    ),
+    crashes: crashes.map(messageOf).map(brief),
+    cut: list(work.filter(({ cause }) => cause === 'work-cut')),
+    inDoubt: list(work.filter(({ cause }) => cause !== 'work-cut')),
+    handedBack: list(handedBack),
+    unansweredConnections: report.unansweredConnections,
+    leftAtExit: leftAtExit ?? null,
+  };
+}

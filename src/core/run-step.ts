@@ -1,0 +1,96 @@
+import { once } from 'node:events';
+import type { ShutdownReason } from '../process/reason.js';
+import { settlesWithin, type Clock } from '../util/clock.js';
+import { StepTimeoutError } from './errors.js';
+import type { StepReport } from './report/report.js';
+import type { Step } from './step.js';
+
+/** Any timer may fire this much too late, so a smaller delay shows no blocked event loop. */
+const LATE_MS = 25;
+/** The extra time of a step whose limit has passed while other steps blocked the event loop. */
+const MAX_REFUND_MS = 50;
+
+export interface Outcome extends Pick<StepReport, 'status' | 'error'> {
+  /** Set if the step's signal has fired. Settles when the step has unwound, if it ever does. */
+  readonly unwinding?: Promise<unknown>;
+}
+
+export interface StepRun {
+  readonly reason: ShutdownReason;
+  /** The time that the deadline allows. */
+  readonly limit: number;
+  readonly clock: Clock;
+  /** For how long the calls of all steps have blocked the event loop. Each step adds its own. */
+  readonly blocked: { ms: number };
+  /** The step's methods of these names, wrapped so that they cannot throw. */
+  pending(): readonly string[] | undefined;
+  abort(reason: unknown): void;
+}
+
+/** Runs a step until it ends, or until a limit fires its signal. Never rejects. */
+export async function runStep(step: Step, run: StepRun): Promise<Outcome> {
+  const { reason, limit, clock, blocked } = run;
+  let allowed = Math.min(step.timeout ?? limit, limit);
+  const controller = new AbortController();
+  const context = {
+    // Node builds the signal on first use, which most hooks spare it.
+    get signal() {
+      return controller.signal;
+    },
+    reason,
+  };
+  const [startedAt, blockedBefore] = [clock.now(), blocked.ms];
+  const work = (async () => step.run(context))().then(
+    (): Outcome => ({ status: 'ok' }),
+    (error: unknown): Outcome => ({ status: 'failed', error }),
+  );
+  const ownCallMs = clock.now() - startedAt;
+  blocked.ms += ownCallMs;
+  const blockedByOthers = (): number => blocked.ms - blockedBefore - ownCallMs;
+  const endsWithin = (ms: number): Promise<boolean> =>
+    settlesWithin(work, startedAt + ms - clock.now(), clock);
+
+  const timeoutError = (pending: readonly string[] = []): StepTimeoutError => {
+    const own = step.isTimeoutFixed ? 'fixed' : 'own';
+    return new StepTimeoutError(allowed, pending, allowed < limit ? own : 'deadline');
+  };
+
+  let hasEnded = await endsWithin(allowed);
+  if (!hasEnded && blockedByOthers() > LATE_MS)
+    hasEnded = await settlesWithin(work, MAX_REFUND_MS, clock);
+  const hasReturned = hasEnded || (step.isHook && run.pending()?.length === 0);
+  // No timer can fire while a hook blocks the event loop, so look at the clock.
+  if (
+    step.isHook &&
+    hasReturned &&
+    clock.now() - startedAt - blockedByOthers() > allowed + LATE_MS + MAX_REFUND_MS
+  ) {
+    return { status: 'timed-out', error: timeoutError() };
+  }
+  if (hasEnded) return work;
+  // A step's own timeout does not count while it has nothing pending, and only waits for other steps.
+  if (allowed < limit && run.pending()?.length === 0) {
+    if (await endsWithin(limit)) return work;
+    allowed = limit;
+  }
+
+  const pending = run.pending();
+  const error = timeoutError(pending);
+  controller.abort(error);
+  run.abort(error);
+  return pending?.length === 0
+    ? { status: 'ok', unwinding: work }
+    : { status: 'timed-out', error, unwinding: work };
+}
+
+/** Ends a step when `leftMs()`, which is asked as it begins, has passed. It gets no time to unwind. */
+export function endingWithin(leftMs: () => number, step: Step): Step {
+  return {
+    ...step,
+    isTimeoutFixed: true,
+    get timeout() {
+      return Math.max(leftMs(), 0);
+    },
+    run: (context) => Promise.race([step.run(context), once(context.signal, 'abort')]),
+  };
+}

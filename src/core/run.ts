@@ -1,0 +1,215 @@
+import { Subject } from 'rxjs';
+import type { ServingApplication } from '../nest-compat/application.js';
+import { ListenerCall } from '../process/listener-calls.js';
+import { processListeners, type Member } from '../process/process-listeners.js';
+import type { ShutdownReason } from '../process/reason.js';
+import { ignoreBrokenPipes } from '../process/stdio.js';
+import { ignore, Waiters } from '../util/waiters.js';
+import type { ApplicationParts } from './application-parts.js';
+import { ShuttingDownError } from './errors.js';
+import type { Log } from './log.js';
+import { PhaseSignals } from './phase-signals.js';
+import type { Phase } from './phase.js';
+import type { ShutdownPlan } from './plan/plan.js';
+import type { ShutdownEvent } from './report/events.js';
+import type { ShutdownReport } from './report/report.js';
+import type { Settings } from './settings.js';
+import { Shutdown, type RunParts } from './shutdown.js';
+import type { Source } from './source.js';
+import { Sources } from './sources.js';
+import type { Step } from './step.js';
+
+/** Where an application is in its life. Only `'ready'` should get traffic. */
+export type ShutdownState = 'starting' | 'ready' | 'draining' | 'stopped';
+
+/** A test's hold on a shutdown. While it has one, the process does not exit. */
+export interface Rehearsal {
+  /** Gives a promise if this phase is to wait for one. */
+  hold(phase: Phase): Promise<void> | undefined;
+  /** Holds nothing back any more. */
+  release(): void;
+}
+
+/**
+ * An application from one start to its end: its state, what its shutdown is to run, and the triggers
+ * that build that shutdown. A testing module that is started again gets a new one.
+ */
+export class Run implements RunParts, Member {
+  readonly signals = new PhaseSignals();
+  readonly events = new Subject<ShutdownEvent>();
+  readonly sources = new Sources();
+  readonly steps = new Set<Step>();
+  /** Its HTTP applications and microservices. */
+  readonly apps = new Set<ServingApplication>();
+  readonly settings: Settings;
+  readonly log: Log;
+  /** Whether the start-up was completed. It stays so after the trigger. */
+  isReady = false;
+  /** Whether `listen()` was called, even if a trigger came first. */
+  wasAskedToListen = false;
+  hasListened = false;
+  rehearsal?: Rehearsal;
+
+  readonly #host: ApplicationParts;
+  readonly #once = new Map<object, unknown>();
+  readonly #end = new Waiters();
+  /** Resolves when its shutdown has ended. */
+  readonly ended = this.#end.wait();
+  readonly #interruption = new ShuttingDownError(
+    'The application was shut down before it started.',
+  );
+  #shutdown?: Shutdown;
+  #startUpFailure?: ShutdownReason;
+  #calledAppClose = false;
+
+  constructor(host: ApplicationParts) {
+    this.#host = host;
+    this.settings = host.settings;
+    this.log = host.log;
+  }
+
+  /** Set from the trigger on. */
+  get shutdown(): Shutdown | undefined {
+    return this.#shutdown;
+  }
+
+  get state(): ShutdownState {
+    if (this.#shutdown) return this.#shutdown.report ? 'stopped' : 'draining';
+    return this.isReady ? 'ready' : 'starting';
+  }
+
+  /** Fires at the trigger. */
+  get stopping(): AbortSignal {
+    return this.signals.of('trigger');
+  }
+
+  /** Whether the application has a server, and none listens yet. */
+  get isAboutToListen(): boolean {
+    return this.apps.size > 0 && !this.hasListened && !this.sources.isListening;
+  }
+
+  get hasFailedToStart(): boolean {
+    return this.#startUpFailure !== undefined;
+  }
+
+  get isLastBeforeExit(): boolean {
+    return processListeners.exitsAfter(this);
+  }
+
+  get unfinished(): string[] {
+    return this.#shutdown?.unfinished ?? [];
+  }
+
+  /**
+   * Whether other code's listener for this signal may yet call `app.close()`, as after a sleep for the
+   * load balancer. Nest alone serves until then, unless `enableShutdownHooks()` closes it at once.
+   */
+  mayBeClosedAfter(signal: string): boolean {
+    if (this.#calledAppClose || this.settings.hookSignals.includes(signal)) return false;
+    return !this.settings.ignoredCalls.includes(`${signal} listener`) && ListenerCall.anyIsWorking;
+  }
+
+  exitCodeAfter({ reason, failed }: ShutdownReport): number | undefined {
+    // With an empty event loop the process ends by itself.
+    const ofIdle = reason.kind === 'idle' ? Number(process.exitCode) || Number(failed) : undefined;
+    return processListeners.exitCodeAfter({ failed, listens: this.#listens }) ?? ofIdle;
+  }
+
+  /** Gives what `create` has given for this key, and calls it only the first time in this run. */
+  once<T>(key: object, create: () => T): T {
+    if (!this.#once.has(key)) this.#once.set(key, create());
+    return this.#once.get(key) as T;
+  }
+
+  /** Adds a source, unless it is there, also during the shutdown. */
+  addSource(source: Source): void {
+    if (this.sources.has(source)) return;
+    this.sources.add(source);
+    this.#shutdown?.addSource(source);
+  }
+
+  /** Adds a step, also during the shutdown. */
+  addStep(step: Step): void {
+    this.steps.add(step);
+    this.#shutdown?.addStep(step);
+  }
+
+  removeStep(step: Step): void {
+    this.steps.delete(step);
+    this.#shutdown?.removeStep(step);
+  }
+
+  followListener(name: string, isWorking: () => boolean): void {
+    this.#host.followListener(name, isWorking);
+  }
+
+  /** Before a trigger, it is the plan of a deploy. */
+  plan(): ShutdownPlan {
+    return (this.#shutdown ?? new Shutdown({ kind: 'manual' }, 'deploy', this.#host, this)).plan();
+  }
+
+  /** Begins the shutdown, unless it has begun. It does not ask for an exit. */
+  begin(reason: ShutdownReason): void {
+    const isFirst = !this.#shutdown;
+    this.#shutdown ??= new Shutdown(reason, this.settings.occasionOf(reason), this.#host, this);
+    if (reason.kind === 'crash') this.#shutdown.addCrash(reason.error);
+    if (isFirst) void this.#shutDown(this.#shutdown);
+  }
+
+  /** For `app.close()`. */
+  async close(signal?: string): Promise<void> {
+    this.#calledAppClose = true;
+    processListeners.closeApplication(() =>
+      this.begin(signal === undefined ? { kind: 'close' } : { kind: 'close', signal }),
+    );
+    this.rehearsal?.release();
+    await this.ended;
+  }
+
+  /** Shuts down, and ends the process. */
+  exit(reason: ShutdownReason): void {
+    if (this.rehearsal) this.begin(reason);
+    else if (this.state !== 'stopped') processListeners.exitAfterShutdown(reason, this);
+  }
+
+  /** Ends a start-up that a trigger has overtaken. */
+  throwIfStopping(): void {
+    if (this.#shutdown) throw this.#interruption;
+  }
+
+  /**
+   * Shuts down after an error of the start-up. It resolves when the caller can be given that error,
+   * and never if the process is about to exit.
+   */
+  async failStartUp(error: unknown): Promise<void> {
+    if (error !== this.#interruption)
+      this.begin((this.#startUpFailure ??= { kind: 'crash', error }));
+    await this.ended;
+    if (processListeners.isExiting) await new Promise(ignore);
+  }
+
+  /**
+   * Whether it has called `listen()`, or has a server of its own that listened at the trigger. Its
+   * providers tell nothing: a script may share them with a worker.
+   */
+  get #listens(): boolean {
+    return this.wasAskedToListen || (this.apps.size > 0 && this.#shutdown!.wasListening);
+  }
+
+  /** Runs the shutdown, and then lets the process exit if a trigger has asked for that. */
+  async #shutDown(shutdown: Shutdown): Promise<void> {
+    const restorePipes = ignoreBrokenPipes();
+    const { reason, failed } = await shutdown.run();
+    if (reason.kind === 'idle' && failed && !this.rehearsal) process.exitCode ||= 1;
+    if (processListeners.isExiting) {
+      // The error of a failed start-up will not reach its caller, so it must be printed and set the code.
+      if (this.#startUpFailure) processListeners.exitAfterShutdown(this.#startUpFailure, this);
+      // What follows `await app.close()` runs before the exit.
+      this.#end.wake();
+    }
+    const outcome = { failed, listens: this.#listens, calledAppClose: this.#calledAppClose };
+    await processListeners.leave(this, { ...outcome, leftMs: shutdown.leftMs });
+    if (!processListeners.isExiting) await restorePipes();
+    this.#end.wake();
+  }
+}

@@ -1,0 +1,74 @@
+import { Phase } from './phase.js';
+import { END_OF_PHASE, Stage, type Place } from './step.js';
+
+/** Beside the phase's hooks of priority 0, so that a hook can end what the step waits for. */
+const besideHooks = (phase: Phase): Place => ({ phase, priority: 0, stage: Stage.Beside });
+
+/** Among the hooks of priority 0, in the order in which the providers inject each other. */
+export const amongHooks = (phase: Phase): Place => ({ phase, priority: 0 });
+
+/** After the hooks of priority 0 or more, and before those below. */
+const afterHooks = (phase: Phase): Place => ({ phase, priority: 0, stage: Stage.End });
+
+/** After all hooks of the phase. Steps with a higher `turn` go later. */
+const atEnd = (phase: Phase, turn = 0): Place => ({
+  phase,
+  priority: END_OF_PHASE,
+  stage: Stage.End + turn,
+});
+
+/**
+ * What a shutdown does, from top to bottom. Users' hooks and workers run in the phase that they
+ * name. As a phase begins, the sources that belong to it are told to stop.
+ */
+export const SEQUENCE = {
+  /** Only if the trigger came during the start-up: waits for what is initialising. */
+  startUp: amongHooks(Phase.Announce),
+
+  // Announce. Readiness is down. Queues and topics stop fetching.
+  /** Serves on until the load balancers have noticed. It counts from the begin of the phase. */
+  readinessDelay: atEnd(Phase.Announce),
+  /** Also serves on while other code's signal listener is at work, until it closes the application. */
+  signalListeners: atEnd(Phase.Announce),
+
+  // Intake. Listeners close.
+  /**
+   * Requests, messages and jobs finish, and event streams end. Each source's `finish` follows its own
+   * work. The hooks of `stopFirst`, which have run since the trigger, are awaited too.
+   */
+  outsideSources: besideHooks(Phase.Intake),
+  /** Schedules stop, now that no request can give them more to do, and their running ticks finish. */
+  schedules: atEnd(Phase.Intake),
+  /** WebSockets that no gateway or hook has closed. */
+  upgradedConnections: atEnd(Phase.Intake),
+
+  // Drain. Workers stop.
+  /** Executors, tracked work, event handlers and running calls go on until all are idle together. */
+  insideSources: afterHooks(Phase.Drain),
+
+  // Flush.
+  /** Tracked work and calls that have begun since Drain. */
+  workOfFlush: atEnd(Phase.Flush),
+  /** socket.io's adapters unsubscribe, while their Redis clients are still open. */
+  socketAdapters: atEnd(Phase.Flush),
+  /** Queries and commands get their answers, whoever has sent them. */
+  connections: atEnd(Phase.Flush, 1),
+
+  // Close.
+  // From here on, each hook first waits for the undeclared work that needs what it closes.
+  /** Also `@PreDestroy` by default, a `CallGate`, a `Swappable` and a `ClientProxy`'s replies. */
+  onModuleDestroy: amongHooks(Phase.Close),
+  workOfClose: atEnd(Phase.Close),
+  beforeApplicationShutdown: atEnd(Phase.Close, 1),
+  /** Nest disposes of its servers and of `@Client()` proxies. */
+  nestServers: atEnd(Phase.Close, 2),
+  workOfNestHooks: atEnd(Phase.Close, 3),
+  onApplicationShutdown: atEnd(Phase.Close, 4),
+  /** HTTP servers that Nest does not know emit their `close` event. */
+  otherServers: atEnd(Phase.Close, 4),
+
+  // Final.
+  workOfFinal: atEnd(Phase.Final),
+  /** The last calls end, and loops, connections and file operations get a moment. Then the summary is logged, and the process exits. */
+  undeclaredWork: atEnd(Phase.Final, 1),
+} as const satisfies Record<string, Place>;

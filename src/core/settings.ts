@@ -1,0 +1,193 @@
+import { isDeepStrictEqual } from 'node:util';
+import {
+  AS_ON_PLATFORM,
+  CLOUD_RUN,
+  hasTerminal,
+  isUnderNestWatch,
+  platformOf,
+} from '../process/platform.js';
+import { isPlainClose, signalOf, type ShutdownReason } from '../process/reason.js';
+import { signalsOfShutdownHooks } from '../process/signals.js';
+import { hasFakeTimers } from '../util/clock.js';
+import { MAX_TIMER_MS } from '../util/option-checks.js';
+import { isObject } from '../util/shape.js';
+import { formatMs, oneLine, show } from '../util/text.js';
+import { ignore } from '../util/waiters.js';
+import type { Occasion } from './budget.js';
+import type { Limits } from './limits.js';
+
+/** Inside the 30 s of Kubernetes, ECS and Heroku. */
+const TIMEOUT_MS = 25_000;
+
+export const VARIABLE_PREFIX = 'PREDESTROY_';
+
+/** `ShutdownModuleOptions`, checked, with durations in milliseconds. */
+export interface GivenOptions extends Partial<Limits> {
+  readonly readinessPath?: string;
+  readonly signals?: readonly string[];
+  readonly handleCrashes?: boolean;
+  readonly probes?: { readonly port: number };
+  readonly restartOn?: { readonly files: readonly string[]; readonly jitter: number };
+  readonly http?: { readonly idleGrace?: number };
+  readonly integrations?: Readonly<Record<string, boolean | undefined>>;
+  readonly runningCalls?: boolean | { readonly ignore?: readonly string[] };
+  readonly stopFirst?: readonly unknown[];
+  readonly terminationLog?: string | boolean;
+}
+
+/** The options that the environment sets. */
+export interface Overrides {
+  readonly options: GivenOptions;
+  /** The variables that set them, each with its text. */
+  readonly variables: ReadonlyMap<string, string>;
+}
+
+/** The options of the environment and of all imports of the module, with the defaults for the rest. */
+export class Settings {
+  given: GivenOptions = {};
+  /** The same object at all times, so that a running shutdown sees options that arrive late. */
+  readonly limits: Limits;
+  readonly platform =
+    process.env[AS_ON_PLATFORM] === CLOUD_RUN.name ? CLOUD_RUN : platformOf(process.env);
+  /** The signals of `app.enableShutdownHooks()`. */
+  readonly hookSignals: string[] = [];
+  #inCode: GivenOptions = {};
+  #overrides: Overrides = { options: {}, variables: new Map() };
+  #terminusDelay?: number;
+  #isWatched = false;
+  readonly #inKubernetes = Boolean(process.env.KUBERNETES_SERVICE_HOST);
+  readonly #isAsInPod = this.#inKubernetes || process.env[AS_ON_PLATFORM] === 'Kubernetes';
+
+  /** @param isTesting Whether the application comes from `Test.createTestingModule()`. */
+  constructor(readonly isTesting: boolean) {
+    this.limits = this.#limitsOf({});
+  }
+
+  get signals(): string[] {
+    const defaults = this.isTesting ? [] : ['SIGTERM', 'SIGINT'];
+    return [...(this.given.signals ?? defaults), ...this.hookSignals];
+  }
+
+  /** Terminus's `gracefulShutdownTimeoutMs`, which is the readiness delay unless one is given. */
+  set terminusDelay(ms: number) {
+    this.#terminusDelay = Math.max(ms, this.#terminusDelay ?? 0);
+    this.add({});
+  }
+
+  /** If unset, only a crash that no other listener takes care of is handled. */
+  get handleCrashes(): boolean | undefined {
+    return this.given.handleCrashes ?? (this.isTesting ? false : undefined);
+  }
+
+  /** The names in `runningCalls.ignore`. */
+  get ignoredCalls(): readonly string[] {
+    const { runningCalls } = this.given;
+    return (isObject(runningCalls) && runningCalls.ignore) || [];
+  }
+
+  get terminationLog(): string | false {
+    const isRead = this.#inKubernetes && !this.isTesting;
+    const path = this.given.terminationLog ?? isRead;
+    return path === true ? '/dev/termination-log' : path;
+  }
+
+  /** Finds out whether `nest start --watch` runs the process. At its signal it is too late to ask. */
+  lookForWatcher(): void {
+    if (!this.isTesting) isUnderNestWatch().then((found) => (this.#isWatched = found), ignore);
+  }
+
+  /** What kind of shutdown this trigger calls for. */
+  occasionOf(reason: ShutdownReason): Occasion {
+    if (isPlainClose(reason)) return this.isTesting || hasFakeTimers() ? 'test' : 'developer';
+    // pm2 and Fly.io send SIGINT too.
+    const isCtrlC = signalOf(reason) === 'SIGINT' && !this.platform && hasTerminal();
+    if (this.#isWatched || isCtrlC) return 'developer';
+    return reason.kind === 'crash' ? 'crash' : 'deploy';
+  }
+
+  /** What the environment overrides, for the log. Empty if it overrides nothing. */
+  get overridden(): string {
+    const variables = [...this.#overrides.variables].map(([name, text]) => `${name}=${text}`);
+    return oneLine(variables.sort().join(', '));
+  }
+
+  /**
+   * Takes the environment's options, before any of the code's. Their limits may fit only with a
+   * `timeout` that arrives later, so they are not held against each other until `add()`.
+   */
+  override(overrides: Overrides): void {
+    this.#overrides = overrides;
+    this.given = overrides.options;
+    Object.assign(this.limits, this.#limitsOf({ timeout: this.given.timeout }));
+  }
+
+  /** Adds the options of one more import of the module. Throws if they do not fit the others. */
+  add(options: GivenOptions): void {
+    for (const [key, value] of Object.entries(options)) {
+      const other = this.#inCode[key as keyof GivenOptions];
+      if (other === undefined || isDeepStrictEqual(other, value)) continue;
+      throw new Error(
+        `ShutdownModule is imported twice, with ${key} ${show(other)} and ${show(value)}. Set it once.`,
+      );
+    }
+    const inCode = { ...this.#inCode, ...options };
+    const given = overlay(inCode, this.#overrides.options) as GivenOptions;
+    Object.assign(this.limits, this.#limitsOf(given));
+    this.#inCode = inCode;
+    this.given = given;
+  }
+
+  /** Takes the signals of `app.enableShutdownHooks()`. */
+  addSignals(named: readonly string[] | undefined): void {
+    if (named?.length || !this.given.signals) {
+      this.hookSignals.push(...signalsOfShutdownHooks(named));
+    }
+  }
+
+  #limitsOf(given: GivenOptions): Limits {
+    const delay = given.readinessDelay ?? this.#terminusDelay;
+    const within = (timeout: number): Limits => ({
+      timeout,
+      reserve: given.reserve ?? Math.min(timeout / 4, 10_000),
+      readinessDelay: delay ?? (this.#isAsInPod ? Math.min(timeout / 4, 5000) : 0),
+    });
+    // The first default that holds the other options: the platform's, the usual one, or a longer one.
+    const { graceMs } = this.platform ?? {};
+    const isTerminus = delay !== given.readinessDelay;
+    const defaults = [
+      ...(graceMs ? [Math.min(graceMs - Math.min(graceMs / 10, 5000), MAX_TIMER_MS)] : []),
+      TIMEOUT_MS,
+      ...(isTerminus ? [delay! + TIMEOUT_MS] : []),
+    ].map(within);
+    const fitting = defaults.find((one) => one.readinessDelay < one.timeout - one.reserve);
+    const { timeout, reserve, readinessDelay } = given.timeout
+      ? within(given.timeout)
+      : (fitting ?? defaults.at(-1)!);
+    const delayName = isTerminus ? "terminus's gracefulShutdownTimeoutMs" : 'readinessDelay';
+    const origin = this.overridden && ` The environment has ${this.overridden}.`;
+    if (reserve >= timeout) {
+      throw new RangeError(
+        `ShutdownModule: reserve (${formatMs(reserve)}) must be less than timeout (${formatMs(timeout)}).${origin}`,
+      );
+    }
+    if (readinessDelay >= timeout - reserve) {
+      throw new RangeError(
+        `ShutdownModule: ${delayName} (${formatMs(readinessDelay)}) leaves no time to drain: it must ` +
+          `be less than timeout (${formatMs(timeout)}) minus reserve (${formatMs(reserve)}). ` +
+          `Raise timeout, and terminationGracePeriodSeconds with it, or lower ${delayName}.${origin}`,
+      );
+    }
+    return { timeout, reserve, readinessDelay };
+  }
+}
+
+/** `above` wins, field by field. `true` only switches on, and so keeps the fields that are `below`. */
+function overlay(below: unknown, above: unknown): unknown {
+  if (!isObject(below) || Array.isArray(below)) return above;
+  if (!isObject(above)) return above === true ? below : above;
+  const fields = Object.entries(above).map(([key, one]) => [
+    key,
+    overlay(Reflect.get(below, key), one),
+  ]);
+  return { ...below, ...Object.fromEntries(fields) };
+}

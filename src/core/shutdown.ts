@@ -1,0 +1,353 @@
+import type { Subject } from 'rxjs';
+import { disposeOf, type ServingApplication } from '../nest-compat/application.js';
+import type { Provider } from '../nest-compat/providers.js';
+import { countLeftovers } from '../process/leftovers.js';
+import { offerPort } from '../process/ports.js';
+import { isPlainClose, type ShutdownReason } from '../process/reason.js';
+import { waitWhile } from '../tracking/entry.js';
+import { pause, repeat } from '../util/clock.js';
+import { countEach } from '../util/text.js';
+import { ignore, Waiters } from '../util/waiters.js';
+import type { ApplicationParts, CallWaits, HookHost } from './application-parts.js';
+import { budgetFor, type Budget, type Occasion } from './budget.js';
+import { withinDeadline } from './deadline.js';
+import { Drain } from './drain.js';
+import { Engine } from './engine.js';
+import type { PhaseSignals } from './phase-signals.js';
+import { Phase } from './phase.js';
+import { createPlan, type ShutdownPlan } from './plan/plan.js';
+import type { ShutdownEvent } from './report/events.js';
+import type { ShutdownReport } from './report/report.js';
+import { ShutdownLog } from './report/shutdown-log.js';
+import { countAs, createReport } from './report/verdict.js';
+import { endingWithin } from './run-step.js';
+import { SEQUENCE } from './sequence.js';
+import type { Source } from './source.js';
+import type { Sources } from './sources.js';
+import { disambiguateStepNames } from './step-names.js';
+import type { Step } from './step.js';
+
+const PROGRESS_MS = 3000;
+/** A crash may repeat for as long as the shutdown lasts. */
+const MAX_CRASHES = 10;
+
+/** What a shutdown uses of the run that it ends. */
+export interface RunParts {
+  readonly signals: PhaseSignals;
+  readonly events: Subject<ShutdownEvent>;
+  readonly sources: Sources;
+  readonly steps: ReadonlySet<Step>;
+  readonly apps: ReadonlySet<ServingApplication>;
+  readonly isReady: boolean;
+  readonly wasAskedToListen: boolean;
+  readonly hasFailedToStart: boolean;
+  /** Whether the process exits when this shutdown has ended, and waits for no other. */
+  readonly isLastBeforeExit: boolean;
+  readonly rehearsal?: { hold(phase: Phase): Promise<void> | undefined };
+  /** Whether other code's listener for this signal may yet call `app.close()`. */
+  mayBeClosedAfter(signal: string): boolean;
+  /** The code with which the process is going to exit, if it is. */
+  exitCodeAfter(report: ShutdownReport): number | undefined;
+}
+
+/** One shutdown, from its trigger to its report. `run()` is the whole of it. */
+export class Shutdown implements HookHost {
+  readonly reason: ShutdownReason;
+  /** Whether traffic was being pushed to the application at the trigger. */
+  readonly wasListening: boolean;
+  /** Its waits for the work that nobody has declared. */
+  readonly calls: CallWaits;
+  /** Set once it has ended. */
+  report?: ShutdownReport;
+
+  readonly #occasion: Occasion;
+  readonly #app: ApplicationParts;
+  readonly #run: RunParts;
+  readonly #engine: Engine;
+  readonly #drain: Drain;
+  readonly #log: ShutdownLog;
+  readonly #end = new Waiters();
+  readonly ended = this.#end.wait();
+  readonly #crashes = new Set<unknown>();
+  readonly #handedBack: string[] = [];
+  /** The engine's step for each declared one. */
+  readonly #scheduled = new Map<Step, Step>();
+  #budget?: Budget;
+
+  /** Building one has no effect, so a plan can be made from one that never runs. */
+  constructor(reason: ShutdownReason, occasion: Occasion, app: ApplicationParts, run: RunParts) {
+    const { clock, providers: graph, settings, log } = app;
+    this.reason = reason;
+    this.#occasion = occasion;
+    this.#app = app;
+    this.#run = run;
+    this.#engine = new Engine({
+      clock,
+      graph,
+      limits: settings.limits,
+      reason,
+      emit: (event, step) =>
+        run.signals.hasFired('trigger') && !this.report && this.#emit(event, step),
+      before: (step) => this.calls.before(step),
+    });
+    this.calls = app.createCallWaits(this.#engine, this);
+    this.#drain = new Drain(run.sources, this, clock, () => this.calls.drain());
+    this.wasListening = this.#engine.guard(() => run.sources.isListening) ?? false;
+    this.#log = new ShutdownLog(log, this.wasListening);
+  }
+
+  /** It is first read in Announce. Until then, a start-up that was interrupted may still bring options. */
+  get budget(): Budget {
+    return (this.#budget ??= budgetFor(this.#occasion, this.#app.settings.limits));
+  }
+
+  /** The time until the deadline. */
+  get leftMs(): number {
+    return this.#engine.left;
+  }
+
+  /** The names of the steps that are running or yet to come. */
+  get unfinished(): string[] {
+    return this.report ? [] : this.#engine.unfinished;
+  }
+
+  /** Call it once. It never rejects, and it ends by the deadline. */
+  async run(): Promise<ShutdownReport> {
+    const { reason } = this;
+    const engine = this.#engine;
+    const { clock, settings } = this.#app;
+    const { signals, events } = this.#run;
+
+    signals.fire('trigger');
+    const startUp = engine.guard(() => this.#app.startUpStep(reason));
+    engine.guard(() => this.#log.begin(reason, settings.limits.timeout, this.#isQuiet));
+    events.next({ type: 'begin', reason });
+    const stopProgress = repeat(PROGRESS_MS, () => engine.guard(() => this.#logProgress()));
+
+    const isRehearsed = (): boolean => this.#run.rehearsal !== undefined;
+    await withinDeadline(engine, clock, isRehearsed, async () => {
+      if (startUp) await this.#awaitStartUp(startUp);
+      await this.#runPhase(Phase.Announce, () => this.#announce(startUp !== undefined));
+      await this.#runPhase(Phase.Intake);
+      await this.#runPhase(Phase.Drain);
+      await this.#runPhase(Phase.Flush);
+      await this.#runPhase(Phase.Close);
+      await this.#runPhase(Phase.Final);
+    });
+
+    stopProgress();
+    const report = (this.report = this.#judge());
+    engine.guard(() =>
+      this.#log.end(report, this.#run.exitCodeAfter(report), settings.terminationLog),
+    );
+    events.next({ type: 'end', report });
+    events.complete();
+    this.#end.wake();
+    return report;
+  }
+
+  /** The steps that are yet to run. */
+  plan(): ShutdownPlan {
+    const { providers, settings } = this.#app;
+    const steps = this.#hasCollected ? this.#engine.waiting : [...this.#collectSteps().values()];
+    // Before a trigger, there is no report that could name what has thrown.
+    const [fault] = this.#run.signals.hasFired('trigger') ? [] : this.#engine.reports;
+    if (fault) throw fault.error;
+    return createPlan(steps, providers, settings.limits);
+  }
+
+  /** Notes an error that has begun the shutdown, or that nothing has caught during it. */
+  addCrash(error: unknown): void {
+    if (this.#crashes.size < MAX_CRASHES) this.#crashes.add(error);
+  }
+
+  /** Notes a job that has gone back to its queue, or a task that was saved for later. */
+  addHandedBack(name: string): void {
+    this.#handedBack.push(name);
+  }
+
+  // Announce collects all steps. What these three are given after that catches up with the others.
+
+  addStep(step: Step): void {
+    if (this.#hasCollected) this.#schedule(step);
+  }
+
+  addProvider(provider: Provider): void {
+    if (this.#hasCollected) for (const step of this.#hooksOf(provider)) this.#schedule(step);
+  }
+
+  addSource(source: Source): void {
+    const { signals, sources } = this.#run;
+    if (this.#hasCollected) for (const step of this.#stepsOf(source)) this.#schedule(step);
+    // Not at once: the caller has yet to get the source, which its `stop` may use.
+    const stop = (): void => void sources.stop(source, this);
+    if (signals.hasFired(source.phase) && !source.place) void Promise.resolve().then(stop);
+  }
+
+  /** Removes a step, unless it has begun. */
+  removeStep(step: Step): void {
+    this.#engine.remove(this.#scheduled.get(step) ?? step);
+  }
+
+  get #hasCollected(): boolean {
+    return this.#run.signals.hasFired(Phase.Announce);
+  }
+
+  /**
+   * Whether the log is to have only trouble. The error of a failed start-up goes to its caller, who
+   * prints it. An application that never listened may have been built only to read the configuration.
+   */
+  get #isQuiet(): boolean {
+    return this.#run.hasFailedToStart || (isPlainClose(this.reason) && !this.#run.wasAskedToListen);
+  }
+
+  /** Whether requests are served on until the load balancers have noticed that readiness is down. */
+  get #hasDelay(): boolean {
+    const { isReady, signals, sources } = this.#run;
+    // A plan that is made during the start-up assumes that the application gets ready.
+    const isInService = isReady || !signals.hasFired('trigger');
+    const expectsTraffic = this.#occasion === 'deploy' && this.reason.kind !== 'idle';
+    const { readinessDelay } = this.#app.settings.limits;
+    return isInService && expectsTraffic && readinessDelay > 0 && sources.isListening;
+  }
+
+  /** After Ctrl+C or a watcher's signal, nobody wants to wait for a factory whose server is down. */
+  #awaitStartUp(step: Step): Promise<void> {
+    if (this.#occasion !== 'developer' || this.reason.kind !== 'signal') {
+      return this.#engine.runStep(step);
+    }
+    // Unless the application was to listen, the signal's own exit code says that it was interrupted.
+    const ignoreFailure = !this.#run.wasAskedToListen;
+    return this.#engine.runStep(endingWithin(() => 0, { ...step, ignoreFailure }));
+  }
+
+  /** A phase begins with `prepare`, its signal and the stop of its sources. Then its steps run. */
+  async #runPhase(phase: Phase, prepare = ignore): Promise<void> {
+    const engine = this.#engine;
+    const paused = this.#run.rehearsal?.hold(phase);
+    if (paused) await engine.pauseUntil(paused);
+    await engine.runPhase(phase, () => {
+      engine.guard(prepare);
+      this.#run.signals.fire(phase);
+      this.#drain.stop(phase);
+    });
+  }
+
+  #announce(hasInterruptedStartUp: boolean): void {
+    const { sources, signals, rehearsal } = this.#run;
+    this.#engine.guard(() => this.#app.findProviders());
+    for (const [declared, named] of this.#collectSteps()) this.#schedule(declared, named);
+    // Only a hook can end a call that the start-up has begun, or one that waits while the event loop is empty.
+    const areLoops = hasInterruptedStartUp || this.reason.kind === 'idle';
+    this.calls.follow(areLoops, () => this.#drain.work.forEach((work) => work.names()));
+    if (this.#hasDelay) for (const source of sources.all) source.announce?.(this);
+    // On Nest alone the port is free just after `close()` has been called, which hot reload relies
+    // on. Announce hooks expect open listeners, so while they run it is freed only on request.
+    if (isPlainClose(this.reason) && !rehearsal) {
+      offerPort(() => this.#drain.stop(Phase.Intake), signals.of(Phase.Intake));
+    }
+  }
+
+  /** All steps, each as it was declared and under a name of its own. sequence.ts has the places of the built-in ones. */
+  #collectSteps(): Map<Step, Step> {
+    const { steps, sources } = this.#run;
+    const hooksOfHeld = this.#engine.guard(() => this.#app.searchFields()) ?? [];
+    const providers = this.#app.providers.all;
+    const all = [
+      ...steps,
+      ...sources.all.flatMap((source) => this.#stepsOf(source)),
+      ...this.#drain.laterSteps(),
+      ...this.calls.steps(),
+      ...this.#nestServers(),
+      ...(this.#engine.guard(() => this.#readinessDelay()) ?? []),
+      ...this.#waitForListeners(),
+      ...providers.flatMap((provider) => this.#hooksOf(provider)),
+      ...hooksOfHeld,
+    ];
+    const names = this.#engine.guard(() => disambiguateStepNames(all, providers));
+    return new Map(
+      all.map((step) => [step, names?.has(step) ? { ...step, name: names.get(step)! } : step]),
+    );
+  }
+
+  // A source or a provider that throws when it is looked at fails a step, and the others go on.
+
+  #stepsOf(source: Source): Step[] {
+    return this.#engine.guard(() => this.#drain.stepsOf(source)) ?? [];
+  }
+
+  #hooksOf(provider: Provider): Step[] {
+    return this.#engine.guard(() => this.#app.hooksOf(provider), provider.token) ?? [];
+  }
+
+  #nestServers(): Step[] {
+    // A copy, since an application that is created from now on belongs to the next run.
+    const apps = new Set(this.#run.apps);
+    const run = (): Promise<void> => disposeOf(apps);
+    return apps.size > 0 ? [{ name: 'Nest servers', ...SEQUENCE.nestServers, run }] : [];
+  }
+
+  #readinessDelay(): Step[] {
+    if (!this.#hasDelay) return [];
+    const { clock, settings } = this.#app;
+    const endsAt = clock.now() + settings.limits.readinessDelay;
+    const leftMs = (): number => endsAt - clock.now();
+    const run: Step['run'] = ({ signal }) => pause(leftMs(), signal, clock);
+    return [
+      { name: 'readiness delay', ...SEQUENCE.readinessDelay, run, leftMs, pending: () => [] },
+    ];
+  }
+
+  #waitForListeners(): Step[] {
+    const { reason } = this;
+    if (reason.kind !== 'signal' || !this.wasListening) return [];
+    const servesOn = (): boolean =>
+      this.#run.mayBeClosedAfter(reason.signal) && this.#run.sources.isListening;
+    const run: Step['run'] = ({ signal }) => waitWhile(() => !signal.aborted && servesOn());
+    const name = `${reason.signal} listener`;
+    return [{ name, ...SEQUENCE.signalListeners, quiet: true, run, pending: () => [] }];
+  }
+
+  #schedule(declared: Step, named = declared): void {
+    const { testCloseMs } = this.budget;
+    const steps = declared.isHook ? this.#app.stepsForHook(named, this) : [named];
+    if (declared.isDiscovered && testCloseMs !== undefined) {
+      steps.push(endingWithin(() => testCloseMs - this.#engine.elapsed, steps.pop()!));
+    }
+    this.#scheduled.set(declared, steps.at(-1)!);
+    for (const step of steps) this.#engine.add(step);
+  }
+
+  #emit(event: ShutdownEvent, step?: Step): void {
+    if (event.type === 'step-end') this.#log.stepEnded(event, step?.ignoreFailure);
+    this.#run.events.next(event);
+  }
+
+  #logProgress(): void {
+    const steps = this.#engine.running.map((step) => ({
+      name: step.name,
+      pending: step.pending?.(),
+      leftMs: this.#engine.leftOf(step),
+    }));
+    this.#log.progress(steps, this.calls.awaitedCalls());
+  }
+
+  #judge(): ShutdownReport {
+    const engine = this.#engine;
+    const cut = engine.guard(() => this.#drain.work.flatMap((work) => work.takeUnfinished())) ?? [];
+    const undeclared = engine.guard(() => this.calls.end(cut));
+    const { work = [], stillRunning = [], unansweredConnections = 0 } = undeclared ?? {};
+    const facts = {
+      reason: this.reason,
+      durationMs: engine.elapsed,
+      steps: engine.reports,
+      work: [...countAs('work-cut', cut), ...work],
+      handedBack: [...countEach(this.#handedBack)].map(([name, count]) => ({ name, count })),
+      stillRunning: [...cut, ...stillRunning],
+      crashes: [...this.#crashes],
+      unansweredConnections,
+      ...(this.#run.isLastBeforeExit && { leftAtExit: countLeftovers() }),
+    };
+    return createReport(facts, engine.failed);
+  }
+}

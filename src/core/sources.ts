@@ -1,0 +1,62 @@
+import { InFlight } from '../tracking/in-flight.js';
+import { ignore } from '../util/waiters.js';
+import { Phase } from './phase.js';
+import type { Source, Trigger } from './source.js';
+
+/** The sources of work of one run. */
+export class Sources {
+  /** What `ShutdownService.track()` counts. */
+  readonly tracked = new InFlight();
+  readonly #trackedSource: Source = {
+    name: 'tracked work',
+    phase: Phase.Drain,
+    work: this.tracked,
+  };
+  readonly #added = new Set<Source>();
+  /** Here and not in the shutdown, since a microservice's own `close()` stops its source too. */
+  readonly #stops = new Map<Source, Promise<unknown>>();
+  readonly #stopping = new Set<Source>();
+
+  get all(): Source[] {
+    return [...this.#added, this.#trackedSource];
+  }
+
+  /** Whether traffic is pushed to any of them. */
+  get isListening(): boolean {
+    return this.all.some((source) => source.isListening?.() ?? source.phase === Phase.Intake);
+  }
+
+  has(source: Source): boolean {
+    return this.#added.has(source) || source === this.#trackedSource;
+  }
+
+  add(source: Source): void {
+    this.#added.add(source);
+  }
+
+  /** Its `stop` and `finish` will not be called. Work that it has in hand counts as tracked work. */
+  remove(source: Source): void {
+    const { work, name } = source;
+    this.#stops.delete(source);
+    if (!this.#added.delete(source) || work.isIdle) return;
+    void work.onIdle().then(this.tracked.begin(name, (reason) => work.abort(reason)));
+  }
+
+  /** Calls its `stop`, unless that has been called. The source's step reports a rejection. */
+  stop(source: Source, trigger: Trigger): Promise<unknown> {
+    const known = this.#stops.get(source);
+    if (known) return known;
+    if (source.stop) this.#stopping.add(source);
+    const call = async (): Promise<unknown> => source.stop?.(trigger);
+    const stopped = call().finally(() => this.#stopping.delete(source));
+    stopped.catch(ignore);
+    this.#stops.set(source, stopped);
+    return stopped;
+  }
+
+  /** The work of this source that is awaited, or else its `stop` if that is running. */
+  pendingOf(source: Source): string[] {
+    const names = source.work.names();
+    return names.length === 0 && this.#stopping.has(source) ? [source.stopName ?? 'stop()'] : names;
+  }
+}

@@ -1,0 +1,125 @@
+import type { ModuleRecord } from '../nest-compat/application.js';
+import type { ModuleInit } from '../nest-compat/nest-patches.js';
+import type { Provider, Providers } from '../nest-compat/providers.js';
+import type { ShutdownReason } from '../process/reason.js';
+import { InFlight } from '../tracking/in-flight.js';
+import { nextTurn } from '../util/clock.js';
+import { SEQUENCE } from './sequence.js';
+import type { Step } from './step.js';
+
+/** After a factory has failed, the others that are still running get this long before the error is passed on. */
+const FAILED_BUILD_MS = 2000;
+
+/** Knows how far the start-up has come, and what a trigger that comes now has to wait for. */
+export class StartUp {
+  /** Whether all init hooks have run. */
+  isBootstrapped = false;
+  readonly #providers: Pick<Providers, 'withHook' | 'underConstruction'>;
+  readonly #running = new InFlight(false);
+  /** The applications that are inside `init()` or `listen()`, and this object during the build. */
+  readonly #callers = new Set<object>();
+  readonly #initialised = new Set<ModuleRecord>();
+  #current?: { readonly hook: string; readonly module: ModuleRecord };
+  #hasFailedBuild = false;
+
+  constructor(providers: Pick<Providers, 'withHook' | 'underConstruction'>) {
+    this.#providers = providers;
+  }
+
+  /** Whether all init hooks have run, and no `init()` or `listen()` is running. */
+  get isComplete(): boolean {
+    return this.isBootstrapped && this.#running.isIdle;
+  }
+
+  /** Nest runs no init hook of a module that is loaded lazily. */
+  isInitialised({ module }: Provider): boolean {
+    return this.#initialised.has(module);
+  }
+
+  isStarting(app: object): boolean {
+    return this.#callers.has(app);
+  }
+
+  /** Follows the building of the providers. */
+  followBuild(build: () => Promise<void>): Promise<void> {
+    return this.follow(this, 'the providers', () =>
+      build().catch(async (error: unknown) => {
+        this.#hasFailedBuild = true;
+        // Providers that need only promise callbacks, our options among them, are built by then.
+        await nextTurn();
+        throw error;
+      }),
+    );
+  }
+
+  /** Follows one call of the start-up, such as `listen()`. */
+  async follow<T>(caller: object, name: string, call: () => Promise<T>): Promise<T> {
+    this.#callers.add(caller);
+    const end = this.#running.begin(name);
+    try {
+      return await call();
+    } finally {
+      this.#callers.delete(caller);
+      end();
+    }
+  }
+
+  /** Runs an init hook module by module. `throwIfStopping` may end that between any two. */
+  async initialise(
+    { hook, modules, call }: ModuleInit,
+    throwIfStopping: () => void,
+  ): Promise<void> {
+    for (const module of modules) {
+      throwIfStopping();
+      this.#current = { hook, module };
+      await call(module);
+      this.#initialised.add(module);
+    }
+    this.#current = undefined;
+    throwIfStopping();
+    this.isBootstrapped ||= hook === 'onApplicationBootstrap';
+  }
+
+  /** The step that waits for what is initialising, if anything is. */
+  step(reason: ShutdownReason): Step | undefined {
+    const common = { name: 'start-up', ...SEQUENCE.startUp, isTimeoutFixed: true };
+    if (this.#hasFailedBuild) return { ...common, ...this.#waitForFactories() };
+    if (this.#running.isIdle) return undefined;
+    return {
+      ...common,
+      // With an empty event loop it will never finish.
+      timeout: reason.kind === 'idle' ? 0 : undefined,
+      run: () => this.#running.onIdle(),
+      pending: () => this.#pending(),
+    };
+  }
+
+  /** Nest has given up, but what its other factories still open must be closed too. */
+  #waitForFactories(): Pick<Step, 'run' | 'timeout' | 'quiet' | 'pending'> {
+    const settled = new Set<Promise<unknown>>();
+    const running = (): { token: string; done: Promise<unknown> }[] =>
+      this.#providers.underConstruction().filter(({ done }) => !settled.has(done));
+    const run = async (): Promise<void> => {
+      // One that ends may let another begin.
+      for (let some = running(); some.length > 0; some = running()) {
+        await Promise.allSettled(some.map(({ done }) => done.finally(() => settled.add(done))));
+      }
+    };
+    const pending = (): string[] => running().map(({ token }) => token);
+    return { run, timeout: FAILED_BUILD_MS, quiet: true, pending };
+  }
+
+  /** The hooks or factories that are running, or else the calls of the start-up. */
+  #pending(): string[] {
+    const names = this.#callers.has(this)
+      ? this.#providers.underConstruction().map(({ token }) => token)
+      : this.#runningHooks();
+    return names.length > 0 ? names : this.#running.names();
+  }
+
+  #runningHooks(): string[] {
+    if (!this.#current) return [];
+    const { hook, module } = this.#current;
+    return this.#providers.withHook(module, hook).map(({ token }) => `${token}.${hook}`);
+  }
+}

@@ -1,0 +1,33 @@
+import type { Provider } from '../nest-compat/providers.js';
+import { groupBy } from '../util/group-by.js';
+import { countEach } from '../util/text.js';
+import type { Step } from './step.js';
+
+/**
+ * New names for the steps that share one, as the hooks of several queues do. Each gets the token of
+ * its provider or, where the tokens are the same too, its module.
+ */
+export function disambiguateStepNames(
+  steps: readonly Step[],
+  providers: readonly Provider[],
+): Map<Step, string> {
+  const providerOf = new Map(providers.map((provider) => [provider.instance, provider]));
+  const owned = steps.flatMap((step): [Step, Provider][] => {
+    const provider = step.owner && providerOf.get(step.owner);
+    return provider ? [[step, provider]] : [];
+  });
+
+  const names = new Map<Step, string>();
+  for (const [name, group] of groupBy(owned, ([step]) => step.name)) {
+    if (group.length === 1) continue;
+    const tokens = countEach(group.map(([, { token }]) => token));
+    const marks = group.map(([, { token, module }]) => {
+      if (tokens.get(token) === 1) return token;
+      return tokens.size === 1 ? module.name : `${token} in ${module.name}`;
+    });
+    // The instances of a transient provider have the same token and module.
+    if (new Set(marks).size === 1) continue;
+    group.forEach(([step], index) => names.set(step, `${name} (${marks[index]})`));
+  }
+  return names;
+}

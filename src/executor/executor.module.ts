@@ -1,0 +1,79 @@
+import {
+  ConfigurableModuleBuilder,
+  Global,
+  Module,
+  type ConfigurableModuleAsyncOptions,
+  type DynamicModule,
+} from '@nestjs/common';
+import { ModulesContainer } from '@nestjs/core';
+import { ShutdownModule } from '../module/shutdown.module.js';
+import { text } from '../util/option-checks.js';
+import { show } from '../util/text.js';
+import { getExecutorToken } from './executor-token.js';
+import { TaskExecutor } from './task-executor.js';
+import type { TaskExecutorOptions } from './task-options.js';
+
+/** The options of `ExecutorModule.register()`. */
+export interface ExecutorModuleOptions extends TaskExecutorOptions {
+  /** What `@InjectExecutor()` asks for. It is unique in the application. */
+  readonly name: string;
+}
+
+/** The factory's result, or that of `createExecutorOptions()` on a class, gives the other options. */
+export interface ExecutorModuleAsyncOptions extends ConfigurableModuleAsyncOptions<
+  Omit<TaskExecutorOptions, 'name'>,
+  'createExecutorOptions'
+> {
+  /** What `@InjectExecutor()` asks for. It is unique in the application. */
+  readonly name: string;
+}
+
+const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } =
+  new ConfigurableModuleBuilder<TaskExecutorOptions>({
+    moduleName: 'Executor',
+  })
+    .setFactoryMethodName('createExecutorOptions')
+    .build();
+
+/**
+ * Provides a named `TaskExecutor` to the whole application, for `@InjectExecutor(name)`. It brings
+ * `ShutdownModule` with it, so that no executor goes undrained.
+ */
+@Global()
+@Module({ imports: [ShutdownModule] })
+export class ExecutorModule {
+  /**
+   * @example
+   * ExecutorModule.register({ name: 'mail', concurrency: 8 })
+   */
+  static register(options: ExecutorModuleOptions): DynamicModule {
+    return withExecutor(options?.name, ConfigurableModuleClass.register(options));
+  }
+
+  /** Takes the options other than `name` from providers. */
+  static registerAsync(options: ExecutorModuleAsyncOptions): DynamicModule {
+    return withExecutor(options?.name, ConfigurableModuleClass.registerAsync(options));
+  }
+}
+
+function withExecutor(name: string, base: DynamicModule): DynamicModule {
+  const executor = {
+    provide: getExecutorToken(text(name, 'ExecutorModule: name')),
+    inject: [MODULE_OPTIONS_TOKEN, ModulesContainer],
+    useFactory(options: TaskExecutorOptions, modules: ModulesContainer) {
+      requireUnique(name, modules);
+      return new TaskExecutor({ ...options, name });
+    },
+  };
+  const providers = [...(base.providers ?? []), executor];
+  return { ...base, module: ExecutorModule, providers, exports: [executor.provide] };
+}
+
+function requireUnique(name: string, modules: ModulesContainer): void {
+  const token = getExecutorToken(name);
+  if ([...modules.values()].filter(({ providers }) => providers.has(token)).length < 2) return;
+  throw new Error(
+    `ExecutorModule: name must be unique, but got ${show(name)} twice. ` +
+      'An executor is global: register it once, and inject it anywhere.',
+  );
+}

@@ -1,0 +1,63 @@
+import * as checks from '../util/option-checks.js';
+import type { Duration } from '../util/option-checks.js';
+import { oneLine } from '../util/text.js';
+
+/** Its signal fires when a shutdown's time for it is up, or on `shutdownNow()`. */
+export type Task<T = unknown> = (signal: AbortSignal) => T | PromiseLike<T>;
+
+/** The options of one task. */
+export interface TaskOptions {
+  /** Names the task in the log and the report. */
+  readonly name?: string;
+  /**
+   * Called if a shutdown runs out of time before the task is done, and awaited while the database
+   * is still open. Save the task here.
+   */
+  readonly onAbandoned?: () => unknown;
+}
+
+/** The options of a `TaskExecutor`. */
+export interface TaskExecutorOptions {
+  /** Names the executor in the log and the report. */
+  readonly name?: string;
+  /** How many tasks run at once. Default: 10. */
+  readonly concurrency?: number;
+  /** How many tasks may wait. Default: 100,000. */
+  readonly queueCapacity?: number;
+  /** With a full queue, refuse a task (the default), or start it at once, beyond `concurrency`. */
+  readonly whenFull?: 'reject' | 'caller-runs';
+  /** How long a shutdown waits for this executor. Default: as long as Drain allows. */
+  readonly drainTimeout?: Duration;
+}
+
+export interface ExecutorSettings extends Required<
+  Omit<TaskExecutorOptions, 'name' | 'drainTimeout'>
+> {
+  readonly name?: string;
+  readonly drainTimeout?: number;
+}
+
+export function executorSettings(options: TaskExecutorOptions | undefined): ExecutorSettings {
+  const owner =
+    typeof options?.name === 'string' ? `TaskExecutor ${oneLine(options.name)}` : 'TaskExecutor';
+  return {
+    concurrency: 10,
+    queueCapacity: 100_000,
+    whenFull: 'reject',
+    ...checks.checkOptions(owner, options, {
+      name: checks.text,
+      concurrency: checks.integer(1, Infinity),
+      queueCapacity: checks.integer(0, Infinity),
+      whenFull: checks.oneOf(['reject', 'caller-runs']),
+      drainTimeout: checks.duration,
+    }),
+  };
+}
+
+const checkTask = checks.callback<Task>();
+const checkTaskOptions = checks.group({ name: checks.text, onAbandoned: checks.callback() });
+
+export function checkSubmission(task: unknown, options: unknown): void {
+  checkTask(task, 'TaskExecutor: the task');
+  if (options !== undefined) checkTaskOptions(options, 'TaskExecutor task:');
+}

@@ -1,0 +1,40 @@
+import type { ServerResponse } from 'node:http';
+import type { Run } from '../core/run.js';
+import type { Request, Response } from '../http/event-stream.js';
+import { isHttp } from '../nest-compat/application.js';
+import { refuse, type Check } from '../util/option-checks.js';
+import { show } from '../util/text.js';
+import { hasRoute } from './has-route.js';
+
+/** One slash before it, and neither a slash nor a query string after it. */
+const bare = (path: string): string => `/${path.split('?', 1)[0]!.replace(/^\/+|\/+$/g, '')}`;
+
+/** Checks the option `readinessPath`. */
+export const routePath: Check<string> = (value, name) =>
+  typeof value === 'string' && /^(?!\w+:\/\/)[^\s'"`\p{Pi}\p{Pf}]+$/u.test(value.trim())
+    ? bare(value.trim())
+    : refuse(name, 'the path of a route, such as /health, with no quotes around it', value);
+
+/** The probe then asks for another path, which stays up during a shutdown. */
+export function warnOfUnknownPath({ apps, settings, log }: Run): void {
+  const path = settings.given.readinessPath;
+  const serving = [...apps].filter(isHttp);
+  if (!path || serving.length === 0 || serving.some((app) => hasRoute(app, path))) return;
+  log.warnOnce(
+    `readinessPath is ${show(path)}, but no GET route has that path. Give the path that your ` +
+      'readiness probe asks for, with any global prefix and version.',
+  );
+}
+
+/** Answers a probe of `readinessPath` with 503 once the shutdown has begun, and tells whether it has answered. */
+export function answerReadinessProbe(run: Run, request: Request, response: Response): boolean {
+  const path = run.shutdown && run.settings.given.readinessPath;
+  // Any other method may bring work, which is still taken.
+  const isProbe = request.method === 'GET' || request.method === 'HEAD';
+  if (!path || !isProbe || bare(request.url!) !== path) return false;
+  request.resume();
+  (response as ServerResponse)
+    .writeHead(503, { 'Content-Type': 'application/json', 'Cache-Control': 'no-store' })
+    .end(JSON.stringify({ state: run.state }));
+  return true;
+}

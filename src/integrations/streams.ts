@@ -1,0 +1,23 @@
+import { defer, finalize, Subject, takeUntil, type Observable } from 'rxjs';
+import type { InFlight } from '../tracking/in-flight.js';
+
+/**
+ * Counts each subscription in all of `counters`, until it ends.
+ *
+ * @param error What the subscriber gets when the stream's time is up. With none, the stream goes on.
+ */
+export function countStream<T>(
+  name: string,
+  stream: Observable<T>,
+  counters: readonly InFlight[],
+  error?: object,
+): Observable<T> {
+  return defer(() => {
+    const cut = new Subject<never>();
+    const ends = counters.map((counter) => counter.begin(name, () => error && cut.error(error)));
+    return stream.pipe(
+      takeUntil(cut),
+      finalize(() => ends.forEach((end) => end())),
+    );
+  });
+}

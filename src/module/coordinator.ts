@@ -1,0 +1,340 @@
+import { ownerOf } from '../calls/running-calls.js';
+import { UndeclaredDrain } from '../calls/undeclared-drain.js';
+import { UndeclaredWork } from '../calls/undeclared-work.js';
+import type { Inspector } from '../cli/preload/inspector.js';
+import type { ApplicationParts } from '../core/application-parts.js';
+import { drainAlone } from '../core/drain-alone.js';
+import { Log } from '../core/log.js';
+import { Registry } from '../core/registry.js';
+import { Run } from '../core/run.js';
+import { Settings, type GivenOptions } from '../core/settings.js';
+import { StartUp } from '../core/start-up.js';
+import type { Step } from '../core/step.js';
+import { drainExecutor, drainStrayExecutors } from '../executor/executor-drain.js';
+import { openProbePort } from '../health/probe-port.js';
+import { warnOfUnknownPath } from '../health/readiness-route.js';
+import { hooksOf, preDestroyHooksOf } from '../hooks/hooks.js';
+import { stepsForHook } from '../hooks/run-hook.js';
+import { providersToStopFirst } from '../hooks/stop-first.js';
+import { Http } from '../http/http.js';
+import { Integrations } from '../integrations/integrations.js';
+import { INTEGRATIONS } from '../integrations/list.js';
+import * as nest from '../nest-compat/application.js';
+import type { Application, Container, ServingApplication } from '../nest-compat/application.js';
+import type { Lifecycle, ModuleInit } from '../nest-compat/nest-patches.js';
+import {
+  Providers,
+  type Built,
+  type Construction,
+  type Provider,
+} from '../nest-compat/providers.js';
+import { requestPorts } from '../process/ports.js';
+import { processListeners } from '../process/process-listeners.js';
+import { isPlainClose } from '../process/reason.js';
+import { printError } from '../process/stdio.js';
+import { restartOnChange } from '../restart/restart-on.js';
+import { systemClock } from '../util/clock.js';
+import { startWorkers } from '../workers/workers.js';
+import { warnOfOrder, warnOfRequestScope } from './hook-warnings.js';
+import { loadInspector } from './load-inspector.js';
+import { warnOfSurroundings } from './platform-warnings.js';
+import { closeHookOf, reopen } from './self-closing.js';
+
+/**
+ * Builds the parts that live as long as one application, and calls them as Nest starts it. Nest makes
+ * two calls of a start-up, `build()` and then `start()`, and the methods stand in that order.
+ */
+export class Coordinator implements Lifecycle {
+  readonly log = new Log();
+  readonly settings: Settings;
+  readonly registry: Registry;
+  readonly currentRun = (): Run => this.#run;
+
+  readonly #providers: Providers;
+  readonly #undeclared: UndeclaredWork;
+  readonly #startUp: StartUp;
+  readonly #http: Http;
+  readonly #integrations: Integrations;
+  readonly #inspector?: Inspector;
+  readonly #parts: ApplicationParts;
+  /** Applications that were initialised, and then shut down because they could not listen. */
+  readonly #failed = new WeakSet<Application>();
+  #run: Run;
+  #hasStartedAgain = false;
+
+  /** @param addKnownOptions Gives the settings the options that need no provider. It throws if one is wrong. */
+  constructor(
+    container: Container,
+    isTesting: boolean,
+    private readonly addKnownOptions: (settings: Settings) => void,
+  ) {
+    const { log, currentRun } = this;
+    const settings = (this.settings = new Settings(isTesting));
+    const providers = (this.#providers = new Providers(container.getModules()));
+    const undeclared = (this.#undeclared = new UndeclaredWork(settings));
+    const registry = (this.registry = new Registry(currentRun));
+    this.#startUp = new StartUp(providers);
+    this.#parts = {
+      clock: systemClock,
+      log,
+      settings,
+      providers,
+      findProviders: () => this.#discover(providers.scan()),
+      searchFields: () => this.#searchFields(),
+      hooksOf: (provider) => this.#hooksOf(provider),
+      stepsForHook: (hook, shutdown) =>
+        stepsForHook(this.#inspector?.followHook(hook) ?? hook, shutdown),
+      startUpStep: (reason) => this.#startUp.step(reason),
+      followListener: (name, isWorking) => undeclared.followListener(name, isWorking),
+      createCallWaits: (engine, trigger) =>
+        new UndeclaredDrain({
+          counted: undeclared,
+          clock: systemClock,
+          graph: providers,
+          engine,
+          trigger,
+        }),
+    };
+    this.#run = new Run(this.#parts);
+    this.#http = new Http(settings, currentRun);
+    const kitHost = {
+      log,
+      settings,
+      registry,
+      providers,
+      currentRun,
+      undeclared: undeclared.ofPackages,
+    };
+    this.#integrations = new Integrations(INTEGRATIONS, providers, kitHost);
+    const { drainedPackages } = this.#integrations;
+    this.#inspector = loadInspector({
+      settings,
+      log,
+      undeclared,
+      processListeners,
+      drainedPackages,
+    });
+    this.#inspector?.follow(this.#run);
+  }
+
+  /** `NestFactory.create()`, or `compile()` in a test. */
+  async build(proceed: () => Promise<void>, check: () => void): Promise<void> {
+    const run = this.#run;
+    requestPorts();
+    this.settings.lookForWatcher();
+    try {
+      await this.#startUp.followBuild(async () => {
+        this.addKnownOptions(this.settings);
+        // From now on a signal is caught, even while asynchronous options are still on their way.
+        this.#listen();
+        await this.load(() => proceed().then(check));
+        // A module that is imported with no `forRoot()` has only the environment's options.
+        await this.configure({});
+      });
+      run.throwIfStopping();
+    } catch (error) {
+      await run.failStartUp(error);
+      // Nest is about to log the error to nowhere, and exit.
+      if (nest.abortsSilently()) printError('The start-up failed:', error);
+      throw error;
+    }
+  }
+
+  /** Builds the providers, or those of a lazily loaded module. */
+  async load(proceed: () => Promise<void>): Promise<void> {
+    const providers = this.#providers;
+    for (const value of providers.values()) this.built(value);
+    const endBuild = this.registry.beginBuild();
+    await proceed().finally(endBuild);
+    this.#discover(providers.scan());
+
+    for (const instance of providersToStopFirst(this.settings, providers)) {
+      this.registry.stopFirst.add(instance);
+    }
+
+    const run = this.#run;
+    warnOfRequestScope(providers, this.log);
+    if (run.state === 'starting') this.#undeclared.markLoops();
+    if (run.state === 'ready') startWorkers(providers.all, run);
+    this.#inspector?.built();
+    this.#integrations.applyOptions();
+  }
+
+  construct<T>(construction: Construction, proceed: () => T): T {
+    return this.#undeclared.construct(construction, proceed);
+  }
+
+  constructed(instance: unknown): void {
+    ownerOf(instance);
+  }
+
+  create(construction: Construction, creation: Promise<object>): void {
+    this.#undeclared.create(construction, creation);
+  }
+
+  built(built: Built): void {
+    this.#undeclared.add(built);
+    this.#discover(this.#providers.add(built));
+  }
+
+  /** Takes the options of one import of the module, as its provider is built. */
+  async configure(options: GivenOptions): Promise<void> {
+    this.settings.add(options);
+    await this.#applyOptions();
+  }
+
+  adopt(app: ServingApplication): void {
+    this.#startAgainIfStopped();
+    this.#run.apps.add(app);
+    this.#http.adopt(app);
+    this.#integrations.adopt(app);
+  }
+
+  enableShutdownHooks(signals: readonly string[] | undefined): void {
+    this.settings.addSignals(signals);
+    this.#listen();
+  }
+
+  /** `init()` or `listen()`. If that fails, or a trigger overtakes it, the caller hears of it after the clean-up. */
+  async start<T>(
+    app: Application,
+    method: 'init' | 'listen',
+    proceed: () => Promise<T>,
+  ): Promise<T> {
+    // `listen()` calls `init()`.
+    if (this.#startUp.isStarting(app)) return proceed();
+    if (this.#failed.has(app)) {
+      throw new Error('The application was shut down when its start failed. Create another one.');
+    }
+    // A test may start again without having awaited its `close()`.
+    const { state, shutdown, ended } = this.#run;
+    if (state === 'draining' && shutdown && isPlainClose(shutdown.reason)) await ended;
+    this.#startAgainIfStopped();
+
+    const run = this.#run;
+    if (method === 'listen') requestPorts();
+    run.wasAskedToListen ||= method === 'listen';
+    try {
+      run.throwIfStopping();
+      const result = await this.#startUp.follow(app, `${method}()`, async () => {
+        if (this.#hasStartedAgain) await this.#applyOptions();
+        if (nest.isServing(app)) {
+          run.apps.add(app);
+          this.#http.start(app);
+        }
+        return proceed();
+      });
+      run.hasListened ||= method === 'listen';
+      run.throwIfStopping();
+      if (this.#startUp.isComplete && !run.isReady) this.#becomeReady(run);
+      return result;
+    } catch (error) {
+      // A hybrid application may choose to run without one of its microservices, and the other
+      // applications of a testing module go on.
+      if (!nest.isAlone(app, run.apps) && !run.shutdown) throw error;
+      await run.failStartUp(error);
+      if (run.hasFailedToStart && nest.isInitialised(app)) this.#failed.add(app);
+      throw error;
+    }
+  }
+
+  initialise(init: ModuleInit): Promise<void> {
+    if (init.hook === 'onModuleInit') this.#integrations.offerClientsOf(init.app);
+    const call: ModuleInit['call'] = (module) =>
+      this.#integrations.searchDuring(init.hook, module, () => init.call(module));
+    return this.#startUp.initialise({ ...init, call }, () => this.#run.throwIfStopping());
+  }
+
+  #becomeReady(run: Run): void {
+    const { settings, log } = this;
+    const providers = this.#providers;
+    this.#discover(providers.scan());
+    run.isReady = true;
+    if (settings.overridden) log.info(`The environment overrides options: ${settings.overridden}`);
+    const declared = [...run.steps, ...this.#searchFields()];
+    warnOfOrder(declared, providers, (provider) => this.#hooksOf(provider), log);
+    this.#undeclared.markLoops();
+    this.#undeclared.warnOfUnknownNames(providers, log);
+    this.#inspector?.ready(run, () => this.#http.servers);
+    startWorkers(providers.all, run);
+    warnOfSurroundings(settings, log);
+    warnOfUnknownPath(run);
+  }
+
+  async close(
+    app: Application,
+    signal: string | undefined,
+    alone: () => Promise<void>,
+  ): Promise<void> {
+    const run = this.#run;
+    if (!nest.isConnected(app, run.apps)) return run.close(signal);
+    await drainAlone(nest.rpcServerOf(app), run.sources, this.#parts);
+    await alone();
+  }
+
+  /** Several tests may share one testing module, and each start it and close it. */
+  #startAgainIfStopped(): void {
+    if (this.#run.state !== 'stopped' || processListeners.isExiting) return;
+    this.#run = new Run(this.#parts);
+    this.#hasStartedAgain = true;
+    this.#inspector?.follow(this.#run);
+    this.registry.addKeptTo(this.#run);
+    for (const provider of this.#providers.all) {
+      reopen(provider);
+      drainExecutor(provider, this.#run);
+    }
+  }
+
+  /** Listens to the signals, crashes, outbound requests and connections that the settings now name. */
+  #listen(): void {
+    if (this.#run.state === 'stopped') return;
+    processListeners.join(this.#run);
+    this.#undeclared.followNetwork();
+  }
+
+  /** It may be called again: each run opens its port and watches its files once. */
+  async #applyOptions(): Promise<void> {
+    const { restartOn, probes } = this.settings.given;
+    this.#listen();
+    if (restartOn) await restartOnChange(restartOn, this.#run);
+    if (probes) await openProbePort(probes.port, this.#run);
+  }
+
+  /** Takes instances that Nest has built. Each comes once, and before anything that injects it. */
+  #discover(found: readonly Provider[]): void {
+    const run = this.#run;
+    if (run.state === 'stopped') return;
+    const endBuild = this.registry.beginBuild();
+    try {
+      for (const provider of found) {
+        drainExecutor(provider, run);
+        this.#integrations.offerProvider(provider);
+        run.shutdown?.addProvider(provider);
+      }
+    } finally {
+      endBuild();
+    }
+  }
+
+  /** Drains the consumers and executors that are no providers, and gives the hooks of other objects in fields. */
+  #searchFields(): Step[] {
+    const hooks = new Map<object, Step[]>();
+    this.#integrations.searchAll((held, holder) => {
+      drainExecutor(held, this.#run, false);
+      // They run in the holder's place. Nest's own hooks are left to the holder, as on Nest alone.
+      hooks.set(held.instance, [...preDestroyHooksOf(held, { owner: holder }).values()]);
+    });
+    if (this.#run.shutdown) drainStrayExecutors(this.#run);
+    return [...hooks.values()].flat();
+  }
+
+  #hooksOf(provider: Provider): Step[] {
+    const standing = {
+      rank: this.#providers.rankOf(provider),
+      isInitialised: this.#startUp.isInitialised(provider),
+      hasStarted: this.#startUp.isBootstrapped,
+      stopsFirst: this.registry.stopFirst.has(provider.instance),
+    };
+    return [...hooksOf(provider, standing), ...closeHookOf(provider)];
+  }
+}

@@ -1,0 +1,71 @@
+import type { ModulesContainer } from '@nestjs/core';
+import { Log } from '../core/log.js';
+import { END_OF_PHASE, type Step } from '../core/step.js';
+import { findConflicts, hasExplicitOrder } from '../hooks/conflicts.js';
+import { factoryHooksOf, NEST_HOOKS, preDestroyMarks } from '../hooks/hooks.js';
+import { Providers, type Provider } from '../nest-compat/providers.js';
+import { classNameOf, hasMethods } from '../util/shape.js';
+import { listNames, oneLine } from '../util/text.js';
+import { workerMarks } from '../workers/background-worker.decorator.js';
+
+/** The names of the hooks and workers of an instance or a prototype, and of the factories that give it. */
+function namesOf(target: object, wrappers: Provider['wrappers'], more: string[] = []): string[] {
+  const methods = [...preDestroyMarks.on(target).keys(), ...more, ...workerMarks.on(target).keys()];
+  const ofMethods = methods.map((method) => `${classNameOf(target)}.${String(method)}`);
+  return [...ofMethods, ...factoryHooksOf(wrappers).map(({ name }) => name)];
+}
+
+/** Without our module nothing calls a `@PreDestroy` hook or a worker. */
+export function warnOfMissingModule(modules: ModulesContainer): void {
+  const providers = new Providers(modules).scan();
+  const names = providers.flatMap(({ instance, wrappers }) => namesOf(instance, wrappers));
+  const fix = 'add ShutdownModule.forRoot() to the imports of the root module';
+  if (names.length > 0) new Log().warn(`${listNames(names)} will never be called: ${fix}.`);
+}
+
+/** Nest builds a request-scoped provider only for requests, so no hook or worker of it is called. */
+export function warnOfRequestScope({ requestScoped }: Providers, log: Log): void {
+  for (const wrapper of requestScoped) {
+    const prototype: object = wrapper.metatype?.prototype ?? {};
+    const ofNest = NEST_HOOKS.filter((hook) => hasMethods(prototype, [hook]));
+    for (const name of namesOf(prototype, [wrapper], ofNest)) {
+      log.warnOnce(
+        `${oneLine(name)} will never be called: its ${wrapper.inject ? 'factory' : 'class'} is ` +
+          'request-scoped, or injects something that is. Move it to a provider of default scope.',
+        'hook-never-runs',
+      );
+    }
+  }
+}
+
+/** Warns of hooks that will not run in the order in which their providers inject each other. */
+export function warnOfOrder(
+  declared: readonly Step[],
+  providers: Providers,
+  hooksOf: (provider: Provider) => Step[],
+  log: Log,
+): void {
+  const warn = (message: string): void => log.warnOnce(oneLine(message), 'order-conflict');
+  const registered = declared.filter(({ isHook }) => isHook);
+  for (const { name, owner } of registered) {
+    if (!owner || providers.nodeOf(owner)) continue;
+    warn(
+      `The owner of ${name} is not a provider, so the hook runs as one with no owner. Pass the object that Nest injects.`,
+    );
+  }
+  // Most applications have no explicit order, and are spared the steps of all their providers here.
+  const hasExplicitMark = ({ instance, wrappers }: Provider): boolean =>
+    [...preDestroyMarks.on(instance).values(), ...factoryHooksOf(wrappers)].some(hasExplicitOrder);
+  if (!registered.some(hasExplicitOrder) && !providers.all.some(hasExplicitMark)) return;
+  const steps = [...declared, ...providers.all.flatMap(hooksOf)];
+  for (const { dependency, dependent } of findConflicts(steps, providers)) {
+    warn(
+      `${describe(dependency)} runs before ${describe(dependent)}, whose provider injects it ` +
+        'and may find it closed. Their phases and priorities ask for that order: give the first a lower priority.',
+    );
+  }
+}
+
+function describe({ name, phase, priority }: Step): string {
+  return `${name} (${phase}${priority && priority !== END_OF_PHASE ? `, priority ${priority}` : ''})`;
+}

@@ -1,0 +1,106 @@
+import { ShuttingDownError } from '../core/errors.js';
+import { Phase } from '../core/phase.js';
+import type { Registry } from '../core/registry.js';
+import type { Run } from '../core/run.js';
+import type { FinishContext } from '../core/source.js';
+import { InFlight, type Work } from '../tracking/in-flight.js';
+import * as checks from '../util/option-checks.js';
+import type { Duration } from '../util/option-checks.js';
+import { oneLine } from '../util/text.js';
+
+/** Something that brings work into the process: a queue, a topic, a socket, a timer. */
+export interface WorkSourceOptions {
+  /** Names it in the log and the report. */
+  readonly name: string;
+  /**
+   * When `stop` is called.
+   *
+   * - `Phase.Announce`: at once. For work that you fetch, as from a queue.
+   * - `Phase.Intake`: after the readiness delay. For work that others send to you.
+   * - `Phase.Drain`: together with the executors. For work that arises inside the process.
+   *
+   * @default Phase.Announce
+   */
+  readonly phase?: Phase.Announce | Phase.Intake | Phase.Drain | 'announce' | 'intake' | 'drain';
+  /** Takes no more work. It is awaited. */
+  readonly stop?: () => unknown;
+  /**
+   * Commits, flushes or disconnects. It is a step of its own, which runs while the database is open,
+   * when the work has ended or has outlasted its time. `drained` tells which, and is also
+   * false if `stop` has failed.
+   */
+  readonly finish?: (context: FinishContext) => unknown;
+  /**
+   * How long a shutdown waits for `stop` and the work, and then again for `finish`.
+   *
+   * @default as long as the deadline allows
+   */
+  readonly timeout?: Duration;
+}
+
+/** Tells the shutdown which work of a source is in progress. */
+export interface WorkSource {
+  /** Counts `work` until it settles. A function is given a signal for when its time is up. */
+  track<T>(name: string, work: Work<T>): Promise<T>;
+  /** Counts work until the result is called. */
+  begin(name: string): () => void;
+  /** For a source that has gone away. `stop` and `finish` are not called; its work is still awaited. */
+  remove(): void;
+}
+
+const SOURCE_CHECKS = {
+  name: checks.text,
+  phase: checks.oneOf([Phase.Announce, Phase.Intake, Phase.Drain]),
+  stop: checks.callback<() => unknown>(),
+  finish: checks.callback<(context: FinishContext) => unknown>(),
+  timeout: checks.positiveDuration,
+};
+
+const checkWork = checks.check(
+  'a promise or a function',
+  (work) => typeof work === 'function' || typeof (work as Promise<unknown>)?.then === 'function',
+);
+
+/** @internal */
+export function tooLateFor(name: string): ShuttingDownError {
+  return new ShuttingDownError(`${oneLine(name)} was refused: the shutdown is over.`);
+}
+
+/** @internal */
+export function track<T>(
+  run: Run,
+  name: string,
+  work: Work<T>,
+  into = run.sources.tracked,
+): Promise<T> {
+  checks.text(name, 'track(): the name');
+  checkWork(work, `track(): the work named ${oneLine(name)}`);
+  return run.state === 'stopped' ? Promise.reject(tooLateFor(name)) : into.track(name, work);
+}
+
+/** @internal */
+export function addSource(
+  registry: Registry,
+  currentRun: () => Run,
+  options: WorkSourceOptions,
+): WorkSource {
+  const { stop, ...given } = checks.checkOptions(
+    'ShutdownService.addSource()',
+    options,
+    SOURCE_CHECKS,
+    ['name'],
+  );
+  const work = new InFlight();
+  const source = { phase: Phase.Announce, ...given, work, stop: stop && (() => stop()) };
+  let isRemoved = false;
+  const counter = (): InFlight => (isRemoved ? currentRun().sources.tracked : work);
+  registry.addSource(source);
+  return {
+    track: (name, task) => track(currentRun(), name, task, counter()),
+    begin: (name) => counter().begin(name),
+    remove() {
+      registry.removeSource(source);
+      isRemoved = true;
+    },
+  };
+}

@@ -1,0 +1,59 @@
+import { Phase, PHASES } from '../core/phase.js';
+import { MethodMarks } from '../util/method-marks.js';
+import * as checks from '../util/option-checks.js';
+
+/** What a background worker's method is given. */
+export interface WorkerContext {
+  /** Fires when the worker's phase begins: finish what is in hand, and return. */
+  readonly signal: AbortSignal;
+  /** Which of the instances this is, from 0. */
+  readonly index: number;
+}
+
+/** The options of `@BackgroundWorker()`. */
+export interface BackgroundWorkerOptions {
+  /** Names the worker in the log and the report. Default: `Class.method`. */
+  readonly name?: string;
+  /** How many calls of the method run side by side. Default: 1. */
+  readonly instances?: number;
+  /** When it is told to stop. Default: `Phase.Drain`. A poller of an outside source uses Announce. */
+  readonly phase?: Phase | `${Phase}`;
+  /** If it throws: shut the application down with exit 1 (the default), or first call it again. */
+  readonly onError?: 'shutdown' | 'retry';
+  /** How many failures in a row are retried. Default: 5. */
+  readonly maxRetries?: number;
+}
+
+/** @internal */
+export type WorkerSettings = BackgroundWorkerOptions &
+  Required<Omit<BackgroundWorkerOptions, 'name'>> & { readonly phase: Phase };
+
+/** @internal */
+export const workerMarks = new MethodMarks<WorkerSettings>('@BackgroundWorker()');
+
+/**
+ * Calls the method once the application is ready. It loops until its signal fires.
+ *
+ * @example
+ * ```ts
+ * @BackgroundWorker()
+ * async relay({ signal }: WorkerContext) {
+ *   while (!signal.aborted) await this.sendBatch();
+ * }
+ * ```
+ */
+export function BackgroundWorker(options?: BackgroundWorkerOptions): MethodDecorator {
+  return workerMarks.decorator((place) => ({
+    instances: 1,
+    phase: Phase.Drain,
+    onError: 'shutdown',
+    maxRetries: 5,
+    ...checks.checkOptions(place, options, {
+      name: checks.text,
+      instances: checks.integer(1),
+      phase: checks.oneOf(PHASES),
+      onError: checks.oneOf(['shutdown', 'retry']),
+      maxRetries: checks.integer(0, Infinity),
+    }),
+  }));
+}
