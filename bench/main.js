@@ -4,6 +4,7 @@ import { cpus } from 'node:os';
 const BENCHMARKS = [
   'rolling',
   'keep-alive',
+  'vendure',
   'requests',
   'calls',
   'writes',
@@ -11,6 +12,8 @@ const BENCHMARKS = [
   'abandoned',
   'exit',
   'providers',
+  'loops',
+  'interrupt',
   'connections',
 ];
 

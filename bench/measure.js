@@ -1,8 +1,10 @@
 import { fork } from 'node:child_process';
 import { on, once } from 'node:events';
+import { extname } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
-export const appPath = (name) => fileURLToPath(new URL(`apps/${name}.js`, import.meta.url));
+export const appPath = (name) =>
+  fileURLToPath(new URL(`apps/${extname(name) ? name : `${name}.js`}`, import.meta.url));
 
 /** Starts bench/apps/<name>.js. `next()` gives its next message. */
 export function startApp(name, ...args) {
@@ -45,6 +47,7 @@ export async function interleave(rounds, variants, measure) {
 
 const quantile = (values, q) =>
   values.toSorted((a, b) => a - b)[Math.round(q * (values.length - 1))];
+export const mean = (values) => values.reduce((a, b) => a + b) / values.length;
 export const median = (values) => quantile(values, 0.5);
 
 /** The median, and the quartiles around it. */

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { connect } from 'node:net';
-import { interleave, judge, median, ratios, spread, startApp } from './measure.js';
+import { interleave, judge, mean, median, ratios, spread, startApp } from './measure.js';
 
 const [PAIRS, ROUNDS, CONNECTIONS, EACH] = [13, 8, 20, 150];
 const CASES = [
@@ -38,8 +38,6 @@ async function startServer(...args) {
   for (let warmUp = 0; warmUp < 6; warmUp++) await microsPerRequest();
   return { microsPerRequest, stop: app.stop };
 }
-
-const mean = (values) => values.reduce((a, b) => a + b) / values.length;
 
 export default async function () {
   for (const [platform, handler, most] of CASES) {

@@ -15,6 +15,8 @@ export interface FollowedCall {
 /** The calls of one provider. All work that has no provider shares one. */
 interface ProviderCalls {
   readonly unended: Set<FollowedCall>;
+  /** Those that have run since the start-up. */
+  readonly loops: UndeclaredEntry[];
   lastEnded?: { readonly call: FollowedCall; readonly at: number };
   /** How the hooks that have begun are related to the provider. */
   readonly metHooks: Set<Relation>;
@@ -27,8 +29,6 @@ interface ProviderCalls {
  * hook closed something that they need. How long the shutdown had waited for them plays no part.
  */
 export class CallHistory {
-  /** The providers' calls that have run since the start-up. */
-  readonly loops: UndeclaredEntry[] = [];
   readonly #byProvider = new Map<object | undefined, ProviderCalls>();
   /** For each hook that has begun, how it is related to a provider. */
   readonly #hooks: RelationTo[] = [];
@@ -44,7 +44,7 @@ export class CallHistory {
     const calls = this.#callsOf(entry.provider);
     const call = { entry, beganAt: this.now(), isLate };
     calls.unended.add(call);
-    if (entry.isLoop && entry.provider) this.loops.push(entry);
+    if (entry.isLoop && entry.provider) calls.loops.push(entry);
     entry.onEnd = () => this.#ended(call, calls);
     const isAfterClose = isOfHook ? calls.metHooks.has('injected') : calls.metHooks.size > 0;
     if (calls.wereInterrupted) this.#blame(call, 'work-cut');
@@ -57,19 +57,26 @@ export class CallHistory {
    * @param since A call that has ended since then counts too, as the next of its chain may follow.
    */
   *related(relationTo: RelationTo, since = Infinity): Generator<[FollowedCall, Relation]> {
-    for (const [provider, calls] of this.#byProvider) {
-      const relation = relationTo(provider);
-      if (!relation) continue;
+    for (const [calls, relation] of this.#providersRelated(relationTo)) {
       for (const call of calls.unended) if (call.entry.isRunning) yield [call, relation];
       if (calls.lastEnded && calls.lastEnded.at >= since) yield [calls.lastEnded.call, relation];
     }
   }
 
-  /** Whether a loop that is still running may have made this call. */
+  /** The loops to which a hook is related in this way. */
+  loopsOf(relationTo: RelationTo, wanted: Relation): UndeclaredEntry[] {
+    const related = [...this.#providersRelated(relationTo)];
+    return related.flatMap(([{ loops }, relation]) => (relation === wanted ? loops : []));
+  }
+
+  /** Whether a loop that is still running may have made this call. Any loop may have sent an outbound request. */
   mayBeOfLoop({ provider }: UndeclaredEntry): boolean {
-    return this.loops.some(
-      (loop) => loop.isRunning && this.dependencies.mayCall(loop.provider!, provider),
-    );
+    for (const caller of provider
+      ? this.dependencies.callersOf(provider)
+      : this.#byProvider.keys()) {
+      if (this.#callsOf(caller).loops.some((loop) => loop.isRunning)) return true;
+    }
+    return false;
   }
 
   /** A hook, or the exit, is about to begin. Tells whether that cuts any call. */
@@ -83,10 +90,8 @@ export class CallHistory {
         cuts = this.#callsOf(call.entry.provider).wereInterrupted = true;
     }
     this.#hooks.push(relationTo);
-    for (const [provider, { metHooks }] of this.#byProvider) {
-      const relation = relationTo(provider);
-      if (relation) metHooks.add(relation);
-    }
+    for (const [{ metHooks }, relation] of this.#providersRelated(relationTo))
+      metHooks.add(relation);
     return cuts;
   }
 
@@ -106,10 +111,19 @@ export class CallHistory {
     return [...this.#named.values()];
   }
 
+  *#providersRelated(relationTo: RelationTo): Generator<[ProviderCalls, Relation]> {
+    for (const provider of relationTo.concerned?.() ?? this.#byProvider.keys()) {
+      const calls = this.#byProvider.get(provider);
+      const relation = calls && relationTo(provider);
+      if (relation) yield [calls, relation];
+    }
+  }
+
   #callsOf(provider: object | undefined): ProviderCalls {
     if (!this.#byProvider.has(provider)) {
       const metHooks = new Set(this.#hooks.flatMap((relationTo) => relationTo(provider) ?? []));
-      this.#byProvider.set(provider, { unended: new Set(), metHooks });
+      this.#byProvider.set(provider, { unended: new Set(), loops: [], metHooks });
+      if (provider) this.dependencies.add(provider);
     }
     return this.#byProvider.get(provider)!;
   }

@@ -3,8 +3,7 @@
 // `_write`, `_writev` and `_destroy`, and on a socket's `server`, `_parent` and `_handle`, as in Node 20 to 26.
 import { AsyncResource } from 'node:async_hooks';
 import { Socket } from 'node:net';
-import { replaceMethod } from '../util/patch.js';
-import { raiseStackTraceLimit, restoreStackTraceLimit } from '../util/stack-trace-limit.js';
+import { mapResult } from '../util/patch.js';
 
 interface NodeSocket extends Socket {
   /** Set if a server has accepted it. */
@@ -31,11 +30,13 @@ export class ClientConnections {
   readonly #firstAsyncId = new AsyncResource('ClientConnections').asyncId();
 
   private constructor() {
+    const after = (method: keyof Socket, callback: (socket: Socket) => void): void =>
+      mapResult(Socket.prototype, method, (socket, result) => (callback(socket), result));
     const onWrite = (socket: NodeSocket): unknown => this.#isClient(socket) && this.#note(socket);
-    callAfter('connect', (socket) => this.#note(socket));
-    callAfter('_write', onWrite);
-    callAfter('_writev', onWrite);
-    callAfter('_destroy', (socket) => this.#lastWrites.delete(socket));
+    after('connect', (socket) => this.#note(socket));
+    after('_write', onWrite);
+    after('_writev', onWrite);
+    after('_destroy', (socket) => this.#lastWrites.delete(socket));
   }
 
   /** Begins to watch, unless that has begun. All copies of the library, as under Jest, share one. */
@@ -77,20 +78,4 @@ export class ClientConnections {
     if (socket._parent) return this.#isClient(socket._parent);
     return socket.readable && (socket._handle?.getAsyncId?.() ?? Infinity) < this.#firstAsyncId;
   }
-}
-
-/** Calls back whenever this method of any socket has returned. */
-function callAfter(method: keyof Socket, callback: (socket: Socket) => void): void {
-  replaceMethod(Socket.prototype, method, (current) => {
-    return function (...args) {
-      const outerFrames = raiseStackTraceLimit(1);
-      try {
-        const result = current().apply(this, args);
-        callback(this as Socket);
-        return result;
-      } finally {
-        restoreStackTraceLimit(outerFrames);
-      }
-    };
-  });
 }

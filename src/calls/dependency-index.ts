@@ -15,8 +15,13 @@ export interface ProviderGraph extends Graph {
  */
 export type Relation = 'own' | 'injected' | 'unknown';
 
-/** How one hook is related to the work of any provider. Undefined if it closes nothing that this needs. */
-export type RelationTo = (provider: object | undefined) => Relation | undefined;
+/** How one hook is related to the work of any provider. */
+export interface RelationTo {
+  /** Gives `undefined` if the hook closes nothing that this provider needs. */
+  (provider: object | undefined): Relation | undefined;
+  /** If set, the hook is related to no provider other than these, so that no other has to be looked at. */
+  readonly concerned?: () => Iterable<object | undefined>;
+}
 
 /** The exit closes all that any work needs. */
 export const EXIT: RelationTo = () => 'injected';
@@ -26,33 +31,46 @@ export class DependencyIndex {
   readonly #graph: ProviderGraph;
   readonly #components: Components;
   readonly #ofProviders = new Map<object, { own: Component[]; injected: Set<Component> }>();
+  /** For each component, the known providers that are part of it or inject it. */
+  readonly #users = new Map<Component, Set<object>>();
 
   constructor(graph: ProviderGraph) {
     this.#graph = graph;
     this.#components = new Components(graph);
   }
 
+  /** Makes a provider known, once it has a call. `concerned()` and `callersOf()` give only known ones. */
+  add(provider: object): void {
+    const { own, injected } = this.#needsOf(provider);
+    for (const component of [...own, ...injected]) {
+      this.#users.set(component, (this.#users.get(component) ?? new Set()).add(provider));
+    }
+  }
+
   /** How a hook of `owner` is related to the work of any provider. */
   ofHook(owner: object | undefined): RelationTo {
     const node = owner && this.#graph.nodeOf(owner);
     if (!node) return () => 'unknown';
-    let closed: Component[] | undefined;
-    return (provider) => {
+    // A module class closes its providers too, as TypeORM's does with the `DataSource`.
+    const closed = [node, ...this.#graph.membersOf(node)].map((one) => this.#components.of(one));
+    const relationTo: RelationTo = (provider) => {
       if (!provider) return 'unknown';
-      // A module class closes its providers too, as TypeORM's does with the `DataSource`.
-      closed ??= [node, ...this.#graph.membersOf(node)].map((one) => this.#components.of(one));
       const { own, injected } = this.#needsOf(provider);
       const isOwn = closed.some((component) => own.includes(component));
       if (!closed.some((component) => injected.has(component))) return isOwn ? 'own' : undefined;
       return isOwn ? 'unknown' : 'injected';
     };
+    const concerned = (): Set<object | undefined> => new Set([undefined, ...this.#usersOf(closed)]);
+    return Object.assign(relationTo, { concerned });
   }
 
-  /** Whether a call of `caller` may have called `callee`. An outbound request has none, and any call may have sent it. */
-  mayCall(caller: object, callee: object | undefined): boolean {
-    if (!callee || caller === callee) return true;
-    const { own, injected } = this.#needsOf(caller);
-    return this.#needsOf(callee).own.some((one) => injected.has(one) || own.includes(one));
+  /** The providers whose calls may have called `callee`: itself, and all that inject it. */
+  callersOf(callee: object): Iterable<object> {
+    return this.#usersOf(this.#needsOf(callee).own);
+  }
+
+  *#usersOf(components: readonly Component[]): Generator<object> {
+    for (const component of components) yield* this.#users.get(component) ?? [];
   }
 
   #needsOf(provider: object): { own: Component[]; injected: Set<Component> } {

@@ -6,7 +6,7 @@ import type { Relation, RelationTo } from './dependency-index.js';
  * For how long one shutdown waits for each call that nobody has declared. docs/running-calls.md states
  * this rule for users, with the same numbers. Times count from the trigger.
  */
-export class Rule {
+export class WaitRule {
   /** When Drain began to wait for calls, which is once the declared work had ended. */
   #beganAt = Infinity;
   /** For each loop whose time has begun, when that is over. */
@@ -14,7 +14,7 @@ export class Rule {
 
   constructor(
     private readonly trigger: Pick<Trigger, 'budget'>,
-    private readonly history: Pick<CallHistory, 'loops' | 'mayBeOfLoop'>,
+    private readonly history: CallHistory,
   ) {}
 
   /** No wait goes on beyond this. */
@@ -35,15 +35,14 @@ export class Rule {
 
   /** A hook may have stopped the loops of its own provider, so their time begins, even if it has before. */
   hookEnded(relationTo: RelationTo, now: number): void {
-    const own = this.history.loops.filter(({ provider }) => relationTo(provider) === 'own');
+    const own = this.history.loopsOf(relationTo, 'own');
     for (const loop of own) this.#loopsEndAt.set(loop, now + this.trigger.budget.loopMs);
   }
 
   /** A loop whose provider has had no hook gets its time when something that it needs is about to close. */
   waitBegins(relationTo: RelationTo, now: number): void {
-    for (const loop of this.history.loops) {
-      const isDue = !this.#loopsEndAt.has(loop) && relationTo(loop.provider) === 'injected';
-      if (isDue) this.#loopsEndAt.set(loop, now + this.trigger.budget.loopMs);
+    for (const loop of this.history.loopsOf(relationTo, 'injected')) {
+      if (!this.#loopsEndAt.has(loop)) this.#loopsEndAt.set(loop, now + this.trigger.budget.loopMs);
     }
   }
 

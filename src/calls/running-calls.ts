@@ -1,14 +1,13 @@
 import { types } from 'node:util';
 import { followedListeners, noteCaller } from '../tracking/callers.js';
-import type { Entry } from '../tracking/entry.js';
-import type { Call } from '../tracking/in-flight.js';
 import { isExempt } from '../tracking/origin.js';
-import { originalOf, replaceMethod, type Method } from '../util/patch.js';
-import { chainOf, classNameOf, isObject, peek } from '../util/shape.js';
+import { wrapperOf, type Method } from '../util/patch.js';
+import { chainOf, classNameOf, isObject } from '../util/shape.js';
 import { raiseStackTraceLimit, restoreStackTraceLimit } from '../util/stack-trace-limit.js';
 import { isCompiledAsync } from './compiled-async.js';
+import { countableAt } from './countable.js';
 import { escapesConstructor } from './escaping-fields.js';
-import { UndeclaredCalls, UndeclaredEntry } from './undeclared-entry.js';
+import { UndeclaredCalls } from './undeclared-entry.js';
 
 /** A provider, as the owner of the calls of its instances. */
 export interface Owner {
@@ -18,9 +17,6 @@ export interface Owner {
   /** What stands for it in the application's graph. */
   readonly provider: object;
 }
-
-/** The keys of the metadata with which @nestjs/cqrs 11 and 12 mark a handler's class. */
-const CQRS_HANDLER = /^__(command|events|query)Handler(__)?$/;
 
 // Applications share their classes, so a method is wrapped once, and finds its application by `this`.
 const owners = new WeakMap<object, Owner>();
@@ -67,14 +63,8 @@ export class RunningCalls extends UndeclaredCalls {
       if (!field) continue;
       if (this.isIgnored(`${owner.className}.${key}`) || escapesConstructor(prototype, key))
         continue;
-      replaceMethod(instance, key, () => RunningCalls.#counted(field, key, owner));
+      Reflect.set(instance, key, wrapperOf(field, RunningCalls.#counted(field, key, owner)));
     }
-  }
-
-  protected override entryFor({ name, subject }: Call): Entry | undefined {
-    const { className, provider } = subject as Owner;
-    const label = `${className}.${name}`;
-    return this.isIgnored(label) ? undefined : new UndeclaredEntry(label, provider);
   }
 
   #ownerFor(provider: object, prototype: object): Owner {
@@ -91,7 +81,10 @@ export class RunningCalls extends UndeclaredCalls {
         const method = countableAt(level, key);
         const name = String(key);
         if (!method || this.isIgnored(`${className}.${name}`)) continue;
-        replaceMethod(level, key, () => RunningCalls.#counted(method, name));
+        (level as Record<PropertyKey, Method>)[key] = wrapperOf(
+          method,
+          RunningCalls.#counted(method, name),
+        );
       }
     }
     return owner;
@@ -141,29 +134,4 @@ export function ownerOf(instance: unknown): Owner | undefined {
   const built = underConstruction.findLast(({ prototype }) => prototype === levels[1]);
   if (built) owners.set(instance, built);
   return built ?? levels.map((level) => owners.get(level)).find(Boolean);
-}
-
-function countableAt(holder: object, key: PropertyKey, isField = false): Method | undefined {
-  const { value, writable } = Object.getOwnPropertyDescriptor(holder, key) ?? {};
-  if (typeof value !== 'function' || !writable || key === 'constructor') return undefined;
-  // A function that was assigned to a field from elsewhere has a name of its own. That comes before
-  // any look at its source, which may be a whole class, in a provider that is built for every request.
-  if (isField && ![key, ''].includes(peek(value, 'name') as string)) return undefined;
-  if (originalOf(value) || types.isGeneratorFunction(value)) return undefined;
-  const isAsync = types.isAsyncFunction(value) || isCompiledAsync(value);
-  return isAsync || declaresPromise(holder, key, value) ? value : undefined;
-}
-
-/**
- * TypeScript notes the return type of a method that has a decorator, and the method of a cqrs handler
- * is one that a bus awaits. A test's spy is left as it is.
- */
-function declaresPromise(holder: object, key: PropertyKey, method: object): boolean {
-  const type = Reflect.getOwnMetadata('design:returntype', holder, key as string);
-  const marks =
-    key === 'handle' || key === 'execute'
-      ? Reflect.getMetadataKeys(Object(holder.constructor))
-      : [];
-  const isHandler = marks.some((mark) => CQRS_HANDLER.test(String(mark)));
-  return (isHandler || type?.name === 'Promise') && !('mock' in method);
 }

@@ -15,7 +15,7 @@ import { nextTurn, sleep, type Clock } from '../util/clock.js';
 import { ignore } from '../util/waiters.js';
 import { CallHistory, type FollowedCall } from './call-history.js';
 import { DependencyIndex, EXIT, type ProviderGraph, type RelationTo } from './dependency-index.js';
-import { Rule } from './rule.js';
+import { WaitRule } from './rule.js';
 import { UndeclaredEntry } from './undeclared-entry.js';
 import type { UndeclaredWork } from './undeclared-work.js';
 
@@ -41,12 +41,12 @@ interface Host {
 
 /**
  * The waits of one shutdown for the work that nobody has declared. Each looks again and again, until
- * no call is left to which the `Rule` gives more time. The `CallHistory` notes what became of them.
+ * no call is left to which the `WaitRule` gives more time. The `CallHistory` notes what became of them.
  */
 export class UndeclaredDrain implements CallWaits {
   readonly #dependencies: DependencyIndex;
   readonly #history: CallHistory;
-  readonly #rule: Rule;
+  readonly #rule: WaitRule;
   readonly #waits = new Set<{ readonly relationTo: RelationTo; readonly endsAt: number }>();
   /** The work of sources that the forced collection has dropped. The history names the calls itself. */
   readonly #dropped: string[] = [];
@@ -61,7 +61,7 @@ export class UndeclaredDrain implements CallWaits {
   constructor(private readonly host: Host) {
     this.#dependencies = new DependencyIndex(host.graph);
     this.#history = new CallHistory(this.#dependencies, () => this.#now);
-    this.#rule = new Rule(host.trigger, this.#history);
+    this.#rule = new WaitRule(host.trigger, this.#history);
   }
 
   follow(areLoops: boolean, lookAtSources: () => void): void {
@@ -213,7 +213,8 @@ export class UndeclaredDrain implements CallWaits {
   #ofFlush({ isHook, phase, owner }: Step): RelationTo | undefined {
     if (!isHook || phase !== Phase.Flush) return undefined;
     const relationTo = this.#dependencies.ofHook(owner);
-    return (provider) => provider && relationTo(provider) && 'own';
+    const asOwn: RelationTo = (provider) => provider && relationTo(provider) && 'own';
+    return Object.assign(asOwn, { concerned: relationTo.concerned });
   }
 
   get #now(): number {

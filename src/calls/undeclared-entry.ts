@@ -1,5 +1,5 @@
 import { Entry } from '../tracking/entry.js';
-import { InFlight } from '../tracking/in-flight.js';
+import { InFlight, type Call } from '../tracking/in-flight.js';
 
 /**
  * - `call`: a call of a provider's method, a query, a message with no acknowledgement yet, or the answer to an outbound write while it arrives.
@@ -29,10 +29,26 @@ export class UndeclaredEntry extends Entry {
   }
 }
 
-/** Counts calls whose entries are undeclared ones. */
-export abstract class UndeclaredCalls extends InFlight {
+/** What an undeclared call is about. */
+export interface CallSubject {
+  /** Default: `call`. */
+  readonly kind?: UndeclaredKind;
+  /** The provider whose hook may end the call. With none, any hook may. */
+  readonly provider?: object;
+  /** Set for a provider's method, whose call has only the method's name. */
+  readonly className?: string;
+}
+
+/** Counts work that nobody has declared. The subject of each call is a `CallSubject`. */
+export class UndeclaredCalls extends InFlight {
   /** @param isIgnored Whether the user has left out the work of this name. */
   constructor(protected readonly isIgnored: (name: string) => boolean) {
     super();
+  }
+
+  protected override entryFor(call: Call): Entry | undefined {
+    const { kind, provider, className } = call.subject as CallSubject;
+    const name = className ? `${className}.${call.name}` : call.name;
+    return this.isIgnored(name) ? undefined : new UndeclaredEntry(name, provider, kind);
   }
 }

@@ -7,9 +7,8 @@ import { hasMethods, isObject, peek } from '../util/shape.js';
 import { show } from '../util/text.js';
 import { ClientConnections } from './connections.js';
 import { Outbound } from './outbound.js';
-import { PackageCalls } from './package-calls.js';
-import { RunningCalls, type Owner } from './running-calls.js';
-import type { UndeclaredEntry } from './undeclared-entry.js';
+import { ownerOf, RunningCalls, type Owner } from './running-calls.js';
+import { UndeclaredCalls, type UndeclaredEntry } from './undeclared-entry.js';
 
 /**
  * Counts the work that nobody has declared, for as long as the application lives: calls of providers'
@@ -17,7 +16,7 @@ import type { UndeclaredEntry } from './undeclared-entry.js';
  * and crash listeners.
  */
 export class UndeclaredWork {
-  readonly ofPackages = new PackageCalls((name) => this.#isIgnored(name));
+  readonly ofPackages = new UndeclaredCalls((name) => this.#isIgnored(name));
   /** Set while the settings say that the process's connections count. */
   connections?: ClientConnections;
   readonly #calls = new RunningCalls((name) => this.#isIgnored(name));
@@ -45,6 +44,8 @@ export class UndeclaredWork {
       ? this.#calls.whileConstructing(provider, prototype, construct)
       : construct();
   }
+
+  readonly constructed = ownerOf;
 
   /** The same for an instance from `moduleRef.create()`. */
   create({ provider, prototype }: Construction, creation: Promise<object>): void {

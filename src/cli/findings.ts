@@ -2,7 +2,7 @@ import { stripVTControlCharacters, styleText } from 'node:util';
 import { failure, type Finding } from '../core/report/verdict.js';
 import { interruptedBy } from '../process/exit.js';
 import { oneLine } from '../util/text.js';
-import { describeExit, type Exit } from './service-process.js';
+import { describeExit, type ExitStatus } from './service-process.js';
 
 const OUTPUT_LINES = 20;
 
@@ -13,7 +13,7 @@ export const havePassed = (findings: readonly Finding[]): boolean =>
   !findings.some(({ fatal }) => fatal);
 
 /** For a process that was sent SIGTERM. Its report cannot tell of what happened after the summary. */
-export function findUncleanExit(exit: Exit): Finding[] {
+export function findUncleanExit(exit: ExitStatus): Finding[] {
   if (exit.code === 0 || exit.code === interruptedBy('SIGTERM') || exit.signal === 'SIGTERM')
     return [];
   const message = `The process ${describeExit(exit)}: by its own account the shutdown failed.`;

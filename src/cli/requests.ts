@@ -7,10 +7,10 @@ import { urlToHttpOptions } from 'node:url';
 import { parseJson } from '../util/text.js';
 
 /** `answered` is any status below 500. `reset` is any failure after the connection was made. */
-export type Outcome = 'answered' | 'refused' | 'reset' | '5xx';
+export type ReplyOutcome = 'answered' | 'refused' | 'reset' | '5xx';
 
 export interface Reply {
-  readonly outcome: Outcome;
+  readonly outcome: ReplyOutcome;
   readonly status?: number;
   readonly body?: string;
 }

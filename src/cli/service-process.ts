@@ -10,7 +10,7 @@ export const POLL_MS = 20;
 const MAX_OUTPUT = 256 * 1024;
 const LAST_WORDS_MS = 1000;
 
-export interface Exit {
+export interface ExitStatus {
   readonly code: number | null;
   readonly signal: string | null;
 }
@@ -19,8 +19,8 @@ export interface Exit {
 export class ServiceProcess {
   /** The end of what it has printed. */
   output = '';
-  exit?: Exit;
-  readonly exited: Promise<Exit>;
+  exit?: ExitStatus;
+  readonly exited: Promise<ExitStatus>;
   readonly #child: ChildProcess;
   readonly #closed: Promise<unknown>;
 
@@ -74,7 +74,7 @@ export class ServiceProcess {
   }
 
   /** Sends SIGTERM, and kills all its processes if the first has not ended after `graceMs`. */
-  async terminateWithin(graceMs: number): Promise<{ exit: Exit; wasKilled: boolean }> {
+  async terminateWithin(graceMs: number): Promise<{ exit: ExitStatus; wasKilled: boolean }> {
     // As a container runtime does it: to the first process alone.
     this.#child.kill('SIGTERM');
     const wasKilled = !(await settlesWithin(this.exited, graceMs));
@@ -100,6 +100,6 @@ export class ServiceProcess {
   }
 }
 
-export function describeExit({ code, signal }: Exit): string {
+export function describeExit({ code, signal }: ExitStatus): string {
   return signal ? `ended by ${signal}` : `exited with code ${code}`;
 }

@@ -3,7 +3,7 @@ import { settlesWithin, type Clock } from '../util/clock.js';
 import { messageOf } from '../util/text.js';
 import { ignore } from '../util/waiters.js';
 import { announceLimit, lateHookLimits, stepLimit, unwindLimit, type Limits } from './limits.js';
-import { Bands, runsBeside, type Band } from './order/bands.js';
+import { intoBands, runsBeside, type Band } from './order/bands.js';
 import { Components } from './order/components.js';
 import { Countdown, orderBand, type Vertex } from './order/order.js';
 import { Phase, PHASES } from './phase.js';
@@ -35,7 +35,10 @@ const MAX_FAULT_EVENTS = 20;
 export class Engine {
   readonly #host: EngineHost;
   readonly #graph: Graph;
-  readonly #bands: Bands;
+  /** The bands that have not begun, the last to run first. */
+  #bands: Band[] = [];
+  /** The steps that have been added since the bands were sorted. */
+  readonly #added: Step[] = [];
   readonly #components: Components;
   readonly #waiting = new Set<Step>();
   /** Each with the time at which its limit passes. */
@@ -67,7 +70,6 @@ export class Engine {
       dependenciesOf: (node) => this.guard(() => host.graph.dependenciesOf(node)) ?? [],
       membersOf: (node) => this.guard(() => host.graph.membersOf(node)) ?? [],
     };
-    this.#bands = new Bands(this.#graph);
     this.#components = new Components(this.#graph);
   }
 
@@ -112,7 +114,7 @@ export class Engine {
   /** Adds a step. One whose turn has passed runs next. */
   add(step: Step): void {
     this.#waiting.add(step);
-    this.#bands.add(step);
+    this.#added.push(step);
   }
 
   /** Removes a step, unless it has begun. */
@@ -183,7 +185,7 @@ export class Engine {
         beside.clear();
         continue;
       }
-      const steps = this.#bands.take()!.steps.filter((step) => this.#waiting.has(step));
+      const steps = this.#bands.pop()!.steps.filter((step) => this.#waiting.has(step));
       if (steps.length === 0) continue;
       const done = this.#runBand(orderBand(steps, this.#graph, this.#components));
       if (band.stage === Stage.Beside) beside.set(band, done);
@@ -192,7 +194,11 @@ export class Engine {
   }
 
   #dueBand(): Band | undefined {
-    const band = this.#bands.next;
+    if (this.#added.length > 0) {
+      const steps = [...this.#bands.flatMap((band) => band.steps), ...this.#added.splice(0)];
+      this.#bands = intoBands(steps, this.#graph).reverse();
+    }
+    const band = this.#bands.at(-1);
     return band && PHASES.indexOf(band.phase) <= PHASES.indexOf(this.#phase) ? band : undefined;
   }
 

@@ -10,7 +10,7 @@ const LATE_MS = 25;
 /** The extra time of a step whose limit has passed while other steps blocked the event loop. */
 const MAX_REFUND_MS = 50;
 
-export interface Outcome extends Pick<StepReport, 'status' | 'error'> {
+export interface StepOutcome extends Pick<StepReport, 'status' | 'error'> {
   /** Set if the step's signal has fired. Settles when the step has unwound, if it ever does. */
   readonly unwinding?: Promise<unknown>;
 }
@@ -28,7 +28,7 @@ export interface StepRun {
 }
 
 /** Runs a step until it ends, or until a limit fires its signal. Never rejects. */
-export async function runStep(step: Step, run: StepRun): Promise<Outcome> {
+export async function runStep(step: Step, run: StepRun): Promise<StepOutcome> {
   const { reason, limit, clock, blocked } = run;
   let allowed = Math.min(step.timeout ?? limit, limit);
   const controller = new AbortController();
@@ -41,8 +41,8 @@ export async function runStep(step: Step, run: StepRun): Promise<Outcome> {
   };
   const [startedAt, blockedBefore] = [clock.now(), blocked.ms];
   const work = (async () => step.run(context))().then(
-    (): Outcome => ({ status: 'ok' }),
-    (error: unknown): Outcome => ({ status: 'failed', error }),
+    (): StepOutcome => ({ status: 'ok' }),
+    (error: unknown): StepOutcome => ({ status: 'failed', error }),
   );
   const ownCallMs = clock.now() - startedAt;
   blocked.ms += ownCallMs;

@@ -3,11 +3,11 @@ import { frameworkOf, type ServingApplication } from '../nest-compat/application
 /** Fastify 5 has `findRoute`, and Express 5 has `router`. */
 interface Routing {
   findRoute?(route: { method: string; url: string }): unknown;
-  readonly router?: { readonly stack: Layer[] };
+  readonly router?: { readonly stack: ExpressLayer[] };
 }
 
 /** A route or middleware of Express, as in router 2.2 and 2.3. A match has the part of the path that it covers. */
-interface Layer {
+interface ExpressLayer {
   readonly route?: { readonly methods: Record<string, boolean> };
   readonly matchers: ((url: string) => false | { path: string; params: object })[];
 }

@@ -2,7 +2,8 @@ import type { HookHost } from '../core/application-parts.js';
 import { closesSomething, type ShutdownContext, type Step } from '../core/step.js';
 import { allEnded, type Entry } from '../tracking/entry.js';
 import { Origin } from '../tracking/origin.js';
-import { nextTurn, type Clock } from '../util/clock.js';
+import { nextTurn, systemClock, type Clock } from '../util/clock.js';
+import { startFirst } from './stop-first.js';
 
 /**
  * Makes a hook's step follow the work that the hook starts. Until the hook returns, nothing else
@@ -12,7 +13,7 @@ import { nextTurn, type Clock } from '../util/clock.js';
  * and so ends before the hook's dependencies close. In earlier phases the built-in steps that follow
  * wait for it. Calls and requests that it leaves running come under the rule for undeclared work.
  */
-export function withItsWork(hook: Step, shutdown: HookHost, clock: Clock): Step {
+function withItsWork(hook: Step, shutdown: HookHost, clock: Clock): Step {
   const origin = new Origin(take);
   let entries: Entry[] = [];
   let hasReturned = false;
@@ -70,4 +71,10 @@ export function withItsWork(hook: Step, shutdown: HookHost, clock: Clock): Step 
       origin.close();
     },
   };
+}
+
+/** The steps that run one hook in a shutdown: with the work that it starts and, under `stopFirst`, from the trigger on. */
+export function stepsForHook(hook: Step, shutdown: HookHost, clock = systemClock): Step[] {
+  const step = withItsWork(hook, shutdown, clock);
+  return hook.stopsIn ? startFirst(step, shutdown) : [step];
 }

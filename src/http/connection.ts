@@ -1,10 +1,12 @@
 import type { Socket } from 'node:net';
-import { systemClock } from '../util/clock.js';
+import { repeat, systemClock } from '../util/clock.js';
 import { ignore } from '../util/waiters.js';
 import type { Response } from './event-stream.js';
 
 /** How often a client that trickles bytes, but sends no request, may renew its grace. */
 const MAX_RENEWALS = 3;
+/** How often a connection that is in use is looked at, so that no request has to read the clock. */
+const LOOK_MS = 250;
 
 /** One accepted socket. A subclass knows its protocol; this class knows when to let go of it. */
 export abstract class Connection {
@@ -14,10 +16,12 @@ export abstract class Connection {
   #isDraining = false;
   /** Set once the shutdown has been announced. */
   #idleGrace?: number;
-  #quietSince = 0;
+  #quietSince = systemClock.now();
   #bytesRead = 0;
   #renewals = 0;
   #cancelTimer = ignore;
+  /** Set from a request until a look has found the connection quiet again. */
+  #stopLooking?: () => void;
 
   /** @param onOrphan Is given each response whose client leaves before it has ended. */
   constructor(
@@ -35,7 +39,7 @@ export abstract class Connection {
   /** Asks the client to go elsewhere next time, and serves on. */
   announce(idleGrace: number): void {
     this.#idleGrace = idleGrace;
-    this.#markActive();
+    if (this.#stopLooking || this.#hasRead) this.#markActive();
   }
 
   /** After `announce()`: closes as soon as nothing is pending and nothing was read for the idle grace. */
@@ -51,8 +55,26 @@ export abstract class Connection {
 
   /** The socket has closed, or is in other hands. */
   release(): void {
+    this.#stopLooking?.();
     this.#cancelTimer();
     this.#isDraining = this.endsEventStreams = false;
+  }
+
+  /** To be called for each request. The quiet time that follows it then counts towards the idle grace. */
+  protected noteRequest(): void {
+    this.#stopLooking ??= repeat(LOOK_MS, this.#look);
+  }
+
+  readonly #look = (): void => {
+    const isQuiet = !this.#hasRead && this.pending().length === 0;
+    if (!this.isAnnounced) this.#markActive();
+    if (!isQuiet && !this.isAnnounced) return;
+    this.#stopLooking!();
+    this.#stopLooking = undefined;
+  };
+
+  get #hasRead(): boolean {
+    return this.socket.bytesRead !== this.#bytesRead;
   }
 
   /** The quiet time starts now. */
@@ -83,8 +105,7 @@ export abstract class Connection {
 
   #closeIfQuiet(): void {
     if (this.pending().length > 0) return;
-    const isQuiet = this.socket.bytesRead === this.#bytesRead;
-    if (isQuiet || this.#renewals++ >= MAX_RENEWALS) this.close();
+    if (!this.#hasRead || this.#renewals++ >= MAX_RENEWALS) this.close();
     else this.settle();
   }
 }

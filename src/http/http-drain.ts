@@ -1,16 +1,15 @@
 import { Phase } from '../core/phase.js';
 import type { Run } from '../core/run.js';
 import { SEQUENCE } from '../core/sequence.js';
-import type { Settings } from '../core/settings.js';
 import type { Trigger } from '../core/source.js';
+import { answerReadinessProbe } from '../health/readiness-route.js';
 import { isPlainClose, type ShutdownReason } from '../process/reason.js';
 import type { Drainable } from '../tracking/activity.js';
 import { settlesWithin, systemClock } from '../util/clock.js';
 import { isEventStream } from './event-stream.js';
-import type { Handlers } from './handlers.js';
 import { acceptLimit } from './listener.js';
-import type { ServerDrain } from './server-drain.js';
-import { cutStalled } from './stalled.js';
+import { Orphans, requestNameOf } from './orphans.js';
+import { ServerDrain } from './server-drain.js';
 
 const IDLE_GRACE_MS = 500;
 
@@ -19,27 +18,15 @@ export class HttpDrain implements Drainable {
   readonly servers: ServerDrain;
   /** Nest's `forceCloseConnections`. It holds for a bare `close()`, and a deploy drains all the same. */
   forcesClose = false;
-  readonly #handlers: Handlers;
-  readonly #settings: Pick<Settings, 'given' | 'limits'>;
+  readonly #orphans = new Orphans();
   readonly #run: Run;
-  #isAdded = false;
 
-  constructor(servers: ServerDrain, handlers: Handlers, settings: Settings, run: Run) {
-    this.servers = servers;
-    this.#handlers = handlers;
-    this.#settings = settings;
+  /** Adds its source and its steps to the run. */
+  constructor(run: Run) {
     this.#run = run;
-  }
-
-  get isIdle(): boolean {
-    return this.servers.isIdle && this.#handlers.isIdle;
-  }
-
-  /** Makes it a part of the run's shutdown, unless it is. */
-  addToRun(): void {
-    if (this.#isAdded) return;
-    this.#isAdded = true;
-    const { servers } = this;
+    const servers = (this.servers = new ServerDrain(this.#orphans.adopt, (request, response) =>
+      answerReadinessProbe(run, request, response),
+    ));
     this.#run.addSource({
       name: 'http',
       phase: Phase.Intake,
@@ -64,13 +51,17 @@ export class HttpDrain implements Drainable {
     });
   }
 
+  get isIdle(): boolean {
+    return this.servers.isIdle && this.#orphans.isIdle;
+  }
+
   async onIdle(): Promise<void> {
     await this.servers.onIdle();
-    await this.#handlers.onIdle();
+    await this.#orphans.onIdle();
   }
 
   names(): string[] {
-    return this.#handlers.namesWith(this.servers.pending().map(({ req }) => req));
+    return [...this.servers.pending().map(requestNameOf), ...this.#orphans.names()];
   }
 
   abort(): void {
@@ -78,32 +69,31 @@ export class HttpDrain implements Drainable {
   }
 
   giveUp(): void {
-    this.#handlers.giveUp();
+    this.#orphans.giveUp();
   }
 
   takeUnfinished(): string[] {
-    return this.#handlers.takeUnfinished();
+    return this.#orphans.takeUnfinished();
   }
 
   async #stop({ reason, budget }: Trigger): Promise<void> {
     const { servers } = this;
-    const handlers = this.#handlers;
-    handlers.dropOrphansBefore(systemClock.now() - this.#settings.limits.timeout);
+    const orphans = this.#orphans;
+    orphans.dropBefore(systemClock.now() - this.#run.settings.limits.timeout);
     try {
-      await servers.stop(this.#idleGrace(reason), acceptLimit(reason, this.#settings.limits));
+      await servers.stop(this.#idleGrace(reason), acceptLimit(reason, this.#run.settings.limits));
     } finally {
       this.#endEventStreams();
-      if (reason.kind === 'crash') cutStalled(servers, handlers);
     }
     const isForced = this.forcesClose && isPlainClose(reason);
-    if (isForced && !handlers.isIdle) this.#run.shutdown?.calls.giveUp();
+    if (isForced && this.names().length > 0) this.#run.shutdown?.calls.giveUp();
     if (isForced) this.abort();
-    const handlersMs = isForced ? 0 : budget.testCloseMs;
-    if (handlersMs === undefined) return;
+    const orphansMs = isForced ? 0 : budget.testCloseMs;
+    if (orphansMs === undefined) return;
     // Nest alone waits for open connections, but not for handlers whose clients have left.
-    const endsAt = systemClock.now() + handlersMs;
+    const endsAt = systemClock.now() + orphansMs;
     await servers.onIdle();
-    await settlesWithin(handlers.onIdle(), endsAt - systemClock.now());
+    await settlesWithin(orphans.onIdle(), endsAt - systemClock.now());
     this.giveUp();
   }
 
@@ -121,6 +111,6 @@ export class HttpDrain implements Drainable {
   }
 
   #idleGrace(reason: ShutdownReason): number {
-    return this.#settings.given.http?.idleGrace ?? (isPlainClose(reason) ? 0 : IDLE_GRACE_MS);
+    return this.#run.settings.given.http?.idleGrace ?? (isPlainClose(reason) ? 0 : IDLE_GRACE_MS);
   }
 }

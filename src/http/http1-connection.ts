@@ -17,6 +17,7 @@ export class Http1Connection extends Connection {
       response.req.resume();
       return false;
     }
+    this.noteRequest();
     this.#last = response;
     if (!response.socket) this.#enqueue(response);
     if (this.isAnnounced) this.#watch(response);

@@ -27,6 +27,7 @@ export class Http2Connection extends Connection {
 
   /** Whether the request may run now. If not, `run` is called later. */
   admit(response: Http2ServerResponse, run: () => void): boolean {
+    this.noteRequest();
     this.#open.add(response);
     const { stream } = response;
     stream.once('close', () => {

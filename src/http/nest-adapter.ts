@@ -1,88 +1,52 @@
+// What the HTTP drain needs of Nest's adapters for Express and Fastify.
+import { subscribe } from 'node:diagnostics_channel';
 import { METHODS } from 'node:http';
 import type { Server } from 'node:net';
-import type { ServingApplication } from '../nest-compat/application.js';
-import { countBehindInterceptors, type ContextCreator } from '../nest-compat/interceptors.js';
+import { frameworkOf, type ServingApplication } from '../nest-compat/application.js';
 import { imitate, patch } from '../util/patch.js';
 import { hasMethods, peek } from '../util/shape.js';
-import type { Handler, Handlers } from './handlers.js';
+import { notingRoute, type RouteHandler } from './orphans.js';
 
-type Register = (...args: unknown[]) => unknown;
+type Adapter = Record<string, (...args: unknown[]) => unknown>;
 
-interface Adapter {
-  [verb: string]: Register;
-  use: Register;
-  listen: Register;
-  getInstance(): Record<symbol, unknown>;
-  createMiddlewareFactory(...args: unknown[]): Register | Promise<Register>;
-}
-
-/** Makes the adapter count every handler and middleware that it is given from now on. */
-export function countHandlers(app: ServingApplication, handlers: Handlers): void {
+/** Makes the adapter wrap the handler of every route that it is given from now on. */
+export function noteRoutes(app: ServingApplication): void {
   const adapter = app.httpAdapter as unknown as Adapter;
-  const asMiddleware = (args: unknown[]): unknown[] =>
-    wrapAll(args, (fn) => handlers.middleware(fn));
-
   for (const verb of ['all', ...METHODS.map((method) => method.toLowerCase())]) {
     if (!hasMethods(adapter, [verb])) continue;
-    patch(adapter, verb, (proceed, args) =>
-      proceed(...wrapAll(args, (fn) => handlers.route(String(args[0]), fn))),
-    );
+    patch(adapter, verb, (proceed, args) => {
+      // Nest reads the version and Fastify's options from the properties of a handler.
+      const wrapped = (arg: unknown): unknown =>
+        isHandler(arg) ? imitate(arg, notingRoute(String(args[0]) || '/', arg)) : arg;
+      return proceed(...args.map(wrapped));
+    });
   }
-  patch(adapter, 'use', (proceed, args) => proceed(...asMiddleware(args)));
-  patch(adapter, 'createMiddlewareFactory', async (proceed, factoryArgs) => {
-    const register = await proceed(...factoryArgs);
-    return (...args: unknown[]) => register(...asMiddleware(args));
-  });
 }
 
-export function countInterceptedMethods(app: ServingApplication, handlers: Handlers): void {
-  const { routesResolver } = app as {
-    routesResolver?: { routerExplorer?: { executionContextCreator?: ContextCreator } };
-  };
-  const creator = routesResolver?.routerExplorer?.executionContextCreator;
-  countBehindInterceptors(creator!, (name, result) =>
-    handlers.watch(name, result, undefined, result instanceof Promise),
-  );
+/** Express knows an error handler by its four parameters, and a router or sub-application by `handle`. */
+function isHandler(value: unknown): value is RouteHandler {
+  return typeof value === 'function' && value.length <= 3 && !('handle' in value);
 }
 
-/** What a user passes to `http.createServer()` for one more server: Express itself, or Fastify's router. */
-export function requestHandlersOf(app: ServingApplication): object[] {
-  const instance = (app.httpAdapter as unknown as Adapter).getInstance();
-  return [instance, peek(instance, 'routing')].filter((handler) => typeof handler === 'function');
+/** By the function that a server calls for each request. */
+const serverListeners = new WeakMap<object, (server: Server) => void>();
+let isSubscribed = false;
+
+/**
+ * Calls back for each server that is about to listen for this application. Besides Nest's own, that is one
+ * that the user has made around Express or Fastify's `routing`, and Fastify's second server for `localhost`.
+ */
+export function onServerOf(app: ServingApplication, listener: (server: Server) => void): void {
+  const framework = frameworkOf(app);
+  for (const handler of [framework, peek(framework, 'routing')]) {
+    if (typeof handler === 'function') serverListeners.set(handler, listener);
+  }
+  if (isSubscribed) return;
+  isSubscribed = true;
+  subscribe('tracing:net.server.listen:asyncStart', announceServer);
 }
 
-/** Tells of the further servers that Fastify opens when `localhost` has several addresses. */
-export function onSecondaryServer(
-  app: ServingApplication,
-  listener: (server: Server) => void,
-): void {
-  const fastify = (app.httpAdapter as unknown as Adapter).getInstance();
-  const key = Object.getOwnPropertySymbols(fastify ?? {}).find(
-    ({ description }) => description === 'fastify.serverBindings',
-  );
-  if (!key) return;
-  // Nest passes a callback, which Fastify calls when all its servers listen.
-  patch(app.httpAdapter as unknown as Adapter, 'listen', (proceed, args) =>
-    proceed(
-      ...args.map((arg) =>
-        typeof arg === 'function'
-          ? (...results: unknown[]) => (
-              (fastify[key] as Server[]).forEach(listener),
-              arg(...results)
-            )
-          : arg,
-      ),
-    ),
-  );
-}
-
-function wrapAll(args: unknown[], wrap: (handler: Handler) => Handler): unknown[] {
-  return args.map((arg) => {
-    // Express knows an error handler by its four parameters, and a router or sub-app by `handle`.
-    if (typeof arg !== 'function' || arg.length > 3 || 'handle' in arg) return arg;
-    // Body parsers run for every request, and end when their client leaves.
-    if (/^(json|urlencoded|raw|text)Parser$/.test(arg.name)) return arg;
-    // Nest reads the name of middleware, and the version and Fastify's options of a handler.
-    return imitate(arg, wrap(arg as Handler));
-  });
+function announceServer(message: unknown): void {
+  const { server } = message as { server: Server };
+  for (const handler of server.listeners('request')) serverListeners.get(handler)?.(server);
 }

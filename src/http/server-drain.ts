@@ -3,7 +3,6 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Http2ServerResponse, ServerHttp2Session } from 'node:http2';
 import type { Server, Socket } from 'node:net';
 import { ListenerCall } from '../process/listener-calls.js';
-import type { Activity } from '../tracking/activity.js';
 import { patch, replaceMethod, type Method } from '../util/patch.js';
 import { Waiters } from '../util/waiters.js';
 import type { Connection } from './connection.js';
@@ -16,8 +15,14 @@ import { Upgrades } from './upgrades.js';
 /** May answer a request in the application's place, and tells whether it has. */
 type Intercept = (request: Request, response: Response) => boolean;
 
+/**
+ * The drain that gets each server's events. A server may listen again after a shutdown, and the drain
+ * of the next run then takes over from the last.
+ */
+const drains = new WeakMap<Server, ServerDrain>();
+
 /** Drains HTTP, HTTPS and HTTP/2 servers, once, without cutting a request that was sent. */
-export class ServerDrain implements Activity {
+export class ServerDrain {
   readonly upgrades = new Upgrades();
   readonly #servers = new Set<Server>();
   readonly #connections = new Map<Socket, Connection>();
@@ -33,26 +38,14 @@ export class ServerDrain implements Activity {
   readonly #owed = new Set<Server>();
   /** Servers for whose `close` event a signal or crash listener is waiting. */
   readonly #awaited = new WeakSet<Server>();
-  readonly #drains: WeakMap<Server, ServerDrain>;
   /** The socket of the latest connection. */
   #newest?: WeakRef<Socket>;
-  readonly #onOrphan: (response: Response) => void;
-  readonly #intercept: Intercept;
 
-  /**
-   * @param onOrphan Is given each response whose client leaves before it has ended.
-   * @param drains The drain that gets each server's events. A server may listen again after a
-   * shutdown, and the drain that then attaches it takes over from the last.
-   */
+  /** @param onOrphan Is given each response whose client leaves before it has ended. */
   constructor(
-    onOrphan: (response: Response) => void,
-    drains: WeakMap<Server, ServerDrain>,
-    intercept: Intercept,
-  ) {
-    this.#intercept = intercept;
-    this.#onOrphan = onOrphan;
-    this.#drains = drains;
-  }
+    private readonly onOrphan: (response: Response) => void,
+    private readonly intercept: Intercept,
+  ) {}
 
   get listening(): Server[] {
     return [...this.#servers].filter((server) => server.listening);
@@ -64,7 +57,6 @@ export class ServerDrain implements Activity {
 
   /** Watches a server from before its first connection. It adds no listener to any request. */
   attach(server: Server): void {
-    const drains = this.#drains;
     const isNew = !drains.has(server);
     this.#servers.add(server);
     drains.set(server, this);
@@ -76,8 +68,8 @@ export class ServerDrain implements Activity {
     });
   }
 
-  /** Attaches a server that the user has made. */
-  attachUserServer(server: Server): void {
+  /** Attaches a server other than Nest's own, until it has closed. */
+  attachFurther(server: Server): void {
     if (this.#servers.has(server)) return;
     this.attach(server);
     server.once('close', () => this.#servers.delete(server));
@@ -146,7 +138,7 @@ export class ServerDrain implements Activity {
       this.#awaited.add(server);
       return proceed(AsyncResource.bind(callback));
     };
-    patch(server, 'close', close, this.#drains);
+    patch(server, 'close', close, drains);
   }
 
   /** Takes note of a server's event, and tells whether its listeners are to get it now. */
@@ -161,7 +153,7 @@ export class ServerDrain implements Activity {
         this.#newest = new WeakRef(args[1] as Socket);
         // A TLS socket takes over from the plain one beneath it.
         this.#remove((args[1] as { _parent?: Socket })._parent);
-        this.#add(new Http1Connection(args[1] as Socket, this.#onOrphan));
+        this.#add(new Http1Connection(args[1] as Socket, this.onOrphan));
         break;
       case 'session':
         // Node makes the session while it announces the socket.
@@ -188,18 +180,18 @@ export class ServerDrain implements Activity {
     const response = args[2] as Response;
     let isAdmitted: boolean | undefined;
     if (request.httpVersionMajor === 2 && 'stream' in request) {
-      const later = (): unknown => this.#intercept(request, response) || emit.apply(server, args);
+      const later = (): unknown => this.intercept(request, response) || emit.apply(server, args);
       const connection = this.#sessions.get(request.stream.session!);
       isAdmitted = connection?.admit(response as Http2ServerResponse, later);
     } else {
       const connection = this.#connections.get(request.socket) as Http1Connection | undefined;
       isAdmitted = connection?.admit(response as ServerResponse);
     }
-    return isAdmitted !== false && !this.#intercept(request, response);
+    return isAdmitted !== false && !this.intercept(request, response);
   }
 
   #addSession(socket: Socket, session: ServerHttp2Session): void {
-    const connection = new Http2Connection(socket, session, this.#onOrphan);
+    const connection = new Http2Connection(socket, session, this.onOrphan);
     this.#sessions.set(session, connection);
     this.#add(connection);
   }

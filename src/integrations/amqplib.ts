@@ -1,9 +1,9 @@
 import { types } from 'node:util';
-import type { PackageWork } from '../calls/package-calls.js';
+import type { CallSubject } from '../calls/undeclared-entry.js';
 import { InFlight, type Call } from '../tracking/in-flight.js';
 import { definerOf, hasMethods } from '../util/shape.js';
 import { defineIntegration, type Kit } from './integration.js';
-import type { Members } from './members.js';
+import { requireMembers } from './members.js';
 
 interface Delivery {
   readonly consumerTag: string;
@@ -40,18 +40,6 @@ interface Connection {
   once?(event: 'close', listener: () => void): unknown;
 }
 
-const CONNECTION: Members<Connection> = { channels: 'array', freshChannel: 'function' };
-const CHANNEL: Members<Channel> = {
-  connection: CONNECTION,
-  consumers: { get: 'function', keys: 'function' },
-  dispatchMessage: 'function',
-  sendMessage: 'function',
-  sendImmediately: 'function',
-  ack: 'function',
-  cancel: 'function',
-  once: 'function',
-};
-
 /** Of amqp-connection-manager, which connects by itself, at any time. */
 interface Manager {
   readonly connection?: Model;
@@ -72,7 +60,7 @@ class ChannelState {
  * A wrapper, such as a tracer's, may drop the promise of a callback, so that only the ack shows when
  * a message is done. It is undeclared work, as it may also wait in a batch that a hook acknowledges.
  */
-const UNACKNOWLEDGED: PackageWork = { kind: 'call' };
+const UNACKNOWLEDGED: CallSubject = { kind: 'call' };
 
 const IS_CHANNEL = ['handleDelivery', 'unregisterConsumer'];
 
@@ -89,14 +77,12 @@ export const amqplib = defineIntegration({
   versions: '0.10 to 2.4',
   setUp(kit) {
     const consumers = new Consumers(kit);
-    kit.onHeld<Channel>(IS_CHANNEL, CHANNEL, ({ connection }, name) =>
-      consumers.drain(connection, name),
-    );
-    kit.onHeld<Connection>(['freshChannel', 'releaseChannel'], CONNECTION, (connection, name) =>
+    kit.onHeld<Channel>(IS_CHANNEL, ({ connection }, name) => consumers.drain(connection, name));
+    kit.onHeld<Connection>(['freshChannel', 'releaseChannel'], (connection, name) =>
       consumers.drain(connection, name),
     );
     const isManager = ['createChannel', 'isConnected', 'reconnect'];
-    kit.onHeld<Manager>(isManager, { prependListener: 'function' }, (manager, name) => {
+    kit.onHeld<Manager>(isManager, (manager, name) => {
       const drain = ({ connection }: { connection?: Model }): void =>
         connection && kit.attempt(() => consumers.drain(connection.connection, name));
       manager.prependListener('connect', drain);
@@ -126,6 +112,7 @@ class Consumers {
   /** Drains all channels of a connection, also those that it opens later. */
   drain(connection: Connection, name: string): void {
     if (this.#found.has(connection)) return;
+    requireMembers(connection, ['channels']);
     const consumers = (): [Channel, string][] =>
       channelsOf(connection).flatMap((channel) =>
         [...channel.consumers.keys()].map((tag): [Channel, string] => [channel, tag]),
@@ -148,7 +135,7 @@ class Consumers {
   /** On the class, since the channels of a reconnection are found only at the trigger. */
   #followClassOf(channel: Channel): void {
     const kit = this.#kit;
-    kit.require(channel, CHANNEL);
+    requireMembers(channel, ['consumers.get()', 'consumers.keys()', 'cancel()', 'once()']);
     kit.patch(definerOf(channel, 'dispatchMessage'), 'dispatchMessage', (proceed, args, self) => {
       const [fields, message] = args;
       if (!message || !this.#noteWork(self, fields)) return proceed(...args);

@@ -2,7 +2,7 @@ import { hasMethods, peek } from '../util/shape.js';
 import { ignore, onAbort } from '../util/waiters.js';
 import { handBackAll, type HandBack, type Sandboxing } from './hand-back.js';
 import { defineIntegration, type Kit } from './integration.js';
-import type { Members } from './members.js';
+import { requireMembers } from './members.js';
 
 interface Job {
   readonly name: string;
@@ -25,22 +25,7 @@ interface Queue extends Sandboxing {
   _processJobOnNextTick(next: unknown, index: unknown, resolve: unknown, job?: Job | null): void;
 }
 
-const QUEUE: Members<Queue> = {
-  constructor: {
-    Job: {
-      prototype: {
-        moveToDelayed: 'function',
-        promote: 'function',
-        moveToCompleted: 'function',
-        moveToFailed: 'function',
-      },
-    },
-  },
-  name: 'string',
-  pause: 'function',
-  processJob: 'function',
-  _processJobOnNextTick: 'function',
-};
+const JOB_METHODS = ['moveToDelayed()', 'promote()', 'moveToCompleted()', 'moveToFailed()'];
 
 const isConsuming = (queue: object): boolean =>
   hasMethods(queue, ['whenCurrentJobsFinished', 'processJobs']) &&
@@ -52,7 +37,9 @@ export const bull = defineIntegration({
   package: 'bull',
   versions: '4.0 to 4.16',
   setUp(kit) {
-    kit.onHeld<Queue>(isConsuming, QUEUE, (queue) => {
+    kit.onHeld<Queue>(isConsuming, (queue) => {
+      requireMembers(queue, ['name', 'pause()']);
+      requireMembers(queue.constructor.Job.prototype, JOB_METHODS);
       const overdue = new Set<HandBack>();
       const { work } = kit.addSource({
         name: `bull ${queue.name}`,

@@ -8,15 +8,15 @@ import { ignore } from '../util/waiters.js';
 import { defineIntegration, type Kit } from './integration.js';
 import { countStream } from './streams.js';
 
-type Call = (pattern: unknown, ...rest: unknown[]) => Observable<unknown>;
+type ClientMethod = (pattern: unknown, ...rest: unknown[]) => Observable<unknown>;
 
 interface Client {
-  send: Call;
-  emit?: Call;
+  send: ClientMethod;
+  emit?: ClientMethod;
   /** Of Kafka's client. */
-  emitBatch?: Call;
+  emitBatch?: ClientMethod;
   /** Of gRPC's client. `getService()` calls it for each method. */
-  createServiceMethod?(service: unknown, method: string): Call;
+  createServiceMethod?(service: unknown, method: string): ClientMethod;
 }
 
 /**
@@ -28,10 +28,8 @@ export const clientProxy = defineIntegration({
   package: '@nestjs/microservices',
   versions: '10.4 to 12',
   setUp(kit) {
-    kit.onHeld<Client>(
-      ['createObserver', 'assignPacketId', 'send'],
-      { send: 'function' },
-      (client, token) => watchCalls(kit, client, `client ${token}`),
+    kit.onHeld<Client>(['createObserver', 'assignPacketId', 'send'], (client, token) =>
+      watchCalls(kit, client, `client ${token}`),
     );
   },
 });
@@ -53,7 +51,7 @@ function watchCalls(kit: Kit, client: Client, name: string): void {
   /** What a mock returns is passed on as it is. */
   const countCall = (
     label: string,
-    method: Call,
+    method: ClientMethod,
     call: Observable<unknown>,
   ): Observable<unknown> =>
     !isObservable(call) || (method as { mock?: unknown }).mock

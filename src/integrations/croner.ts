@@ -1,6 +1,6 @@
 import { waitWhile } from '../tracking/entry.js';
 import { defineIntegration } from './integration.js';
-import type { Members } from './members.js';
+import { requireMembers } from './members.js';
 import { addSchedule } from './schedule-source.js';
 
 interface Cron {
@@ -12,8 +12,6 @@ interface Cron {
   _trigger(...args: unknown[]): Promise<void>;
 }
 
-const CRON: Members<Cron> = { isBusy: 'function', _checkTrigger: 'function', _trigger: 'function' };
-
 /**
  * No timer starts a run once the requests have ended, and running ones finish. The job is left for
  * its owner to stop.
@@ -24,7 +22,8 @@ export const croner = defineIntegration({
   versions: '6.0 to 11.2',
   setUp(kit) {
     // One with no `fn` only works out dates.
-    kit.onHeld<Cron>(['msToNext', 'schedule', 'pause', 'fn'], CRON, (job, field) => {
+    kit.onHeld<Cron>(['msToNext', 'schedule', 'pause', 'fn'], (job, field) => {
+      requireMembers(job, ['isBusy()']);
       // Only polling shows the end of a run that began before we saw the job.
       const { work, isStopped } = addSchedule(kit, `croner ${job.name ?? field}`, () =>
         waitWhile(() => job.isBusy()),

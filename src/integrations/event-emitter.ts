@@ -5,7 +5,6 @@ import type { Method } from '../util/patch.js';
 import { chainOf, isObject } from '../util/shape.js';
 import { asText } from '../util/text.js';
 import { defineIntegration, type Kit } from './integration.js';
-import type { Members } from './members.js';
 
 type Listener = Method & { _origin?: Listener; _async?: boolean };
 
@@ -16,8 +15,6 @@ interface Emitter {
   /** Every way to add a listener for an event ends here. */
   _on(event: unknown, listener: Listener, prepend: unknown, options: unknown): unknown;
 }
-
-const EMITTER: Members<Emitter> = { emit: 'function', emitAsync: 'function', _on: 'function' };
 
 /** The fields in which `emit()` looks for listeners. */
 const STORES = new Set<PropertyKey>(['_events', '_all', 'listenerTree']);
@@ -30,7 +27,7 @@ export const eventEmitter = defineIntegration({
   package: '@nestjs/event-emitter',
   versions: '2 to 12',
   setUp(kit) {
-    kit.onInstance<Emitter>(['emitAsync', 'prependAny', 'listenTo'], EMITTER, (emitter) => {
+    kit.onInstance<Emitter>(['emitAsync', 'prependAny', 'listenTo'], (emitter) => {
       const { work } = kit.addSource({ name: 'event-emitter', phase: Phase.Drain });
       watchEmits(kit, emitter, work);
       watchDeferredListeners(kit, emitter, work);

@@ -33,19 +33,21 @@ export function searchFields(
   let budget = MAX_PER_ROOT;
   let level = [{ holder: root, path: '', share: MAX_PER_ROOT }];
   for (let depth = 0; depth < MAX_DEPTH && level.length > 0; depth++) {
-    level = level.flatMap(({ holder, path, share }) => {
+    const next: typeof level = [];
+    for (const { holder, path, share } of level) {
       const limit = Math.min(Math.max(budget, Math.floor(share)), MAX_PER_OBJECT);
-      const inner: { holder: object; path: string }[] = [];
+      const first = next.length;
       for (const [key, value] of limit > 0 ? contentsOf(holder, limit) : []) {
         budget--;
         if (typeof value !== 'object' || value === null || types.isProxy(value)) continue;
         if ((searched.get(value) ?? MAX_DEPTH) <= depth) continue;
         searched.set(value, depth);
-        const found = { holder: value, path: `${path}.${key}` };
-        if (visit(value, found.path)) inner.push(found);
+        const found = { holder: value, path: `${path}.${key}`, share };
+        if (visit(value, found.path)) next.push(found);
       }
-      return inner.map((found) => ({ ...found, share: share / inner.length }));
-    });
+      for (const found of next.slice(first)) found.share /= next.length - first;
+    }
+    level = next;
   }
 }
 

@@ -1,7 +1,7 @@
 import { listNames } from '../util/text.js';
 import { ignore } from '../util/waiters.js';
 import { defineIntegration } from './integration.js';
-import type { Members } from './members.js';
+import { requireMembers } from './members.js';
 
 interface Subscription {
   readonly consumerTag: string;
@@ -20,13 +20,6 @@ interface AmqpConnection {
   registerConsumerForQueue(subscription: Subscription): void;
 }
 
-const CONNECTION: Members<AmqpConnection> = {
-  consumerTags: 'array',
-  getConsumer: 'function',
-  cancelConsumer: 'function',
-  registerConsumerForQueue: 'function',
-};
-
 /** Subscriptions are cancelled at the trigger. The connection stays open for acks and for publishing. */
 export const golevelupRabbitmq = defineIntegration({
   option: 'golevelupRabbitmq',
@@ -34,7 +27,8 @@ export const golevelupRabbitmq = defineIntegration({
   versions: '4.0 to 9.3',
   setUp(kit) {
     const shape = ['createSubscriber', 'setupSubscriberChannel'];
-    kit.onHeld<AmqpConnection>(shape, CONNECTION, (connection) => {
+    kit.onHeld<AmqpConnection>(shape, (connection) => {
+      requireMembers(connection, ['consumerTags', 'getConsumer()', 'cancelConsumer()']);
       const { outstandingMessageProcessing: handlers } = connection;
       const subscriptions = (): Subscription[] =>
         connection.consumerTags.map((tag) => connection.getConsumer(tag));

@@ -4,7 +4,6 @@ import { nextTurn } from '../util/clock.js';
 import { hasMethods, peek } from '../util/shape.js';
 import { ignore, Waiters } from '../util/waiters.js';
 import { defineIntegration } from './integration.js';
-import type { Members } from './members.js';
 
 /** A worker, or the pool of all, which waits for its workers through `Promise.allSettled()`. */
 interface Stoppable {
@@ -19,12 +18,6 @@ interface Runner {
   /** Waits for the jobs, and closes the connections. It rejects the second time. */
   stop(...args: unknown[]): Promise<void>;
 }
-
-const RUNNER: Members<Runner> = {
-  events: { on: 'function' },
-  promise: { then: 'function' },
-  stop: 'function',
-};
 
 const isRunner = (runner: object): boolean =>
   hasMethods(runner, ['stop', 'addJob']) && hasMethods(peek(runner, 'promise'), ['then']);
@@ -41,7 +34,7 @@ export const graphileWorker = defineIntegration({
   package: 'graphile-worker',
   versions: '0.15 to 0.18',
   setUp(kit) {
-    kit.onHeld<Runner>(isRunner, RUNNER, (runner) => {
+    kit.onHeld<Runner>(isRunner, (runner) => {
       const stop = runner.stop.bind(runner);
       const flushed = new Waiters();
       const mayClose = flushed.wait();

@@ -34,7 +34,7 @@ export const graphqlWs = defineIntegration({
   package: 'graphql-ws',
   versions: '5 and 6, through @nestjs/graphql 12 to 14',
   setUp(kit) {
-    kit.onHeld<Service>(isSubscriptionService, { wss: { on: 'function' } }, ({ wss }) => {
+    kit.onHeld<Service>(isSubscriptionService, ({ wss }) => {
       const { work } = kit.addSource({
         name: 'graphql-ws',
         phase: Phase.Intake,

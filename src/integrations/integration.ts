@@ -1,4 +1,4 @@
-import type { PackageCalls } from '../calls/package-calls.js';
+import type { UndeclaredCalls } from '../calls/undeclared-entry.js';
 import type { Log } from '../core/log.js';
 import { Phase } from '../core/phase.js';
 import type { Registry } from '../core/registry.js';
@@ -6,14 +6,12 @@ import type { Run } from '../core/run.js';
 import type { Settings } from '../core/settings.js';
 import type { Source } from '../core/source.js';
 import type { Step } from '../core/step.js';
-import type { ServingApplication } from '../nest-compat/application.js';
 import type { Providers } from '../nest-compat/providers.js';
 import { describePackage } from '../nest-compat/self-check.js';
 import { InFlight } from '../tracking/in-flight.js';
 import { patch, type Layer, type Method, type Patch } from '../util/patch.js';
 import { hasMethods } from '../util/shape.js';
 import { messageOf } from '../util/text.js';
-import { requireMembers, type Members } from './members.js';
 
 /** How one package is drained. To add one, write its file and name it in `list.ts`. */
 export interface Integration<Option extends string = string> {
@@ -57,59 +55,50 @@ export interface KitHost {
   readonly log: Log;
   readonly settings: Settings;
   readonly registry: Registry;
-  readonly providers: Pick<Providers, 'all' | 'isInjected'>;
+  readonly providers: Providers;
   /** For work that may never end, and so comes under the rule for undeclared work. */
-  readonly undeclared: PackageCalls;
+  readonly undeclared: UndeclaredCalls;
   readonly currentRun: () => Run;
 }
 
 /** What an integration works with. An error in its own code becomes a warning. */
 export class Kit {
-  readonly host: KitHost;
-  /** Shows the integrations an object that a patch has come across. */
-  readonly offer: (instance: object) => void;
   readonly recognisers: Recogniser[] = [];
-  readonly applicationListeners: ((app: ServingApplication) => void)[] = [];
-  readonly #integration: Integration;
-  #hasAttached = false;
+  hasAttached = false;
   /** Held back until the options are known, which may switch the integration off. */
   #deferred?: (() => void)[] = [];
   /** Takes back what the running `attempt()` has attached. Outside one, it is kept only until the options are known. */
   #undo?: (() => void)[] = [];
 
-  constructor(host: KitHost, integration: Integration, offer: Kit['offer']) {
-    this.host = host;
-    this.offer = offer;
-    this.#integration = integration;
-  }
+  /** @param offer Shows the integrations an object that a patch has come across. */
+  constructor(
+    readonly host: KitHost,
+    readonly integration: Integration,
+    readonly offer: (instance: object) => void,
+  ) {}
 
   /** Whether the shutdown has been triggered. */
   get isStopping(): boolean {
     return this.host.currentRun().stopping.aborted;
   }
 
-  /** The packages that it drains in this application. */
-  get drainedPackages(): string[] {
-    const { package: name, timersIn = [] } = this.#integration;
-    return this.isOn && this.#hasAttached ? [name, ...timersIn] : [];
-  }
-
   get isOn(): boolean {
-    return this.host.settings.given.integrations?.[this.#integration.option] !== false;
+    return this.host.settings.given.integrations?.[this.integration.option] !== false;
   }
 
   /**
-   * Calls `attach` for each provider, transport server and `@Client()` that has this shape, which
-   * unlike a class's name survives a bundler. One that lacks any of `members` gets a warning instead.
+   * Calls `attach` for each provider, application, transport server and `@Client()` that has this shape, which
+   * unlike a class's name survives a bundler. If `attach` throws, the log gets a warning instead.
    *
    * The first integration that recognises an object gets it, with all that it holds. That is so even
    * if it is switched off, or another would drain the connections inside.
    */
-  onInstance<T>(shape: Shape, members: Members<T>, attach: Attach<T>, inFields = false): void {
-    const test = typeof shape === 'function' ? shape : (one: object) => hasMethods(one, shape);
+  onInstance<T>(shape: Shape, attach: Attach<T>, inFields = false): void {
     const matches = (instance: object): boolean => {
       try {
-        return test(instance);
+        // Each provider is shown to every integration, and `in` is the quickest way to rule one out.
+        if (typeof shape === 'function') return shape(instance);
+        return shape[0]! in instance && hasMethods(instance, shape);
       } catch {
         // It only resembles an object of the package, as a mock does.
         return false;
@@ -120,9 +109,8 @@ export class Kit {
       matches,
       attach: (instance, name, holder) =>
         this.attempt(() => {
-          requireMembers(instance, members);
           attach(instance as T, name, holder);
-          this.#hasAttached = true;
+          this.hasAttached = true;
         }),
     });
   }
@@ -132,13 +120,8 @@ export class Kit {
    * built, during its init hooks, when the application is ready, for a plan and at the trigger. So work
    * may already be running.
    */
-  onHeld<T>(shape: Shape, members: Members<T>, attach: Attach<T>): void {
-    this.onInstance(shape, members, attach, true);
-  }
-
-  /** Calls back while an HTTP application or a microservice is being constructed. */
-  onApplication(listener: (app: ServingApplication) => void): void {
-    this.applicationListeners.push(listener);
+  onHeld<T>(shape: Shape, attach: Attach<T>): void {
+    this.onInstance(shape, attach, true);
   }
 
   /** Calls back once all providers are built and all options are known, if the integration is on. */
@@ -177,11 +160,6 @@ export class Kit {
     patch(target, key, guarded as typeof around, this);
     this.#undo?.push(() => (isUndone = true));
   };
-
-  /** Throws unless an object that a patch has come across has all these members. */
-  require<T>(target: T, members: NoInfer<Members<T>>): void {
-    requireMembers(target, members);
-  }
 
   /** Attaches whole, or not at all: an error takes back its sources, steps and patches, and becomes a warning. */
   attempt(attach: () => void): void {
@@ -224,7 +202,7 @@ export class Kit {
   }
 
   #warn(error: unknown): void {
-    const { option, package: name, versions } = this.#integration;
+    const { option, package: name, versions } = this.integration;
     const warning =
       `nestjs-predestroy could not attach to ${describePackage(name)} (${messageOf(error)}), so ` +
       `its work may be cut off at shutdown. It supports ${versions}. Upgrade one of the two, ` +

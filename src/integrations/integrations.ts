@@ -1,4 +1,3 @@
-import type { Registry } from '../core/registry.js';
 import {
   decoratedClientsOf,
   rpcServerOf,
@@ -6,43 +5,33 @@ import {
   type ModuleRecord,
   type ServingApplication,
 } from '../nest-compat/application.js';
-import {
-  isNestInternal,
-  undecorated,
-  type Provider,
-  type Providers,
-} from '../nest-compat/providers.js';
+import { isNestInternal, undecorated, type Provider } from '../nest-compat/providers.js';
 import { afterEachTurn } from '../util/clock.js';
 import { classNameOf } from '../util/shape.js';
 import { searchFields, type Searched } from './field-search.js';
-import { Kit, type Integration, type KitHost, type Recogniser } from './integration.js';
+import { Kit, type KitHost, type Recogniser } from './integration.js';
+import { INTEGRATIONS } from './list.js';
 
 /** Is shown each object in a provider's fields that is neither a provider nor a consumer. Its token is its path. */
 type OnHeld = (held: Provider, holder: object) => void;
 
 /** Shows one application's objects to the integrations. */
 export class Integrations {
-  readonly #providers: Pick<Providers, 'all' | 'nodeOf' | 'withHook'>;
-  readonly #registry: Pick<Registry, 'isClaimed'>;
-  readonly #kits: readonly Kit[];
+  readonly kits: readonly Kit[];
   readonly #recognisers: readonly Recogniser[];
   readonly #forFields: readonly Recogniser[];
   readonly #attached = new WeakSet<object>();
   readonly #searchedWhileBuilding: Searched = new Map();
 
-  constructor(integrations: readonly Integration[], providers: Providers, host: KitHost) {
-    this.#providers = providers;
-    this.#registry = host.registry;
-    this.#kits = integrations.map((integration) => {
+  constructor(private readonly host: KitHost) {
+    this.kits = INTEGRATIONS.map((integration) => {
       const kit = new Kit(host, integration, (instance) => this.#offer(instance));
       kit.attempt(() => integration.setUp(kit));
       return kit;
     });
-    this.#recognisers = this.#kits.flatMap((kit) => kit.recognisers);
+    this.#recognisers = this.kits.flatMap((kit) => kit.recognisers);
     this.#forFields = this.#recognisers.filter(({ inFields }) => inFields);
   }
-
-  readonly drainedPackages = (): string[] => this.#kits.flatMap((kit) => kit.drainedPackages);
 
   /** Takes an instance that Nest has just built. */
   offerProvider(provider: Provider): void {
@@ -52,16 +41,14 @@ export class Integrations {
   /** Once all providers are built, when all options are known. */
   applyOptions(): void {
     this.#searchedWhileBuilding.clear();
-    for (const kit of this.#kits) kit.applyOptions();
+    for (const kit of this.kits) kit.applyOptions();
   }
 
   /** Takes an HTTP application or a microservice while it is being constructed. */
   adopt(app: ServingApplication): void {
     const server = rpcServerOf(app);
     if (server) this.#offer(server);
-    for (const kit of this.#kits) {
-      for (const listener of kit.applicationListeners) kit.attempt(() => listener(app));
-    }
+    this.#offer(app);
   }
 
   /** Takes the proxies of `@Client()` properties, which are no providers. */
@@ -77,7 +64,7 @@ export class Integrations {
     const searched: Searched = new Map();
     let running: Provider[] | undefined;
     const stop = afterEachTurn(() => {
-      running ??= this.#providers.withHook(module, hook);
+      running ??= this.host.providers.withHook(module, hook);
       for (const provider of running) this.#search(provider, this.#forFields, searched);
     });
     await call().finally(stop);
@@ -86,12 +73,12 @@ export class Integrations {
   /** Searches the fields of all providers again: consumers are often created in `onModuleInit`, or later. */
   searchAll(onHeld: OnHeld): void {
     const searched: Searched = new Map();
-    for (const one of this.#providers.all) this.#search(one, this.#forFields, searched, onHeld);
+    for (const one of this.host.providers.all) this.#search(one, this.#forFields, searched, onHeld);
   }
 
   /** Gives whether the object is an integration's, or something else drains it. */
   #offer(instance: object, among = this.#recognisers, name?: string, holder?: object): boolean {
-    if (this.#attached.has(instance) || this.#registry.isClaimed(instance)) return true;
+    if (this.#attached.has(instance) || this.host.registry.isClaimed(instance)) return true;
     const match = among.find(({ matches }) => matches(instance));
     if (!match) return false;
     this.#attached.add(instance);
@@ -108,7 +95,7 @@ export class Integrations {
     const { instance, token, module } = holder;
     const visit = (found: object, path: string): boolean => {
       // Another provider has a search of its own.
-      if (this.#providers.nodeOf(found) || isNestInternal(found)) return false;
+      if (this.host.providers.nodeOf(found) || isNestInternal(found)) return false;
       if (this.#offer(found, this.#forFields, token + path, instance)) return false;
       onHeld?.({ instance: found, token: token + path, module, wrappers: [] }, instance);
       return true;

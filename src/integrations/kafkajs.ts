@@ -3,7 +3,7 @@ import { InFlight } from '../tracking/in-flight.js';
 import { hasMethods, peek } from '../util/shape.js';
 import { listNames } from '../util/text.js';
 import { defineIntegration, type Kit } from './integration.js';
-import type { Members } from './members.js';
+import { requireMembers } from './members.js';
 
 interface Payload {
   readonly topic: string;
@@ -22,13 +22,6 @@ export interface Consumer {
   stop(): Promise<void>;
 }
 
-export const CONSUMER: Members<Consumer> = {
-  on: 'function',
-  pause: 'function',
-  commitOffsets: 'function',
-  stop: 'function',
-};
-
 const isConsumer = (consumer: object): boolean =>
   hasMethods(consumer, ['describeGroup', 'commitOffsets', 'paused', 'on']) &&
   peek(consumer, 'events') !== undefined;
@@ -39,7 +32,7 @@ export const kafkajs = defineIntegration({
   package: 'kafkajs',
   versions: '2.0 to 2.2',
   setUp(kit) {
-    kit.onHeld<Consumer>(isConsumer, CONSUMER, (consumer, field) => {
+    kit.onHeld<Consumer>(isConsumer, (consumer, field) => {
       const batches = new Batches(kit, consumer);
       kit.addSource({
         get name() {
@@ -70,6 +63,7 @@ export class Batches {
   #isPaused = false;
 
   constructor(kit: Kit, consumer: Consumer) {
+    requireMembers(consumer, ['pause()', 'stop()']);
     this.#consumer = consumer;
     const on = (event: string, listener: (payload: Payload) => unknown): unknown =>
       consumer.on(`consumer.${event}`, ({ payload }) => void listener(payload));

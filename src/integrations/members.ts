@@ -1,33 +1,16 @@
-type Kind<Value> = Value extends (...args: never[]) => unknown
-  ? 'function'
-  : Value extends string
-    ? 'string'
-    : Value extends number
-      ? 'number'
-      : Value extends boolean
-        ? 'boolean'
-        : Value extends readonly unknown[]
-          ? 'array'
-          : Members<Value>;
-
 /**
- * All that an integration relies on in an object of its package. It can use only what the type `T`
- * declares, and the compiler asks for each member of `T` here that is not optional.
+ * Throws, naming the first of `members` that `target` lacks, so that a version which does not work gets
+ * its warning at start-up. A member is a path such as `'name'` or `'events.on()'`.
  *
- * `'later'` is for what a server has only once it listens. Pass that to `kit.require()` then.
+ * Name all that is called or read only later, as in a `stop`. What is patched at once needs no
+ * mention, since `patch()` throws for a method that is missing.
  */
-export type Members<T> = {
-  readonly [Key in keyof T as undefined extends T[Key] ? never : Key]: Kind<T[Key]> | 'later';
-};
-
-/** Throws, naming the first of `members` that `target` lacks. */
-export function requireMembers(target: unknown, members: object, path = ''): void {
-  for (const [key, kind] of Object.entries(members)) {
-    const value: unknown = Object(target)[key];
-    const actual = Array.isArray(value) ? 'array' : typeof value;
-    if (typeof kind === 'object') requireMembers(value, kind, `${path}${key}.`);
-    else if (kind !== 'later' && kind !== actual) {
-      throw new TypeError(`it has no ${path}${key}${kind === 'function' ? '()' : ''}`);
+export function requireMembers(target: unknown, members: readonly string[]): void {
+  for (const member of members) {
+    const keys = member.replace('()', '').split('.');
+    const value = keys.reduce((holder, key) => Object(holder)[key], target);
+    if (member.endsWith('()') ? typeof value !== 'function' : value === undefined) {
+      throw new TypeError(`it has no ${member}`);
     }
   }
 }

@@ -6,7 +6,7 @@ import type { Method } from '../util/patch.js';
 import { classNameOf, hasMethods } from '../util/shape.js';
 import { asText } from '../util/text.js';
 import { defineIntegration, type Integration, type Kit } from './integration.js';
-import type { Members } from './members.js';
+import { requireMembers } from './members.js';
 import { countStream } from './streams.js';
 
 /** What all of Nest's transport servers inherit. */
@@ -32,31 +32,26 @@ const STREAM_CUT = {
   message: 'This replica is shutting down, and has not sent the whole stream. Try another replica.',
 };
 
-const SERVER: Members<RpcServer> = { listen: 'function', addHandler: 'function', send: 'function' };
-
 /**
  * Defines the integration for one kind of server.
  *
  * @param methods What tells it from the other transports.
- * @param members What it relies on beyond an `RpcServer`.
  */
 export function defineTransport<Server extends RpcServer>(
   methods: readonly string[],
-  members: Members<Omit<Server, keyof typeof SERVER>>,
   attach: (kit: Kit, server: Server) => void,
 ): Integration<'microservices'> {
   const shape = ['addHandler', 'getHandlerByPattern', ...methods];
-  const all = { ...SERVER, ...members } as Members<Server>;
   return defineIntegration({
     option: 'microservices',
     package: '@nestjs/microservices',
     versions: '10.4 to 12',
-    setUp: (kit) => kit.onInstance<Server>(shape, all, (server) => attach(kit, server)),
+    setUp: (kit) => kit.onInstance<Server>(shape, (server) => attach(kit, server)),
   });
 }
 
 /** A transport that we do not know has its handlers awaited, and receives until Nest closes it. */
-export const microservices = defineTransport<RpcServer>([], {}, (kit, server) =>
+export const microservices = defineTransport<RpcServer>([], (kit, server) =>
   drainServer(kit, server, { name: classNameOf(server) ?? 'custom' }),
 );
 
@@ -64,8 +59,9 @@ export const microservices = defineTransport<RpcServer>([], {}, (kit, server) =>
 export interface Transport {
   readonly name: string;
   readonly phase?: Phase.Intake;
-  /** Called once the server listens. If it throws, the server is drained like one that we do not know. */
-  check?(): void;
+  /** What the server must have once it listens. If it lacks any, it is drained like one that we do not know. */
+  readonly members?: readonly string[];
+  onListening?(): void;
   stop?(trigger: Trigger): unknown;
   finish?(): unknown;
   /** How the error for a stream that is cut differs from that of other transports. */
@@ -108,8 +104,10 @@ export function drainServer(kit: Kit, server: RpcServer, transport: Transport): 
     kit.host.registry.addSource(source);
     return proceed((error, ...rest) => {
       kit.attempt(() => {
-        if (!error) transport.check?.();
-        isListening ||= !error;
+        if (error) return;
+        requireMembers(server, transport.members ?? []);
+        transport.onListening?.();
+        isListening = true;
       });
       callback(error, ...rest);
     });

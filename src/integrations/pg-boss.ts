@@ -3,7 +3,7 @@ import { InFlight } from '../tracking/in-flight.js';
 import { listNames } from '../util/text.js';
 import { ignore } from '../util/waiters.js';
 import { defineIntegration, type Kit } from './integration.js';
-import type { Members } from './members.js';
+import { requireMembers } from './members.js';
 
 /** From 12.18 on. */
 interface ListingBoss {
@@ -56,23 +56,6 @@ interface Manager {
   fail(ids: Ids, ...rest: unknown[]): Promise<unknown>;
 }
 
-const LISTING: Members<ListingBoss> = { getWipData: 'function', offWork: 'function' };
-const HIDING: Members<HidingBoss> = {
-  work: 'function',
-  getQueues: 'function',
-  offWork: 'function',
-  stop: 'function',
-  emit: 'function',
-  getDb: 'function',
-};
-const MANAGER: Members<Manager> = {
-  getWorkers: 'function',
-  stop: 'function',
-  fetch: 'function',
-  complete: 'function',
-  fail: 'function',
-};
-
 const BOSS = ['fetch', 'complete', 'fail', 'unschedule', 'getSchedules'];
 
 const nameOf = (queues: Iterable<string>): string => `pg-boss ${listNames(queues)}`.trimEnd();
@@ -84,11 +67,9 @@ export const pgBoss = defineIntegration({
   package: 'pg-boss',
   versions: '9.0 to 12.40',
   setUp(kit) {
-    kit.onHeld<ListingBoss>([...BOSS, 'getWipData'], LISTING, (boss) => drainByName(kit, boss));
-    kit.onHeld<HidingBoss>([...BOSS, 'getDb'], HIDING, (boss) => drainByStopping(kit, boss));
-    kit.onHeld<{ manager: Manager }>(BOSS, { manager: MANAGER }, ({ manager }) =>
-      drainManager(kit, manager),
-    );
+    kit.onHeld<ListingBoss>([...BOSS, 'getWipData'], (boss) => drainByName(kit, boss));
+    kit.onHeld<HidingBoss>([...BOSS, 'getDb'], (boss) => drainByStopping(kit, boss));
+    kit.onHeld<{ manager: Manager }>(BOSS, ({ manager }) => drainManager(kit, manager));
   },
 });
 
@@ -103,6 +84,7 @@ function addNamedSource(kit: Kit, queues: () => Set<string>, stop: () => unknown
 }
 
 function drainByName(kit: Kit, boss: ListingBoss): void {
+  requireMembers(boss, ['offWork()']);
   const queues = (): Set<string> => new Set(boss.getWipData().map(({ name }) => name));
   addNamedSource(kit, queues, () =>
     Promise.all([...queues()].map((name) => boss.offWork(name, { wait: true }))),
@@ -110,6 +92,7 @@ function drainByName(kit: Kit, boss: ListingBoss): void {
 }
 
 function drainManager(kit: Kit, manager: Manager): void {
+  requireMembers(manager, ['getWorkers()', 'stop()']);
   const running = (): string[] =>
     manager.getWorkers().flatMap(({ name, stopped }) => (stopped || isInternal(name) ? [] : name));
   const work = addNamedSource(
@@ -146,6 +129,7 @@ function drainManager(kit: Kit, manager: Manager): void {
 
 /** Only `stop()` waits for the jobs. Its owner's own `stop()` then closes the pool, and emits `stopped`. */
 function drainByStopping(kit: Kit, boss: HidingBoss): void {
+  requireMembers(boss, ['getQueues()', 'offWork()', 'stop()']);
   const db = boss.getDb();
   const stop = boss.stop.bind(boss);
   const queues = new Set<string>();

@@ -2,7 +2,6 @@ import { markAsKnown } from '../util/clock.js';
 import { classNameOf, isObject } from '../util/shape.js';
 import { asText } from '../util/text.js';
 import { defineIntegration } from './integration.js';
-import type { Members } from './members.js';
 import { addSchedule } from './schedule-source.js';
 
 type Tick = (...args: unknown[]) => unknown;
@@ -18,19 +17,12 @@ interface Explorer {
   wrapFunctionInTryCatchBlocks(method: Tick, instance: object): Tick;
 }
 
-interface Registry {
+interface SchedulerRegistry {
   addCronJob(name: unknown, job: CronJob): void;
   /** Node calls a timer's `_onTimeout`. A fake timer has none. */
   addInterval(name: unknown, timer?: { _onTimeout?: Tick | null }): void;
-  addTimeout: Registry['addInterval'];
+  addTimeout: SchedulerRegistry['addInterval'];
 }
-
-const EXPLORER: Members<Explorer> = { wrapFunctionInTryCatchBlocks: 'function' };
-const REGISTRY: Members<Registry> = {
-  addCronJob: 'function',
-  addInterval: 'function',
-  addTimeout: 'function',
-};
 
 /** No tick starts once the requests have ended, and running ones finish. The package clears its timers later. */
 export const schedule = defineIntegration({
@@ -58,7 +50,7 @@ export const schedule = defineIntegration({
       guarded.add(holder[key]!);
     }
 
-    kit.onInstance<Explorer>(['lookupSchedulers'], EXPLORER, (explorer) => {
+    kit.onInstance<Explorer>(['lookupSchedulers'], (explorer) => {
       kit.patch(explorer, 'wrapFunctionInTryCatchBlocks', (proceed, [method, instance]) => {
         const made = { tick: proceed(method, instance) };
         guard(`${classNameOf(instance)}.${method.name}`, made, 'tick');
@@ -66,7 +58,7 @@ export const schedule = defineIntegration({
       });
     });
 
-    kit.onInstance<Registry>(['addCronJob', 'getCronJobs', 'doesExist'], REGISTRY, (registry) => {
+    kit.onInstance<SchedulerRegistry>(['addCronJob', 'getCronJobs', 'doesExist'], (registry) => {
       source ??= addSchedule(kit, 'schedule');
       kit.patch(registry, 'addCronJob', (proceed, [name, job]) => {
         proceed(name, job);

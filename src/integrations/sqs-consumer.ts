@@ -1,7 +1,7 @@
 import { waitWhile } from '../tracking/entry.js';
 import { messageOf } from '../util/text.js';
 import { defineIntegration } from './integration.js';
-import type { Members } from './members.js';
+import { requireMembers } from './members.js';
 
 interface Consumer {
   readonly queueUrl: string;
@@ -17,14 +17,6 @@ interface Consumer {
   emitError(error: unknown, ...rest: unknown[]): void;
 }
 
-const CONSUMER: Members<Consumer> = {
-  queueUrl: 'string',
-  stopped: 'boolean',
-  poll: 'function',
-  handleSqsResponse: 'function',
-  emitError: 'function',
-};
-
 /**
  * It polls no more after the trigger, and what it has received is handled and deleted. Its `stop()`
  * is left to its owner, who may be waiting for the `stopped` event of that call.
@@ -34,7 +26,8 @@ export const sqsConsumer = defineIntegration({
   package: 'sqs-consumer',
   versions: '7.4 to 15.0',
   setUp(kit) {
-    kit.onHeld<Consumer>(['handleSqsResponse', 'receiveMessage'], CONSUMER, (consumer) => {
+    kit.onHeld<Consumer>(['handleSqsResponse', 'receiveMessage'], (consumer) => {
+      requireMembers(consumer, ['queueUrl', 'stopped']);
       // This getter passes `abortController` on. Before 7.4 all consumers share one signal, or have none.
       if (!('sqsSendOptions' in Object.getPrototypeOf(consumer))) {
         throw new TypeError('its long poll cannot be aborted');

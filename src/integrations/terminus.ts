@@ -1,6 +1,6 @@
 import { peek } from '../util/shape.js';
 import { defineIntegration, type KitHost } from './integration.js';
-import type { Members } from './members.js';
+import { requireMembers } from './members.js';
 
 /** Terminus 12's `HealthCheckExecutor`, or the `GracefulShutdownService` of earlier ones. */
 interface Delaying {
@@ -54,13 +54,6 @@ const isGracefulShutdownService = (instance: object): boolean =>
   delayOf(instance) !== undefined &&
   String(peek(instance, 'constructor')).includes('Timeout reached, shutting down now');
 
-const DELAYING: Members<Delaying> = { beforeApplicationShutdown: 'function' };
-const EXECUTOR: Members<HealthCheckExecutor> = {
-  ...DELAYING,
-  isShuttingDown: 'boolean',
-  execute: 'function',
-};
-
 /**
  * Terminus fails its checks and waits in `beforeApplicationShutdown`, when our listeners have long
  * closed. Both are moved to the trigger.
@@ -83,7 +76,8 @@ export const terminus = defineIntegration({
       kit.onBuilt(() => (kit.host.settings.terminusDelay = delay));
     }
 
-    kit.onInstance<HealthCheckExecutor>(['executeHealthIndicators'], EXECUTOR, (executor) => {
+    kit.onInstance<HealthCheckExecutor>(['executeHealthIndicators'], (executor) => {
+      requireMembers(executor, ['isShuttingDown']);
       takeDelay(executor);
       kit.patch(executor, 'execute', (proceed, args) => {
         // With a readiness check of ours, the other routes may be for liveness, and must stay up.
@@ -92,6 +86,6 @@ export const terminus = defineIntegration({
       });
     });
 
-    kit.onInstance<Delaying>(isGracefulShutdownService, DELAYING, takeDelay);
+    kit.onInstance<Delaying>(isGracefulShutdownService, takeDelay);
   },
 });

@@ -2,7 +2,7 @@ import { stepLimit } from '../core/limits.js';
 import { Phase } from '../core/phase.js';
 import { hasMethods } from '../util/shape.js';
 import { defineIntegration, type Kit } from './integration.js';
-import type { Members } from './members.js';
+import { requireMembers } from './members.js';
 import { addSchedule } from './schedule-source.js';
 
 interface JobQueueService {
@@ -24,8 +24,6 @@ interface SchedulerStrategy {
   runManually?(task: { readonly id: string }): unknown;
 }
 
-const JOB_QUEUE: Members<JobQueueService> = { onModuleDestroy: 'function', jobQueueStrategy: {} };
-
 /** It looks at the time every 200 ms, and after handing a job back it sleeps for a second. */
 const HAND_BACK_MS = 1500;
 
@@ -34,22 +32,19 @@ export const vendure = defineIntegration({
   package: '@vendure/core',
   versions: '3.3 to 3.8',
   setUp(kit) {
-    kit.onInstance<JobQueueService>(
-      ['createQueue', 'getJobQueues', 'addBuffer'],
-      JOB_QUEUE,
-      (service) => stopQueuesFirst(kit, service),
+    kit.onInstance<JobQueueService>(['createQueue', 'getJobQueues', 'addBuffer'], (service) =>
+      stopQueuesFirst(kit, service),
     );
     // Its `SchedulerService` is left for the search, which finds croner's jobs in it.
-    kit.onHeld<SchedulerStrategy>(
-      ['executeTask', 'getTasks', 'updateTask'],
-      { executeTask: 'function' },
-      (strategy) => countTasks(kit, strategy),
+    kit.onHeld<SchedulerStrategy>(['executeTask', 'getTasks', 'updateTask'], (strategy) =>
+      countTasks(kit, strategy),
     );
   },
 });
 
 /** The hook of `JobQueueService` is its drain, and so goes first. */
 function stopQueuesFirst(kit: Kit, service: JobQueueService): void {
+  requireMembers(service, ['jobQueueStrategy']);
   const strategy = service.jobQueueStrategy;
   kit.patch(service, 'onModuleDestroy', (proceed) => {
     if (!kit.isStopping) return proceed();

@@ -5,24 +5,20 @@ import { SEQUENCE } from '../core/sequence.js';
 import type { Trigger } from '../core/source.js';
 import { acceptLimit, closeListener } from '../http/listener.js';
 import {
-  gatewayControllerOf,
   httpServerOf,
   rpcServerOf,
   socketConfigOf,
-  type GatewayController,
   type ServingApplication,
 } from '../nest-compat/application.js';
-import { countBehindInterceptors } from '../nest-compat/interceptors.js';
 import type { InFlight } from '../tracking/in-flight.js';
 import { hasMethods } from '../util/shape.js';
 import { ignore } from '../util/waiters.js';
 import { defineIntegration, type Kit } from './integration.js';
+import { requireMembers } from './members.js';
 import { countStream } from './streams.js';
 import { Peers, type Peer, type Wire } from './websocket-peer.js';
 
 type Callback = (...args: unknown[]) => unknown;
-type Hook = 'handleConnection' | 'handleDisconnect';
-type Gateway = Callback | { [Name in Hook]?: Callback } | undefined;
 
 /** A `ws` socket, or a socket of socket.io 4, which has the other members. */
 interface Client extends Wire {
@@ -52,6 +48,20 @@ interface Adapter {
   ): unknown;
 }
 
+type InterceptMethod = (
+  all: unknown[],
+  args: [Client],
+  gateway: object,
+  method: Callback,
+  next: Callback,
+  type: string,
+) => unknown;
+
+/** What binds gateways to their servers. */
+interface GatewayController {
+  readonly contextCreator: { readonly interceptorsConsumer: { intercept: InterceptMethod } };
+}
+
 /** Running handlers finish and reply. Then each client is closed in a way that makes it reconnect. */
 export const websockets = defineIntegration({
   option: 'websockets',
@@ -60,7 +70,7 @@ export const websockets = defineIntegration({
   setUp(kit) {
     // The applications of one testing module share a configuration, and with it an adapter.
     const latest = new WeakMap<object, { app: ServingApplication; gateways?: Gateways }>();
-    kit.onApplication((app) => {
+    kit.onInstance<ServingApplication>(['useWebSocketAdapter', 'selectContextModule'], (app) => {
       const config = socketConfigOf(app);
       if (!latest.has(config) || !rpcServerOf(app)) latest.set(config, { app });
       kit.patch(config, 'setIoAdapter', (proceed, [adapter]) => {
@@ -93,7 +103,6 @@ class Gateways {
     this.#kit = kit;
     this.#adapter = adapter;
     this.#appServer = httpServerOf(app);
-    kit.require(adapter, { create: 'function', bindMessageHandlers: 'function' });
     this.#work = kit.addSource({
       name: 'websockets',
       phase: Phase.Intake,
@@ -104,7 +113,7 @@ class Gateways {
     const run = (): Promise<void> => this.#closeAdapters();
     kit.addStep({ name: 'socket.io adapters', ...SEQUENCE.socketAdapters, quiet: true, run });
     this.#watchMessages();
-    this.#watchController(gatewayControllerOf(app)!);
+    this.#watchIntercepted(app.socketModule!.webSocketsController as GatewayController);
   }
 
   add(server: SocketServer): void {
@@ -117,10 +126,7 @@ class Gateways {
       'bindMessageHandlers',
       (proceed, [client, handlers, transform]) => {
         const wire = client.conn ?? client;
-        this.#kit.require<Pick<Wire, 'once' | 'close'>>(wire, {
-          once: 'function',
-          close: 'function',
-        });
+        requireMembers(wire, ['once()', 'close()']);
         const peer = this.#peers.of(wire);
         if (hasMethods(client, ['onevent', 'ack'])) this.#watchAcks(client, peer, handlers);
         const watched = handlers.map((handler) => ({
@@ -135,26 +141,14 @@ class Gateways {
     );
   }
 
-  #watchController(controller: GatewayController): void {
-    this.#watchHook(controller, 'subscribeConnectionEvent', 'handleConnection');
-    this.#watchHook(controller, 'subscribeDisconnectEvent', 'handleDisconnect');
-    countBehindInterceptors(controller.contextCreator, (name, result, [client]) =>
-      this.#watch(name, result, this.#peers.find((client as Client).conn ?? (client as Client))),
-    );
-  }
-
-  /** Nest 12 passes the hook here, and Nest 11 the gateway that has it. */
-  #watchHook(
-    controller: GatewayController,
-    subscribe: Exclude<keyof GatewayController, 'contextCreator'>,
-    hook: Hook,
-  ): void {
-    this.#kit.patch(controller, subscribe, (proceed, [given, event]) => {
-      const gateway = given as Gateway;
-      const handler = typeof gateway === 'function' ? gateway : gateway?.[hook]?.bind(gateway);
-      if (!handler) return proceed(gateway, event);
-      const watched: Callback = (...args) => this.#watch(hook, handler(...args));
-      proceed(typeof gateway === 'function' ? watched : { [hook]: watched }, event);
+  /** Interceptors turn a handler's promise into an Observable, which would get only the brief time of a stream. */
+  #watchIntercepted({ contextCreator }: GatewayController): void {
+    this.#kit.patch(contextCreator.interceptorsConsumer, 'intercept', (proceed, given) => {
+      const [interceptors, args, gateway, method, next, type] = given;
+      if (interceptors.length === 0) return proceed(...given);
+      const peer = this.#peers.find(args[0].conn ?? args[0]);
+      const watched = (): unknown => this.#watch(method.name, next(), peer);
+      return proceed(interceptors, args, gateway, method, watched, type);
     });
   }
 

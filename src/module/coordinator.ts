@@ -1,4 +1,3 @@
-import { ownerOf } from '../calls/running-calls.js';
 import { UndeclaredDrain } from '../calls/undeclared-drain.js';
 import { UndeclaredWork } from '../calls/undeclared-work.js';
 import type { Inspector } from '../cli/preload/inspector.js';
@@ -13,21 +12,15 @@ import type { Step } from '../core/step.js';
 import { drainExecutor, drainStrayExecutors } from '../executor/executor-drain.js';
 import { openProbePort } from '../health/probe-port.js';
 import { warnOfUnknownPath } from '../health/readiness-route.js';
+import { stepsForHook } from '../hooks/hook-work.js';
 import { hooksOf, preDestroyHooksOf } from '../hooks/hooks.js';
-import { stepsForHook } from '../hooks/run-hook.js';
 import { providersToStopFirst } from '../hooks/stop-first.js';
-import { Http } from '../http/http.js';
+import { adoptHttp, serversOf, startHttp } from '../http/attach.js';
 import { Integrations } from '../integrations/integrations.js';
-import { INTEGRATIONS } from '../integrations/list.js';
 import * as nest from '../nest-compat/application.js';
 import type { Application, Container, ServingApplication } from '../nest-compat/application.js';
 import type { Lifecycle, ModuleInit } from '../nest-compat/nest-patches.js';
-import {
-  Providers,
-  type Built,
-  type Construction,
-  type Provider,
-} from '../nest-compat/providers.js';
+import { Providers, type Built, type Provider } from '../nest-compat/providers.js';
 import { requestPorts } from '../process/ports.js';
 import { processListeners } from '../process/process-listeners.js';
 import { isPlainClose } from '../process/reason.js';
@@ -51,9 +44,8 @@ export class Coordinator implements Lifecycle {
   readonly currentRun = (): Run => this.#run;
 
   readonly #providers: Providers;
-  readonly #undeclared: UndeclaredWork;
+  readonly undeclared: UndeclaredWork;
   readonly #startUp: StartUp;
-  readonly #http: Http;
   readonly #integrations: Integrations;
   readonly #inspector?: Inspector;
   readonly #parts: ApplicationParts;
@@ -71,7 +63,7 @@ export class Coordinator implements Lifecycle {
     const { log, currentRun } = this;
     const settings = (this.settings = new Settings(isTesting));
     const providers = (this.#providers = new Providers(container.getModules()));
-    const undeclared = (this.#undeclared = new UndeclaredWork(settings));
+    const undeclared = (this.undeclared = new UndeclaredWork(settings));
     const registry = (this.registry = new Registry(currentRun));
     this.#startUp = new StartUp(providers);
     this.#parts = {
@@ -96,7 +88,6 @@ export class Coordinator implements Lifecycle {
         }),
     };
     this.#run = new Run(this.#parts);
-    this.#http = new Http(settings, currentRun);
     const kitHost = {
       log,
       settings,
@@ -105,14 +96,14 @@ export class Coordinator implements Lifecycle {
       currentRun,
       undeclared: undeclared.ofPackages,
     };
-    this.#integrations = new Integrations(INTEGRATIONS, providers, kitHost);
-    const { drainedPackages } = this.#integrations;
+    this.#integrations = new Integrations(kitHost);
+    const { kits } = this.#integrations;
     this.#inspector = loadInspector({
       settings,
       log,
       undeclared,
       processListeners,
-      drainedPackages,
+      kits,
     });
     this.#inspector?.follow(this.#run);
   }
@@ -154,26 +145,14 @@ export class Coordinator implements Lifecycle {
 
     const run = this.#run;
     warnOfRequestScope(providers, this.log);
-    if (run.state === 'starting') this.#undeclared.markLoops();
+    if (run.state === 'starting') this.undeclared.markLoops();
     if (run.state === 'ready') startWorkers(providers.all, run);
     this.#inspector?.built();
     this.#integrations.applyOptions();
   }
 
-  construct<T>(construction: Construction, proceed: () => T): T {
-    return this.#undeclared.construct(construction, proceed);
-  }
-
-  constructed(instance: unknown): void {
-    ownerOf(instance);
-  }
-
-  create(construction: Construction, creation: Promise<object>): void {
-    this.#undeclared.create(construction, creation);
-  }
-
   built(built: Built): void {
-    this.#undeclared.add(built);
+    this.undeclared.add(built);
     this.#discover(this.#providers.add(built));
   }
 
@@ -186,7 +165,7 @@ export class Coordinator implements Lifecycle {
   adopt(app: ServingApplication): void {
     this.#startAgainIfStopped();
     this.#run.apps.add(app);
-    this.#http.adopt(app);
+    adoptHttp(app, this.currentRun);
     this.#integrations.adopt(app);
   }
 
@@ -220,7 +199,7 @@ export class Coordinator implements Lifecycle {
         if (this.#hasStartedAgain) await this.#applyOptions();
         if (nest.isServing(app)) {
           run.apps.add(app);
-          this.#http.start(app);
+          startHttp(app, run);
         }
         return proceed();
       });
@@ -253,9 +232,9 @@ export class Coordinator implements Lifecycle {
     if (settings.overridden) log.info(`The environment overrides options: ${settings.overridden}`);
     const declared = [...run.steps, ...this.#searchFields()];
     warnOfOrder(declared, providers, (provider) => this.#hooksOf(provider), log);
-    this.#undeclared.markLoops();
-    this.#undeclared.warnOfUnknownNames(providers, log);
-    this.#inspector?.ready(run, () => this.#http.servers);
+    this.undeclared.markLoops();
+    this.undeclared.warnOfUnknownNames(providers, log);
+    this.#inspector?.ready(run, () => serversOf(run));
     startWorkers(providers.all, run);
     warnOfSurroundings(settings, log);
     warnOfUnknownPath(run);
@@ -289,7 +268,7 @@ export class Coordinator implements Lifecycle {
   #listen(): void {
     if (this.#run.state === 'stopped') return;
     processListeners.join(this.#run);
-    this.#undeclared.followNetwork();
+    this.undeclared.followNetwork();
   }
 
   /** It may be called again: each run opens its port and watches its files once. */

@@ -4,12 +4,12 @@ import { VARIABLE_PREFIX, type Overrides } from '../core/settings.js';
 import { isUnset, type Check, type GroupCheck } from '../util/option-checks.js';
 import { oneLine } from '../util/text.js';
 
-type Fields = GroupCheck['fields'];
+type OptionChecks = GroupCheck['fields'];
 
 const OWNER = 'ShutdownModule:';
 
 /** Throws an error that names the variable if its value is wrong, or if it is no option's. */
-export function readVariables(env: NodeJS.ProcessEnv, checks: Fields): Overrides {
+export function readVariables(env: NodeJS.ProcessEnv, checks: OptionChecks): Overrides {
   const variables = new Map(
     Object.entries(env).flatMap(([name, text]) =>
       name.startsWith(VARIABLE_PREFIX) && !isUnset(text) && !isServiceLink(name, env)
@@ -19,7 +19,7 @@ export function readVariables(env: NodeJS.ProcessEnv, checks: Fields): Overrides
   );
   const known: string[] = [];
 
-  function readFields(fields: Fields, prefix: string): Record<string, unknown> {
+  function readFields(fields: OptionChecks, prefix: string): Record<string, unknown> {
     const values = Object.entries(fields).map(([key, check]) => {
       const name = prefix + key.replace(/[A-Z]/g, '_$&').toUpperCase();
       return [key, read(check, name)];

@@ -1,7 +1,6 @@
 import type { Server } from 'node:net';
 import { Logger } from '@nestjs/common';
 import { NestFactory, type ApplicationConfig, type ModulesContainer } from '@nestjs/core';
-import type { ContextCreator } from './interceptors.js';
 
 export type ModuleRecord = ModulesContainer extends Map<string, infer M> ? M : never;
 
@@ -24,17 +23,10 @@ export interface Application {
   dispose(): Promise<void>;
 }
 
-/** What binds gateways to their servers. */
-export interface GatewayController {
-  readonly contextCreator: ContextCreator;
-  subscribeConnectionEvent(gateway: unknown, event: unknown): void;
-  subscribeDisconnectEvent(gateway: unknown, event: unknown): void;
-}
-
 /** An HTTP application or a microservice. Outside this folder, use it through the functions below. */
 export interface ServingApplication extends Application {
   listen(...args: unknown[]): Promise<unknown>;
-  readonly socketModule?: { readonly webSocketsController?: GatewayController } | null;
+  readonly socketModule?: { readonly webSocketsController?: object } | null;
   readonly microservicesModule?: {
     readonly clientsContainer?: { getAllClients(): object[] };
   } | null;
@@ -80,9 +72,6 @@ export const decoratedClientsOf = (app: Application): object[] =>
 /** What is given the WebSocket adapter, whether by the user or by Nest. */
 export const socketConfigOf = (app: ServingApplication): { setIoAdapter(adapter: never): void } =>
   (app.config ?? app.applicationConfig)!;
-
-export const gatewayControllerOf = (app: ServingApplication): GatewayController | undefined =>
-  app.socketModule?.webSocketsController;
 
 /** Whether Nest would end the process after a failed start-up, with no logger to say why. */
 export function abortsSilently(): boolean {

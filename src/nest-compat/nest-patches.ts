@@ -26,17 +26,22 @@ export interface ModuleInit {
   call(module: ModuleRecord): Promise<void>;
 }
 
+/** Is told of each instance while Nest constructs it, so that it can count the calls that begin then. */
+interface ConstructionListener {
+  construct<T>(construction: Construction, proceed: () => T): T;
+  /** A constructor has returned, and an `instanceDecorator` is about to wrap its instance. */
+  constructed(instance: unknown): void;
+  /** `moduleRef.create()` has begun to build an instance. */
+  create(construction: Construction, creation: Promise<object>): void;
+}
+
 /** What takes the place of Nest's own start and end of an application. */
 export interface Lifecycle {
   /** Builds the providers. `check` throws if Nest has another shape than we know. */
   build(proceed: () => Promise<void>, check: () => void): Promise<void>;
   /** Builds a lazily loaded module. */
   load(proceed: () => Promise<void>): Promise<void>;
-  construct<T>(construction: Construction, proceed: () => T): T;
-  /** A constructor has returned, and an `instanceDecorator` is about to wrap its instance. */
-  constructed(instance: unknown): void;
-  /** `moduleRef.create()` has begun to build an instance. */
-  create(construction: Construction, creation: Promise<object>): void;
+  readonly undeclared: ConstructionListener;
   /** Nest has built an instance, and has not yet given it to anything. */
   built(built: Built): void;
   /** An HTTP application or a microservice is under construction. */
@@ -127,13 +132,15 @@ function patchInjector(injector: Instantiator): void {
     // `instrument.instanceDecorator` may put a Proxy in the instance's place, and call methods on either.
     if (self.options?.instanceDecorator) {
       patch(self, 'instanceDecorator', (decorate, [instance]) => {
-        lifecycle.constructed(instance);
+        lifecycle.undeclared.constructed(instance);
         const decorated = decorate(instance);
         if (isObject(decorated) && decorated !== instance) originals.set(decorated, instance!);
         return decorated;
       });
     }
-    const building = lifecycle.construct({ provider: wrapper, prototype }, () => proceed(...args));
+    const building = lifecycle.undeclared.construct({ provider: wrapper, prototype }, () =>
+      proceed(...args),
+    );
     // This runs before Nest's own `await`, which also gets any rejection.
     building.then((instance) => lifecycle.built({ wrapper, instance, prototype }), ignore);
     return building;
@@ -154,7 +161,7 @@ function patchModuleRef(moduleRef: Creator): void {
       },
     });
     const creation = proceed.apply(viewOf(self, { injector }), args);
-    if (provider) lifecycle.create({ provider, prototype: args[0].prototype }, creation);
+    if (provider) lifecycle.undeclared.create({ provider, prototype: args[0].prototype }, creation);
     return creation;
   });
 }

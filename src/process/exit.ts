@@ -14,7 +14,7 @@ const MAX_ERRORS_PRINTED = 10;
 const OTHERS_MS = 3000;
 
 /** The coming exit of the process. The first trigger that asks for one builds it. */
-export class Exit {
+export class PendingExit {
   /** Whether the report of any application says that its shutdown has failed. */
   failed = false;
   /** Whether any application listens. One that does not may be a script, which a signal has interrupted. */

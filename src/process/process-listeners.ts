@@ -1,7 +1,7 @@
 import { backgroundClock } from '../util/clock.js';
 import { listNames } from '../util/text.js';
 import { ignore } from '../util/waiters.js';
-import { Exit, interruptedBy } from './exit.js';
+import { PendingExit, interruptedBy } from './exit.js';
 import { ifStillIdle } from './idle.js';
 import {
   ListenerCall,
@@ -32,7 +32,7 @@ export interface Member {
 }
 
 /** How a member's shutdown has ended. */
-export interface Outcome {
+export interface ShutdownOutcome {
   readonly failed: boolean;
   readonly listens: boolean;
   /** Whether other code has called `app.close()`, and may have more to do after it. */
@@ -55,7 +55,7 @@ export class ProcessListeners {
   readonly #members = new Set<Member>();
   readonly #listeners = new Map<string, Listener>();
   /** Set by the first trigger that asks for an exit. */
-  #exit?: Exit;
+  #exit?: PendingExit;
 
   get isExiting(): boolean {
     return this.#exit !== undefined;
@@ -77,7 +77,7 @@ export class ProcessListeners {
   }
 
   /** The code of the coming exit, if there is one, once a member has left with this outcome. */
-  exitCodeAfter(outcome: Pick<Outcome, 'failed' | 'listens'>): number | undefined {
+  exitCodeAfter(outcome: Pick<ShutdownOutcome, 'failed' | 'listens'>): number | undefined {
     return this.#exit?.code(outcome);
   }
 
@@ -99,10 +99,10 @@ export class ProcessListeners {
   }
 
   /** Shuts every application down, and exits when the last has finished. */
-  exitAfterShutdown(reason: ShutdownReason, caller?: Member): Exit {
+  exitAfterShutdown(reason: ShutdownReason, caller?: Member): PendingExit {
     if (caller) this.#members.add(caller);
     this.#listen();
-    const exit = (this.#exit ??= new Exit(reason));
+    const exit = (this.#exit ??= new PendingExit(reason));
     exit.note(reason);
     for (const member of this.#members) member.begin(reason);
     return exit;
@@ -116,7 +116,7 @@ export class ProcessListeners {
   }
 
   /** A member's shutdown has ended. If it is the last, the process may exit. */
-  async leave(member: Member, outcome: Outcome): Promise<void> {
+  async leave(member: Member, outcome: ShutdownOutcome): Promise<void> {
     const exit = this.#exit;
     if (!this.#members.delete(member)) return;
     if (!exit) return this.#listen();
@@ -233,7 +233,7 @@ export class ProcessListeners {
   }
 
   readonly #onIdle = (): void => {
-    // The `Exit` emits the event too, while the event loop may still have work.
+    // The `PendingExit` emits the event too, while the event loop may still have work.
     if (ListenerCall.current?.event === 'beforeExit') return;
     ifStillIdle(() => {
       this.#exit?.idle.wake();

@@ -1,7 +1,7 @@
 import { nextTurn, type Clock } from '../util/clock.js';
 
 /** Work in progress that a shutdown can wait for. */
-export interface Activity {
+interface Activity {
   readonly isIdle: boolean;
   onIdle(): Promise<void>;
 }

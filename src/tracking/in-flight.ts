@@ -51,6 +51,8 @@ export class InFlight implements Drainable {
   #polled: Call[] = [];
   #maxPolled = MIN_POLLED;
   #isEmptyingDue = false;
+  /** The promise that `leaveAfter()` has just given. A method that only passes it on needs no polling. */
+  #lastCounted: unknown;
 
   /** @param isAttributed Whether a hook that starts some of this work waits for it. */
   constructor(isAttributed = true) {
@@ -102,6 +104,7 @@ export class InFlight implements Drainable {
   leave(call: Call): void {
     // The call may have put back a limit that it saved while its wrapper had raised it.
     restoreStackTraceLimit();
+    this.#lastCounted = undefined;
     if (call.entry) this.#end(call.entry);
     else this.#unlink(call);
   }
@@ -125,7 +128,7 @@ export class InFlight implements Drainable {
    */
   watch<T>(name: string, result: T, subject?: unknown, isFresh = false): T {
     if (isFresh) return this.leaveAfter(this.enter(name, subject), result);
-    if (!types.isPromise(result)) return result;
+    if (result === this.#lastCounted || !types.isPromise(result)) return result;
     const call = this.enter(name, subject, result);
     if (call === this.#newest && this.#polled.push(call) >= this.#maxPolled) this.#dropSettled();
     return result;
@@ -166,13 +169,14 @@ export class InFlight implements Drainable {
 
   /** Leaves a call when its fresh promise settles, and gives the promise to pass on in its place. */
   protected leaveAfter<T>(call: Call, promise: T): T {
-    return (promise as Promise<unknown>).then(
+    this.#lastCounted = (promise as Promise<unknown>).then(
       (value) => (this.leave(call), value),
       (error: unknown) => {
         this.fail(call, error);
         throw error;
       },
-    ) as T;
+    );
+    return this.#lastCounted as T;
   }
 
   /** The entry of a call that lasts, or none if it is not to be counted. */
@@ -208,6 +212,7 @@ export class InFlight implements Drainable {
   }
 
   #emptyList(): void {
+    this.#lastCounted = undefined;
     this.#polled = [];
     this.#maxPolled = MIN_POLLED;
     const calls: Call[] = [];

@@ -94,12 +94,34 @@ export function replaceMethod(
   wrap: (current: () => Method) => Method,
 ): void {
   const current = lookUp(target, key);
-  const wrapper = imitate(current(), wrap(current));
-  originals.set(wrapper, current());
-  define(target, key, wrapper);
+  define(target, key, wrapperOf(current(), wrap(current)));
 }
 
-/** What `replaceMethod()` has replaced with `method`, if it has. */
+/** Replaces a method with one that passes its result through `map`. The caller must not do that twice. */
+export function mapResult<T extends object>(
+  target: T,
+  key: keyof T,
+  map: (self: T, result: unknown) => unknown,
+): void {
+  replaceMethod(target, key, (current) => {
+    return function (...args) {
+      const outerFrames = raiseStackTraceLimit(1);
+      try {
+        return map(this as T, current().apply(this, args));
+      } finally {
+        restoreStackTraceLimit(outerFrames);
+      }
+    };
+  });
+}
+
+/** Makes `wrapper` look like `original`, and notes that it stands for that. */
+export function wrapperOf(original: Method, wrapper: Method): Method {
+  originals.set(wrapper, original);
+  return imitate(original, wrapper);
+}
+
+/** The function for which `method` stands, if it is a wrapper of ours. */
 export function originalOf(method: object): object | undefined {
   return originals.get(method);
 }
@@ -110,11 +132,12 @@ export function imitate<F extends object>(original: object, wrapper: F): F {
   Object.setPrototypeOf(wrapper, Object.getPrototypeOf(original));
   for (const key of Reflect.ownKeys(original)) {
     if (key === 'prototype' || key === 'arguments' || key === 'caller') continue;
-    const descriptor = Object.getOwnPropertyDescriptor(original, key)!;
     // To redefine a function's name or length is slow, and thousands are wrapped at start-up.
-    if ((key === 'name' || key === 'length') && Reflect.get(wrapper, key) === descriptor.value)
-      continue;
-    Object.defineProperty(wrapper, key, descriptor);
+    const isSame =
+      (key === 'name' || key === 'length') &&
+      (wrapper as Method)[key] === (original as Method)[key];
+    if (!isSame)
+      Object.defineProperty(wrapper, key, Object.getOwnPropertyDescriptor(original, key)!);
   }
   copyMetadata(original, wrapper);
   return wrapper;
@@ -124,9 +147,8 @@ export function imitate<F extends object>(original: object, wrapper: F): F {
 function lookUp(target: object, key: PropertyKey): () => Method {
   const method: unknown = Reflect.get(target, key);
   if (typeof method !== 'function') throw new TypeError(`it has no ${String(key)}()`);
-  return Object.hasOwn(target, key)
-    ? () => method as Method
-    : () => Object.getPrototypeOf(target)[key];
+  const prototype = Object.getPrototypeOf(target);
+  return Object.hasOwn(target, key) ? () => method as Method : () => prototype[key];
 }
 
 function define(target: object, key: PropertyKey, value: Method): void {

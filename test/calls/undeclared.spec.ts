@@ -342,15 +342,15 @@ describe.each(['express', 'fastify'])('on %s', (platform) => {
     expect(app.report.clean).toBe(true);
   });
 
-  test('a crash inside a request cuts that request, and a slower one still finishes', async () => {
-    const { app, get } = await started({ platform, options: { timeout: '10s' } });
+  test('a request that has crashed is cut and named when its time is up, and another still finishes', async () => {
+    const { app, get } = await started({ platform, options: { timeout: '3s' } });
     const other = get('/work/a');
     await app.waitFor('began a');
-    await expect(get('/crash')).rejects.toThrow('fetch failed');
+    const crashed = get('/crash').catch(() => 'cut');
+    await app.waitFor('phase intake');
     app.open('a');
-    expect(await other).toBe('a');
+    expect([await other, await crashed]).toEqual(['a', 'cut']);
     await app.expectExit(1);
-    expect(app.step('http').status).toBe('ok');
-    expect(app.report.stillRunning).toEqual(['GET /crash']);
+    expect(app.step('http').error).toMatch(/waiting for GET \/crash$/);
   });
 });

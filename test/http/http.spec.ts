@@ -130,6 +130,27 @@ describe.each(HTTP1)('%s, at the socket', (variant) => {
     await server.app.expectExit(0);
   });
 
+  test('the time for which one was quiet before the trigger counts towards its grace', async () => {
+    const server = await serve(variant, { options: { ...PATIENT, http: { idleGrace: '1s' } } });
+    await server.client().get('/fast');
+    // The grace, and the two looks after which a connection is known to be quiet.
+    await setTimeout(1600);
+    server.app.kill();
+    await server.app.expectExit(0);
+    expect(server.app.step('http').durationMs).toBeLessThan(1000);
+  });
+
+  test('one whose slow answer has only just gone out gets the whole grace', async () => {
+    const server = await serve(variant, { options: { ...PATIENT, http: { idleGrace: '1s' } } });
+    const response = server.client().get('/work/a');
+    await setTimeout(1600);
+    server.app.open('a');
+    await response;
+    server.app.kill();
+    await server.app.expectExit(0);
+    expect(server.app.step('http').durationMs).toBeGreaterThan(900);
+  });
+
   test('a slow upload completes', async () => {
     const server = await serve(variant, { tellSockets: true, options: { http: { idleGrace: 0 } } });
     const socket = await server.socket();
@@ -248,7 +269,6 @@ describe.each(['express http', 'fastify http'])('%s', (variant) => {
     ['/guard', 'guard'],
     ['/middleware', 'middleware'],
     ['/callback', 'callback'],
-    ['/intercepted', 'intercepted'],
     ['/raw', 'raw'],
   ])('the database stays open for %s after its client has left', async (path, name) => {
     const server = await serve(variant, { tellSockets: true });
@@ -263,6 +283,29 @@ describe.each(['express http', 'fastify http'])('%s', (variant) => {
     app.open(name);
     await app.expectExit(0);
     app.expectOrder(`wrote ${name}`, 'phase drain', 'database closed');
+  });
+
+  test('the database stays open for a handler that is not async when an interceptor has answered', async () => {
+    const { app, get } = await serve(variant);
+    expect((await get('/intercepted')).body).toBe('gave up');
+    await app.terminateUntil('drain');
+    app.open('intercepted');
+    await app.expectExit(0);
+    app.expectOrder('wrote intercepted', 'phase flush', 'database closed');
+  });
+
+  test('a download whose client left before it began is no work once its handler has returned', async () => {
+    const server = await serve(variant, { tellSockets: true, options: PATIENT });
+    const { app } = server;
+    const socket = await server.socket();
+    socket.write(requestFor('/download'));
+    await app.waitFor('began callback');
+    socket.destroy();
+    await app.waitFor('socket closed');
+    app.open('callback');
+    app.kill();
+    await app.expectExit(0);
+    expect(app.report.clean).toBe(true);
   });
 
   test('a pipelined response whose client has left is not waited for', async () => {

@@ -116,7 +116,7 @@ describe('an integration attaches whole, or warns and leaves the package as it i
 
   test.each([
     ['a method is missing', 'emitError', { value: undefined }, /it has no emitError\(\)/],
-    ['a field has another type', 'stopped', { value: 0 }, /it has no stopped\)/],
+    ['a field is missing', 'stopped', { value: undefined }, /it has no stopped\)/],
     ['its last patch fails', 'emitError', { value() {} }, /Cannot redefine/],
   ])('if %s', async (_, key, descriptor, why) => {
     expect(await observe(Object.defineProperty(consumer(), key, descriptor))).toEqual({

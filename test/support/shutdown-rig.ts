@@ -1,10 +1,10 @@
 import { Subject } from 'rxjs';
+import { UndeclaredDrain } from '../../src/calls/undeclared-drain.js';
 import { PhaseSignals } from '../../src/core/phase-signals.js';
 import { Shutdown } from '../../src/core/shutdown.js';
 import { Sources } from '../../src/core/sources.js';
+import { stepsForHook } from '../../src/hooks/hook-work.js';
 import { InFlight } from '../../src/tracking/in-flight.js';
-import { UndeclaredDrain } from '../../src/calls/undeclared-drain.js';
-import { stepsForHook } from '../../src/hooks/run-hook.js';
 import { graph } from './engine-rig.js';
 import { VirtualClock } from './virtual-clock.js';
 

@@ -7,7 +7,7 @@ import { findUncleanExit, havePassed, START_DIRECTLY } from '../findings.js';
 import { IS_CHECK, type Ending, type Readiness } from '../inspection-file.js';
 import { applyPolicy, type Judgement } from '../policy.js';
 import { isReady, probe } from '../requests.js';
-import { describeExit, type Exit } from '../service-process.js';
+import { describeExit, type ExitStatus } from '../service-process.js';
 import { showProgress, withService } from '../session.js';
 import type { CheckOptions } from './check-options.js';
 import { readTarget } from './manifest.js';
@@ -23,7 +23,7 @@ export interface CheckResult extends Judgement {
   readonly planText: string;
   readonly pod: Pod | null;
   readonly report: Ending | null;
-  readonly exit: Exit;
+  readonly exit: ExitStatus;
   /** The end of what the command printed. */
   readonly output: string;
 }
@@ -69,7 +69,7 @@ export async function check(options: CheckOptions): Promise<CheckResult> {
   });
 }
 
-function noShutdown(exit: Exit, wasKilled: boolean, plan: PlanData): Finding {
+function noShutdown(exit: ExitStatus, wasKilled: boolean, plan: PlanData): Finding {
   const ending = wasKilled
     ? `was killed after its ${formatMs(plan.timeoutMs)}`
     : describeExit(exit);

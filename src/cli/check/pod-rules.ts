@@ -18,7 +18,7 @@ const GRACE_FIELDS = {
 };
 
 /** What the running application has shown. */
-export interface Application extends Pick<
+export interface ObservedApplication extends Pick<
   Readiness,
   'plan' | 'isListening' | 'probePort' | 'restarts'
 > {
@@ -28,7 +28,7 @@ export interface Application extends Pick<
 
 const s = (seconds: number): string => `${Number(seconds.toFixed(2))} s`;
 
-export function judgePod(pod: Pod, app: Application): Finding[] {
+export function judgePod(pod: Pod, app: ObservedApplication): Finding[] {
   const timeout = app.plan.timeoutMs / 1000;
   const findings = [...judgeGrace(pod, timeout), ...judgeCommand(pod)];
   // Knative and Cloud Run withdraw the traffic before the signal.
@@ -114,7 +114,7 @@ function* judgeCommand({ command }: Pod): Iterable<Finding> {
   }
 }
 
-function* judgeReadiness({ readiness }: Pod, app: Application): Iterable<Finding> {
+function* judgeReadiness({ readiness }: Pod, app: ObservedApplication): Iterable<Finding> {
   if (!readiness) {
     return yield note(
       'no-readiness-probe',

@@ -1,9 +1,9 @@
 import { settlesWithin } from '../../util/clock.js';
-import { ServiceProcess, type Exit } from '../service-process.js';
+import { ServiceProcess, type ExitStatus } from '../service-process.js';
 
 const SCRIPT_MS = 60_000;
 
-export interface ScriptResult extends Exit {
+export interface ScriptResult extends ExitStatus {
   readonly output: string;
 }
 

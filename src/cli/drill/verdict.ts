@@ -3,8 +3,8 @@ import { countEach, formatMs, show } from '../../util/text.js';
 import { findUncleanExit, START_DIRECTLY } from '../findings.js';
 import type { Ending } from '../inspection-file.js';
 import { applyPolicy, type Judgement } from '../policy.js';
-import type { Outcome, Reply } from '../requests.js';
-import { describeExit, type Exit } from '../service-process.js';
+import type { ReplyOutcome, Reply } from '../requests.js';
+import { describeExit, type ExitStatus } from '../service-process.js';
 import type { DrillOptions } from './drill-options.js';
 import type { ScriptResult } from './script.js';
 
@@ -20,7 +20,7 @@ export interface Observations {
   readonly replies: readonly TimedReply[];
   readonly startedMs: number;
   readonly readinessFellMs: number | null;
-  readonly exit: Exit & { readonly afterMs: number; readonly killed: boolean };
+  readonly exit: ExitStatus & { readonly afterMs: number; readonly killed: boolean };
   readonly leftServerBehind: boolean;
 }
 
@@ -41,7 +41,7 @@ export interface DrillResult
     Aftermath,
     Pick<Observations, 'readinessFellMs' | 'exit'>,
     Pick<DrillOptions, 'lagMs' | 'graceMs' | 'isAsInPod'> {
-  readonly requests: Readonly<Record<Outcome, number>>;
+  readonly requests: Readonly<Record<ReplyOutcome, number>>;
   /** How many answers had each status. */
   readonly statuses: Readonly<Record<string, number>>;
   /** Whether there was no --url, and so no load. */
@@ -56,7 +56,7 @@ export function judge(
 ): DrillResult {
   const { url, rate, lagMs, graceMs, isAsInPod } = options;
   const { replies, readinessFellMs, exit } = seen;
-  const having = (outcome: Outcome): TimedReply[] =>
+  const having = (outcome: ReplyOutcome): TimedReply[] =>
     replies.filter((one) => one.outcome === outcome);
   const moments: [number | undefined, string][] = [
     [seen.startedMs, url ? `ready; load begins, ${rate} requests/s` : 'ready'],

@@ -1,6 +1,7 @@
 import type { UndeclaredWork } from '../../calls/undeclared-work.js';
 import type { Log } from '../../core/log.js';
 import type { Settings } from '../../core/settings.js';
+import type { Kit } from '../../integrations/integration.js';
 import type { ProcessListeners } from '../../process/process-listeners.js';
 
 /** The parts of one application that the inspector looks at. */
@@ -9,6 +10,6 @@ export interface Inspected {
   readonly log: Log;
   readonly undeclared: UndeclaredWork;
   readonly processListeners: ProcessListeners;
-  /** The names of the packages to which an integration has attached. */
-  drainedPackages(): string[];
+  /** One for each integration. */
+  readonly kits: readonly Kit[];
 }

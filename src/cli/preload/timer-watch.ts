@@ -119,7 +119,10 @@ export class TimerWatch {
     const packages = frames
       .slice(0, firstOwn < 0 ? undefined : firstOwn)
       .map((frame) => frame.package);
-    const isDrained = this.app.drainedPackages().some((name) => packages.includes(name));
+    const isDrained = this.app.kits
+      .filter(({ isOn, hasAttached }) => isOn && hasAttached)
+      .flatMap(({ integration }) => [integration.package, ...(integration.timersIn ?? [])])
+      .some((name) => packages.includes(name));
     return timer.matters && frames.length > 0 && !isDrained;
   }
 

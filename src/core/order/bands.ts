@@ -1,3 +1,4 @@
+import { groupBy } from '../../util/group-by.js';
 import { PHASES, type Phase } from '../phase.js';
 import { Stage, type Graph, type Step } from '../step.js';
 
@@ -22,48 +23,14 @@ export function runsBeside(band: Band, later: Band): boolean {
   );
 }
 
-/** Steps, grouped into bands as they arrive. */
-export class Bands {
-  readonly #graph: Graph;
-  readonly #byPlace = new Map<string, Band>();
-  /** The last to run comes first, so that taking the next one moves nothing. */
-  readonly #sorted: Band[] = [];
-
-  constructor(graph: Graph) {
-    this.#graph = graph;
-  }
-
-  /** The band that runs next. */
-  get next(): Band | undefined {
-    return this.#sorted.at(-1);
-  }
-
-  add(step: Step): void {
-    const { phase, priority, owner } = step;
-    const stage = step.stage ?? (owner && this.#graph.nodeOf(owner) ? Stage.Owned : Stage.Unowned);
-    const band = { phase, priority, stage, steps: [step] };
-    const known = this.#byPlace.get(keyOf(band));
-    if (known) return void known.steps.push(step);
-    const lastLater = this.#sorted.findLastIndex((other) => compareBands(other, band) > 0);
-    this.#sorted.splice(lastLater + 1, 0, band);
-    this.#byPlace.set(keyOf(band), band);
-  }
-
-  /** Removes the next band. A step that arrives later for its place begins a new one. */
-  take(): Band | undefined {
-    const band = this.#sorted.pop();
-    if (band) this.#byPlace.delete(keyOf(band));
-    return band;
-  }
-}
-
-const keyOf = ({ phase, priority, stage }: Band): string => `${phase} ${priority} ${stage}`;
-
 /** Groups steps into bands, in the order in which those run. */
 export function intoBands(steps: Iterable<Step>, graph: Graph): Band[] {
-  const bands = new Bands(graph);
-  for (const step of steps) bands.add(step);
-  const inOrder: Band[] = [];
-  while (bands.next) inOrder.push(bands.take()!);
-  return inOrder;
+  const stageOf = ({ stage, owner }: Step): Stage =>
+    stage ?? (owner && graph.nodeOf(owner) ? Stage.Owned : Stage.Unowned);
+  const groups = groupBy(steps, (step) => `${step.phase} ${step.priority} ${stageOf(step)}`);
+  const bands = [...groups.values()].map((group) => {
+    const { phase, priority } = group[0]!;
+    return { phase, priority, stage: stageOf(group[0]!), steps: group };
+  });
+  return bands.sort(compareBands);
 }

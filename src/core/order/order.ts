@@ -3,7 +3,7 @@ import type { Graph, Step } from '../step.js';
 import type { Component, Components } from './components.js';
 
 /** The rule that makes one step wait for another of its band. */
-export type Rule = 'injection' | 'declaration' | 'module-class' | 'module-order';
+export type OrderRule = 'injection' | 'declaration' | 'module-class' | 'module-order';
 
 /**
  * A step, or a junction with none. Junctions let many steps wait for many others through a number
@@ -11,7 +11,7 @@ export type Rule = 'injection' | 'declaration' | 'module-class' | 'module-order'
  */
 export interface Vertex {
   readonly step?: Step;
-  readonly before: { readonly vertex: Vertex; readonly rule: Rule }[];
+  readonly before: { readonly vertex: Vertex; readonly rule: OrderRule }[];
   readonly after: Vertex[];
 }
 
@@ -72,14 +72,14 @@ class Order {
     return vertex;
   }
 
-  link(first: Vertex | undefined, then: Vertex, rule: Rule): void {
+  link(first: Vertex | undefined, then: Vertex, rule: OrderRule): void {
     if (!first) return;
     first.after.push(then);
     then.before.push({ vertex: first, rule });
   }
 
   /** One vertex that ends when all of these have. */
-  join(vertices: readonly Vertex[], rule: Rule): Vertex | undefined {
+  join(vertices: readonly Vertex[], rule: OrderRule): Vertex | undefined {
     if (vertices.length <= 1) return vertices[0];
     const junction = this.add();
     for (const vertex of vertices) this.link(vertex, junction, rule);

@@ -1,7 +1,7 @@
 import { announceLimit, stepLimit, type Limits } from '../limits.js';
 import { intoBands, runsBeside, type Band } from '../order/bands.js';
 import { Components } from '../order/components.js';
-import { inRunningOrder, orderBand, type Rule, type Vertex } from '../order/order.js';
+import { inRunningOrder, orderBand, type OrderRule, type Vertex } from '../order/order.js';
 import { Phase, PHASES } from '../phase.js';
 import { END_OF_PHASE, Stage, type Graph, type Step } from '../step.js';
 import type { PlanData, PlannedStep, Wait, WaitReason } from './plan-data.js';
@@ -48,7 +48,7 @@ export function createPlan(steps: readonly Step[], graph: Graph, limits: Limits)
         );
       }
       const vertices = inRunningOrder(orderBand(band.steps, graph, components));
-      const nearest = new Map<Vertex, Map<Vertex, Rule>>();
+      const nearest = new Map<Vertex, Map<Vertex, OrderRule>>();
       for (const vertex of vertices) {
         const before = stepsBefore(vertex, nearest);
         nearest.set(vertex, before);
@@ -88,9 +88,9 @@ function whyAfter(earlier: Band, band: Band): WaitReason {
 /** The nearest steps that `vertex` waits for, looking through junctions: one more than is shown, at most. */
 function stepsBefore(
   vertex: Vertex,
-  nearest: ReadonlyMap<Vertex, Map<Vertex, Rule>>,
-): Map<Vertex, Rule> {
-  const found = new Map<Vertex, Rule>();
+  nearest: ReadonlyMap<Vertex, Map<Vertex, OrderRule>>,
+): Map<Vertex, OrderRule> {
+  const found = new Map<Vertex, OrderRule>();
   for (const { vertex: earlier, rule: direct } of vertex.before) {
     for (const [step, rule] of earlier.step
       ? [[earlier, direct] as const]

@@ -1,9 +1,8 @@
 import { Phase } from '../../core/phase.js';
 import { waitWhile } from '../../tracking/entry.js';
-import type { InFlight } from '../../tracking/in-flight.js';
 import { systemClock } from '../../util/clock.js';
 import type { Kit } from '../integration.js';
-import type { Members } from '../members.js';
+import { requireMembers } from '../members.js';
 import { suppressConnectionClosedError } from './worker.js';
 
 /** How long the event of a job that has just ended may take to come back from Redis. */
@@ -14,8 +13,6 @@ export interface QueueEvents {
   emit(event: string, ...args: unknown[]): boolean;
 }
 
-export const QUEUE_EVENTS: Members<QueueEvents> = { name: 'string', emit: 'function' };
-
 /**
  * Listeners hear of the jobs that this process has drained, and from Drain on of nothing more. The
  * connection stays open for `job.waitUntilFinished()`, whose events are named like `completed:7`.
@@ -24,11 +21,12 @@ export function drainQueueEvents(
   kit: Kit,
   events: QueueEvents,
   drained: ReadonlySet<string>,
-): InFlight {
+): void {
+  requireMembers(events, ['name']);
   suppressConnectionClosedError(kit, events);
   const heard = new Set<string>();
   let isMuted = false;
-  const { work } = kit.addSource({
+  kit.addSource({
     name: `bullmq ${events.name} events`,
     phase: Phase.Drain,
     async stop() {
@@ -46,5 +44,4 @@ export function drainQueueEvents(
     }
     return proceed(...args);
   });
-  return work;
 }

@@ -1,10 +1,9 @@
 import type { EventEmitter } from 'node:events';
-import type { InFlight } from '../../tracking/in-flight.js';
 import { hasMethods, peek } from '../../util/shape.js';
 import { ignore } from '../../util/waiters.js';
 import { handBackAll, type HandBack, type Sandboxing } from '../hand-back.js';
 import type { Kit } from '../integration.js';
-import type { Members } from '../members.js';
+import { requireMembers } from '../members.js';
 
 interface Job {
   readonly id?: string;
@@ -25,13 +24,6 @@ export interface Worker extends Sandboxing {
   cancelAllJobs?(reason: string): void;
 }
 
-export const WORKER: Members<Worker> = {
-  name: 'string',
-  Job: { prototype: { moveToDelayed: 'function', promote: 'function' } },
-  close: 'function',
-  callProcessJob: 'function',
-};
-
 /** Tells a worker to leave the job where it is. Some versions look at the name, and others at the message. */
 const leftAlone = (): Error => Object.assign(new Error('DelayedError'), { name: 'DelayedError' });
 
@@ -46,7 +38,9 @@ async function moveToWait(job: Job, token: string): Promise<unknown> {
  * A job that outlasts its time is told so, and then goes back to its queue. Left active it would
  * stall, and after two stalls BullMQ fails it for good. Nor must the closed database cost it an attempt.
  */
-export function drainWorker(kit: Kit, worker: Worker, drained: Set<string>): InFlight {
+export function drainWorker(kit: Kit, worker: Worker, drained: Set<string>): void {
+  requireMembers(worker, ['name', 'close()']);
+  requireMembers(worker, ['Job.prototype.moveToDelayed()', 'Job.prototype.promote()']);
   suppressConnectionClosedError(kit, worker);
   const inHand = new Set<HandBack>();
   const { work } = kit.addSource({
@@ -81,7 +75,6 @@ export function drainWorker(kit: Kit, worker: Worker, drained: Set<string>): InF
       });
     return work.track(`job ${job.name}`, run);
   });
-  return work;
 }
 
 /**

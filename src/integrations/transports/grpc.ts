@@ -10,18 +10,14 @@ interface ServerGrpc extends RpcServer {
 const UNAVAILABLE = 14;
 
 /** Running calls finish. New ones get UNAVAILABLE, which clients retry elsewhere. */
-export const grpc = defineTransport<ServerGrpc>(
-  ['loadProto'],
-  { grpcClient: 'later' },
-  (kit, server) =>
-    drainServer(kit, server, {
-      name: 'grpc',
-      phase: Phase.Intake,
-      check: () =>
-        kit.require(server.grpcClient, { tryShutdown: 'function', forceShutdown: 'function' }),
-      stop: () => promisify(server.grpcClient.tryShutdown).call(server.grpcClient),
-      // With `gracefulShutdown`, Nest 11 would wait without limit for the calls that are left.
-      finish: () => server.grpcClient.forceShutdown(),
-      streamError: { code: UNAVAILABLE },
-    }),
+export const grpc = defineTransport<ServerGrpc>(['loadProto'], (kit, server) =>
+  drainServer(kit, server, {
+    name: 'grpc',
+    phase: Phase.Intake,
+    members: ['grpcClient.tryShutdown()', 'grpcClient.forceShutdown()'],
+    stop: () => promisify(server.grpcClient.tryShutdown).call(server.grpcClient),
+    // With `gracefulShutdown`, Nest 11 would wait without limit for the calls that are left.
+    finish: () => server.grpcClient.forceShutdown(),
+    streamError: { code: UNAVAILABLE },
+  }),
 );

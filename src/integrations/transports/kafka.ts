@@ -1,4 +1,4 @@
-import { Batches, CONSUMER, type Consumer } from '../kafkajs.js';
+import { Batches, type Consumer } from '../kafkajs.js';
 import { defineTransport, drainServer, type RpcServer } from '../microservices.js';
 
 interface ServerKafka extends RpcServer {
@@ -11,23 +11,19 @@ interface ServerKafka extends RpcServer {
  * The consumer pauses, finishes the message in hand, and only then stops, as a stopped one drops
  * its handler's commit. The producer stays up for replies.
  */
-export const kafka = defineTransport<ServerKafka>(
-  ['assignReplyPartition'],
-  { consumer: 'later', bindEvents: 'function' },
-  (kit, server) => {
-    let batches: Batches | undefined;
-    drainServer(kit, server, {
-      name: 'kafka',
-      check: () => kit.require(server.consumer, CONSUMER),
-      async stop() {
-        await batches?.pause();
-        await server.consumer.stop();
-      },
-    });
-    kit.patch(server, 'bindEvents', (proceed, [consumer]) => {
-      kit.host.registry.claim(consumer);
-      kit.attempt(() => (batches = new Batches(kit, consumer)));
-      return proceed(consumer);
-    });
-  },
-);
+export const kafka = defineTransport<ServerKafka>(['assignReplyPartition'], (kit, server) => {
+  let batches: Batches | undefined;
+  drainServer(kit, server, {
+    name: 'kafka',
+    members: ['consumer.stop()'],
+    async stop() {
+      await batches?.pause();
+      await server.consumer.stop();
+    },
+  });
+  kit.patch(server, 'bindEvents', (proceed, [consumer]) => {
+    kit.host.registry.claim(consumer);
+    kit.attempt(() => (batches = new Batches(kit, consumer)));
+    return proceed(consumer);
+  });
+});

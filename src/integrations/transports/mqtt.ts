@@ -6,7 +6,7 @@ import { allEnded } from '../../tracking/entry.js';
 import type { InFlight } from '../../tracking/in-flight.js';
 import { settlesWithin } from '../../util/clock.js';
 import type { Kit } from '../integration.js';
-import type { Members } from '../members.js';
+import { requireMembers } from '../members.js';
 import { defineTransport, drainServer, type RpcServer } from '../microservices.js';
 
 interface Session {
@@ -36,32 +36,18 @@ interface ServerMqtt extends RpcServer {
   bindEvents(client: Client): void;
 }
 
-const CLIENT: Members<Client> = {
-  options: {},
-  subscribe: 'function',
-  unsubscribeAsync: 'function',
-  emit: 'function',
-  _sendPacket: 'function',
-  end: 'function',
-  endAsync: 'function',
-};
-
-export const mqtt = defineTransport<ServerMqtt>(
-  ['createMqttClient'],
-  { bindEvents: 'function' },
-  (kit, server) => {
-    let connection: Connection | undefined;
-    const { work } = drainServer(kit, server, {
-      name: 'mqtt',
-      stop: (trigger) => connection?.stop(trigger, work),
-      finish: () => connection?.finish(),
-    });
-    kit.patch(server, 'bindEvents', (proceed, [client]) => {
-      kit.attempt(() => (connection = new Connection(kit, client)));
-      proceed(client);
-    });
-  },
-);
+export const mqtt = defineTransport<ServerMqtt>(['createMqttClient'], (kit, server) => {
+  let connection: MqttConnection | undefined;
+  const { work } = drainServer(kit, server, {
+    name: 'mqtt',
+    stop: (trigger) => connection?.stop(trigger, work),
+    finish: () => connection?.finish(),
+  });
+  kit.patch(server, 'bindEvents', (proceed, [client]) => {
+    kit.attempt(() => (connection = new MqttConnection(kit, client)));
+    proceed(client);
+  });
+});
 
 /**
  * With a clean session it unsubscribes, and handles what was already sent to it.
@@ -70,7 +56,7 @@ export const mqtt = defineTransport<ServerMqtt>(
  * again is left unacknowledged for that one. The rest goes to another replica if the subscription is
  * shared, and is otherwise handled here for as long as the connection is open.
  */
-class Connection {
+class MqttConnection {
   readonly #kit: Kit;
   readonly #client: Client;
   /** The QoS of each subscription. */
@@ -80,7 +66,7 @@ class Connection {
   constructor(kit: Kit, client: Client) {
     this.#kit = kit;
     this.#client = client;
-    kit.require(client, CLIENT);
+    requireMembers(client, ['options', 'unsubscribeAsync()', '_sendPacket()', 'endAsync()']);
     kit.patch(client, 'subscribe', (proceed, args) => {
       // After a reconnection it passes its own record of them.
       if (typeof args[0] === 'string') this.#topics.set(args[0], args[1]?.qos ?? 0);

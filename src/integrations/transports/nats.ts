@@ -12,27 +12,23 @@ interface ServerNats extends RpcServer {
 }
 
 /** Draining the whole connection would close it under the replies, so only subscriptions drain. */
-export const nats = defineTransport<ServerNats>(
-  ['createNatsClient'],
-  { bindEvents: 'function', natsClient: 'later' },
-  (kit, server) => {
-    let subscriptions: ReturnType<Client['subscribe']>[] = [];
-    drainServer(kit, server, {
-      name: 'nats',
-      check: () => kit.require(server.natsClient, { subscribe: 'function', flush: 'function' }),
-      stop: () => Promise.all(subscriptions.map((subscription) => subscription.drain())),
-      finish: () => server.natsClient.flush(),
+export const nats = defineTransport<ServerNats>(['createNatsClient'], (kit, server) => {
+  let subscriptions: ReturnType<Client['subscribe']>[] = [];
+  drainServer(kit, server, {
+    name: 'nats',
+    members: ['natsClient.flush()'],
+    stop: () => Promise.all(subscriptions.map((subscription) => subscription.drain())),
+    finish: () => server.natsClient.flush(),
+  });
+  kit.patch(server, 'bindEvents', (proceed, [client]) => {
+    const made: typeof subscriptions = [];
+    kit.patch(client, 'subscribe', (subscribe, args) => {
+      const subscription = subscribe(...args);
+      if (subscriptions !== made) made.push(subscription);
+      return subscription;
     });
-    kit.patch(server, 'bindEvents', (proceed, [client]) => {
-      const made: typeof subscriptions = [];
-      kit.patch(client, 'subscribe', (subscribe, args) => {
-        const subscription = subscribe(...args);
-        if (subscriptions !== made) made.push(subscription);
-        return subscription;
-      });
-      proceed(client);
-      // Later subscriptions are the application's own, through `unwrap()`.
-      subscriptions = made;
-    });
-  },
-);
+    proceed(client);
+    // Later subscriptions are the application's own, through `unwrap()`.
+    subscriptions = made;
+  });
+});

@@ -7,19 +7,12 @@ interface ServerRedis extends RpcServer {
 }
 
 /** Redis confirms that we have unsubscribed after the last message that it has sent us. */
-export const redis = defineTransport<ServerRedis>(
-  ['createRedisClient'],
-  { subClient: 'later', pubClient: 'later' },
-  (kit, server) =>
-    drainServer(kit, server, {
-      name: 'redis',
-      check: () =>
-        kit.require<Pick<ServerRedis, 'subClient' | 'pubClient'>>(server, {
-          subClient: { unsubscribe: 'function', punsubscribe: 'function' },
-          pubClient: { ping: 'function' },
-        }),
-      // With ioredis 5, `unsubscribe()` never resolves while a pattern is subscribed.
-      stop: () => server.subClient[server.options?.wildcards ? 'punsubscribe' : 'unsubscribe'](),
-      finish: () => server.pubClient.ping(),
-    }),
+export const redis = defineTransport<ServerRedis>(['createRedisClient'], (kit, server) =>
+  drainServer(kit, server, {
+    name: 'redis',
+    members: ['subClient.unsubscribe()', 'subClient.punsubscribe()', 'pubClient.ping()'],
+    // With ioredis 5, `unsubscribe()` never resolves while a pattern is subscribed.
+    stop: () => server.subClient[server.options?.wildcards ? 'punsubscribe' : 'unsubscribe'](),
+    finish: () => server.pubClient.ping(),
+  }),
 );

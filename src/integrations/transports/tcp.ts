@@ -6,6 +6,7 @@ import { GOODBYE_MS } from '../../http/upgrades.js';
 import { idleTogether } from '../../tracking/activity.js';
 import { settlesWithin } from '../../util/clock.js';
 import { patch } from '../../util/patch.js';
+import { requireMembers } from '../members.js';
 import { defineTransport, drainServer, type RpcServer } from '../microservices.js';
 
 interface JsonSocket {
@@ -15,7 +16,7 @@ interface JsonSocket {
 
 interface ServerTCP extends RpcServer {
   /** A server of Node's. */
-  readonly server: Pick<Server, 'on'>;
+  readonly server: Server;
   readonly serializer: { serialize(packet: unknown): unknown };
   readonly deserializer: { deserialize(raw: unknown): Promise<{ id?: unknown }> };
   handleMessage(socket: JsonSocket, raw: unknown): Promise<unknown>;
@@ -31,22 +32,16 @@ const REFUSAL = {
 /** Open connections still deliver: their requests are refused, and their events are handled. */
 export const tcp = defineTransport<ServerTCP>(
   ['bindHandler', 'getSocketInstance'],
-  {
-    server: { on: 'function' },
-    serializer: { serialize: 'function' },
-    deserializer: { deserialize: 'function' },
-    handleMessage: 'function',
-    getOptionsProp: 'function',
-  },
   (kit, transport) => {
-    const server = transport.server as Server;
+    requireMembers(transport, ['serializer.serialize()', 'deserializer.deserialize()']);
+    const { server } = transport;
     const sockets = openSocketsOf(server);
     let state: 'open' | 'closing' | 'closed' = 'open';
 
     const { requests } = drainServer(kit, transport, {
       name: 'tcp',
       phase: Phase.Intake,
-      check: () => void (state = 'open'),
+      onListening: () => void (state = 'open'),
       async stop({ reason }) {
         state = 'closing';
         try {
