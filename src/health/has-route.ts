@@ -6,13 +6,18 @@ interface Routing {
   readonly router?: { readonly stack: ExpressLayer[] };
 }
 
-/** A route or middleware of Express, as in router 2.2 and 2.3. A match has the part of the path that it covers. */
+/**
+ * A route or middleware of Express, as in versions 2.2 and 2.3 of the `router` package. A match's `path` is
+ * the part of the URL that the layer covers.
+ */
 interface ExpressLayer {
   readonly route?: { readonly methods: Record<string, boolean> };
   readonly matchers: ((url: string) => false | { path: string; params: object })[];
 }
 
-/** Whether something answers a GET of this path. For an adapter of an unknown shape it says yes. */
+/**
+ * Whether a route or middleware answers a GET of `url`. If the router has an unknown shape, it returns true.
+ */
 export function hasRoute(app: ServingApplication, url: string): boolean {
   const routing = (frameworkOf(app) ?? {}) as Routing;
   if (routing.findRoute) return routing.findRoute({ method: 'GET', url }) !== null;

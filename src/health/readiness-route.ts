@@ -1,3 +1,4 @@
+// The option `readinessPath`: the application's own readiness route answers 503 once a shutdown has begun.
 import type { ServerResponse } from 'node:http';
 import type { Run } from '../core/run.js';
 import type { Request, Response } from '../http/event-stream.js';
@@ -6,16 +7,19 @@ import { refuse, type Check } from '../util/option-checks.js';
 import { show } from '../util/text.js';
 import { hasRoute } from './has-route.js';
 
-/** One slash before it, and neither a slash nor a query string after it. */
-const bare = (path: string): string => `/${path.split('?', 1)[0]!.replace(/^\/+|\/+$/g, '')}`;
+/** Gives the path one leading slash, and removes trailing slashes and the query string. */
+const cleanPath = (path: string): string => `/${path.split('?', 1)[0]!.replace(/^\/+|\/+$/g, '')}`;
 
 /** Checks the option `readinessPath`. */
 export const routePath: Check<string> = (value, name) =>
   typeof value === 'string' && /^(?!\w+:\/\/)[^\s'"`\p{Pi}\p{Pf}]+$/u.test(value.trim())
-    ? bare(value.trim())
+    ? cleanPath(value.trim())
     : refuse(name, 'the path of a route, such as /health, with no quotes around it', value);
 
-/** The probe then asks for another path, which stays up during a shutdown. */
+/**
+ * Warns if no route has `readinessPath`. The probe then requests some other path, which keeps reporting
+ * "ready" during a shutdown.
+ */
 export function warnOfUnknownPath({ apps, settings, log }: Run): void {
   const path = settings.given.readinessPath;
   const serving = [...apps].filter(isHttp);
@@ -26,12 +30,12 @@ export function warnOfUnknownPath({ apps, settings, log }: Run): void {
   );
 }
 
-/** Answers a probe of `readinessPath` with 503 once the shutdown has begun, and tells whether it has answered. */
+/** Answers a probe of `readinessPath` with 503 once the shutdown has begun. Returns whether it has answered. */
 export function answerReadinessProbe(run: Run, request: Request, response: Response): boolean {
   const path = run.shutdown && run.settings.given.readinessPath;
-  // Any other method may bring work, which is still taken.
+  // A request with any other method may bring work, so it still goes to the application.
   const isProbe = request.method === 'GET' || request.method === 'HEAD';
-  if (!path || !isProbe || bare(request.url!) !== path) return false;
+  if (!path || !isProbe || cleanPath(request.url!) !== path) return false;
   request.resume();
   (response as ServerResponse)
     .writeHead(503, { 'Content-Type': 'application/json', 'Cache-Control': 'no-store' })

@@ -16,7 +16,7 @@ export type ShutdownHealth<Key extends string> = Record<
  */
 @Injectable()
 export class ShutdownHealthIndicator {
-  /** @internal The terminus integration reads it. */
+  /** @internal The terminus integration reads this to learn whether the application uses the indicator. */
   wasAskedIfReady = false;
 
   constructor(@Inject(ShutdownService) private readonly shutdown: ShutdownService) {}

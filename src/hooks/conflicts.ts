@@ -1,3 +1,4 @@
+// Finds the hooks whose phase or priority makes a provider close before another provider that injects it.
 import { intoBands } from '../core/order/bands.js';
 import { Components, type Component } from '../core/order/components.js';
 import { isClosing, Phase } from '../core/phase.js';
@@ -12,16 +13,22 @@ export interface Conflict {
 
 interface Placed {
   readonly step: Step;
-  /** The number of the step's band. */
+  /** The position of the step's band in the order. A band is the steps of one phase, priority and stage. */
   readonly place: number;
 }
 
-/** Whether a hook's phase or priority can put it against the injection order. If none does, there is no conflict. */
+/**
+ * Whether a hook's phase or priority can move it out of the injection order. If that is true of no hook,
+ * there can be no conflict.
+ */
 export function hasExplicitOrder({ phase, priority }: Place): boolean {
   return phase === Phase.Final || (phase === Phase.Close && priority !== 0);
 }
 
-/** Gives, for each hook that runs too early, the last of the hooks that may still need it. */
+/**
+ * Returns a conflict for each hook that runs too early. Its `dependent` is the last hook to run among those
+ * that may still need the early hook's provider.
+ */
 export function findConflicts(steps: readonly Step[], graph: Graph): Conflict[] {
   const hooks = steps.filter((step) => step.owner && isClosing(step.phase));
   const components = new Components(graph);
@@ -33,6 +40,8 @@ export function findConflicts(steps: readonly Step[], graph: Graph): Conflict[] 
   const later = (a?: Placed, b?: Placed): Placed | undefined =>
     !a || (b && b.place > a.place) ? b : a;
   const conflicts: Conflict[] = [];
+  // For each component of the graph, the last hook to run among all providers that inject it, directly or
+  // not. The loop visits dependents first, and passes that hook on to their dependencies.
   const lastDependent = new Map<Component, Placed | undefined>();
   for (const component of components.between(own.keys())) {
     const dependent = lastDependent.get(component);
@@ -41,7 +50,8 @@ export function findConflicts(steps: readonly Step[], graph: Graph): Conflict[] 
       if (dependent && hook.place < dependent.place) {
         conflicts.push({ dependency: hook.step, dependent: dependent.step });
       }
-      // Nest's own later hooks are late by Nest's choice, not by the user's.
+      // `beforeApplicationShutdown` and `onApplicationShutdown` run late by Nest's choice, not the user's, so
+      // they cause no conflict.
       if (hook.step.priority !== END_OF_PHASE) last = later(last, hook);
     }
     for (const next of component.dependencies) {

@@ -9,11 +9,11 @@ export type ShutdownHook = (context: ShutdownContext) => unknown;
 
 /** When a hook runs, and for how long. */
 export interface PreDestroyOptions {
-  /** The phase in which it runs, as `Phase.Flush` or `'flush'`. Default: `Phase.Close`. */
+  /** The phase in which the hook runs, as `Phase.Flush` or `'flush'`. Default: `Phase.Close`. */
   readonly phase?: Phase | `${Phase}`;
   /**
-   * Within its phase, a hook of a higher priority runs **sooner**. So a database needs a *lower*
-   * priority to close last, and usually none: at equal priority, a provider closes after everything
+   * Within its phase, a hook of a higher priority runs **sooner**. So a database needs a *lower* priority to
+   * close last. Usually it needs no priority at all: at equal priority, a provider closes after everything
    * that injects it. `onModuleDestroy` has priority 0.
    *
    * Executors need no priority. They drain in an earlier phase, before anything closes.
@@ -21,7 +21,10 @@ export interface PreDestroyOptions {
    * @default 0
    */
   readonly priority?: number | string;
-  /** When its signal fires, such as `'2s'`. Default: as long as the deadline allows. */
+  /**
+   * How long the hook may run before its signal fires, such as `'2s'`. Default: as long as the deadline
+   * allows.
+   */
   readonly timeout?: Duration;
   /** Names the hook in the log and the report. Default: `Class.method`. */
   readonly name?: string;
@@ -32,8 +35,8 @@ export interface RegisterOptions extends PreDestroyOptions {
   /** Names the hook in the log and the report. */
   readonly name: string;
   /**
-   * The provider whose place in the injection order the hook takes: it then runs after the hooks of
-   * everything that injects that object. With none, the hook follows all others of its phase and priority.
+   * Pass a provider's instance as `owner`, and the hook runs after the hooks of everything that injects that
+   * provider. Without an owner, the hook runs after the other hooks of its phase and priority.
    */
   readonly owner?: object;
 }

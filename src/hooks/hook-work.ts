@@ -3,33 +3,35 @@ import { closesSomething, type ShutdownContext, type Step } from '../core/step.j
 import { allEnded, type Entry } from '../tracking/entry.js';
 import { Origin } from '../tracking/origin.js';
 import { nextTurn, systemClock, type Clock } from '../util/clock.js';
-import { startFirst } from './stop-first.js';
+import { startHookEarly } from './stop-first.js';
 
 /**
- * Makes a hook's step follow the work that the hook starts. Until the hook returns, nothing else
- * waits for that work.
+ * Wraps a hook's step so that it tracks the work that the hook starts. Until the hook returns, nothing else
+ * waits for that work. What happens to work that is still running then depends on its kind:
  *
- * Declared work that it leaves running, such as an event or `track()`, is part of its step in Close,
- * and so ends before the hook's dependencies close. In earlier phases the built-in steps that follow
- * wait for it. Calls and requests that it leaves running come under the rule for undeclared work.
+ * - Declared work, such as an event handler or `track()`, is part of the hook's step in Close and Final, and
+ *   so ends before the hook's dependencies close. In earlier phases, later built-in steps wait for it.
+ * - Undeclared work, which means calls of providers and outbound requests, is passed to `shutdown.calls`,
+ *   which waits for it by the rule in docs/running-calls.md.
  */
-function withItsWork(hook: Step, shutdown: HookHost, clock: Clock): Step {
-  const origin = new Origin(take);
+function withWorkTracking(hook: Step, shutdown: HookHost, clock: Clock): Step {
+  const origin = new Origin(addEntry);
   let entries: Entry[] = [];
   let hasReturned = false;
 
   const awaited = (): Entry[] => (entries = entries.filter((entry) => entry.isAwaited));
 
-  function take(entry: Entry): void {
+  /** Is called for each piece of work that the hook starts, directly or through what it awaits or schedules. */
+  function addEntry(entry: Entry): void {
     if (hasReturned && entry.isUndeclared) shutdown.calls.addFromHook(entry);
     else entries.push(entry);
   }
 
-  /** Passes on the undeclared work that the hook has left running, and tells whether there was any. */
+  /** Passes the undeclared work that is still running to `shutdown.calls`. Returns whether there was any. */
   function handOver(): boolean {
     hasReturned = true;
     const running = entries.splice(0).filter((entry) => entry.isRunning);
-    running.forEach(take);
+    running.forEach(addEntry);
     return running.length > entries.length;
   }
 
@@ -44,13 +46,17 @@ function withItsWork(hook: Step, shutdown: HookHost, clock: Clock): Step {
         if (awaited().length === 0) break;
         await allEnded(entries);
       }
-      // What those calls go on to call is the hook's work too, and so has not begun "after its close".
+      // If the hook has left calls running, whatever they call later is the hook's work too. Keep the origin
+      // open, so that those later calls do not count as having begun after their provider closed.
       if (hasLeftCalls) void shutdown.ended.then(() => origin.close());
       else origin.close();
     }
   }
 
-  /** The call of the hook's own method is the step itself, whose name may go on with a token. */
+  /**
+   * Whether an entry is anything but the call of the hook's own method, which is the step itself. The step's
+   * name may have a suffix in parentheses, such as the provider's token.
+   */
   const isOther = ({ name }: Entry): boolean => name !== hook.name.split(' (')[0];
 
   function pending(): string[] | undefined {
@@ -73,8 +79,11 @@ function withItsWork(hook: Step, shutdown: HookHost, clock: Clock): Step {
   };
 }
 
-/** The steps that run one hook in a shutdown: with the work that it starts and, under `stopFirst`, from the trigger on. */
+/**
+ * The steps that run one hook in a shutdown. They track the work that the hook starts. If the option
+ * `stopFirst` applies to the hook, this call also starts the hook.
+ */
 export function stepsForHook(hook: Step, shutdown: HookHost, clock = systemClock): Step[] {
-  const step = withItsWork(hook, shutdown, clock);
-  return hook.stopsIn ? startFirst(step, shutdown) : [step];
+  const step = withWorkTracking(hook, shutdown, clock);
+  return hook.stopsIn ? startHookEarly(step, shutdown) : [step];
 }

@@ -1,3 +1,5 @@
+// Turns a provider's hooks into steps: `@PreDestroy` methods, `withPreDestroy()` hooks, and Nest's three
+// shutdown hooks.
 import { Phase } from '../core/phase.js';
 import { SEQUENCE } from '../core/sequence.js';
 import type { ShutdownContext, Step } from '../core/step.js';
@@ -27,18 +29,26 @@ export const factoryHooks = new WeakMap<object, readonly FactoryHook[]>();
 export const factoryHooksOf = (wrappers: Provider['wrappers']): FactoryHook[] =>
   wrappers.flatMap(({ metatype }) => factoryHooks.get(metatype!) ?? []);
 
-/** The hooks that the option `stopFirst` moves to the trigger. */
+/** The hooks that the option `stopFirst` moves to the start of the shutdown. */
 const MOVABLE_HOOKS = ['onModuleDestroy', 'beforeApplicationShutdown'] as const;
 
 export const NEST_HOOKS = [...MOVABLE_HOOKS, 'onApplicationShutdown'] as const;
 
+/** What decides when a provider's hooks run, and whether their failure counts. */
 export interface HookOrder {
   /** The place of the provider's module in the order in which Nest destroys modules. */
   readonly rank: number;
-  /** Whether its module's init hooks have run. If not, a failure of Nest's hooks leaves the exit code alone. */
+  /**
+   * Whether the init hooks of the provider's module have run. If not, a failure of the provider's Nest hooks
+   * does not change the exit code.
+   */
   readonly isInitialised: boolean;
-  /** Whether the start-up was completed. If not, the same goes for its `@PreDestroy` hooks. */
+  /**
+   * Whether the start-up was completed. If this and `isInitialised` are both false, a failure of the
+   * provider's `@PreDestroy` hooks does not change the exit code either.
+   */
   readonly hasStarted: boolean;
+  /** Whether the option `stopFirst` names the provider. */
   readonly stopsFirst: boolean;
 }
 
@@ -61,7 +71,7 @@ export function preDestroyHooksOf(provider: Provider, common: Partial<Step>): St
   return steps;
 }
 
-/** All steps of a provider: those above, and those of Nest's three shutdown hooks. */
+/** All steps of a provider: those of `preDestroyHooksOf()`, and those of Nest's three shutdown hooks. */
 export function hooksOf(
   provider: Provider,
   { rank, isInitialised, hasStarted, stopsFirst }: HookOrder,
@@ -87,14 +97,18 @@ export function hooksOf(
   }
   if (steps.size < 2) return [...steps.values()];
 
-  // A subclass goes before its base class, on whose resources it builds.
+  // A subclass's hooks run before those of its base class, since the subclass builds on the base's resources.
   const declared = new Set([...chainOf(prototype).flatMap(Reflect.ownKeys), ...steps.keys()]);
-  // Hooks of `stopFirst` start in this order too, and Nest runs this one after `onModuleDestroy`.
+  // Hooks under `stopFirst` start in this order too. Nest runs `beforeApplicationShutdown` after
+  // `onModuleDestroy`, so move it to the end.
   const second = 'beforeApplicationShutdown';
   if (steps.get(second)?.stopsIn && declared.delete(second)) declared.add(second);
   return [...declared].flatMap((method) => steps.get(method) ?? []);
 }
 
+/**
+ * The provider's token as the user would write it in `stopFirst`: a class name bare, any other token quoted.
+ */
 function tokenAsCode({ instance, token }: Provider): string {
   return token === classNameOf(instance) ? token : show(token);
 }
@@ -105,7 +119,10 @@ export function canStopFirst(instance: object): boolean {
   return MOVABLE_HOOKS.some((hook) => hasHook(instance as Methods, hook) && !marks.has(hook));
 }
 
-/** It reads the property as Nest does, so a Proxy may answer. Some throw for a name that they lack. */
+/**
+ * Whether `owner` has this method. The property is read the way Nest reads it, so a Proxy may supply the
+ * hook. Some Proxies throw for a name that they lack.
+ */
 function hasHook(owner: Methods, method: string): boolean {
   try {
     return typeof owner[method] === 'function';

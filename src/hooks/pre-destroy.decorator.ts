@@ -6,7 +6,8 @@ import { preDestroyMarks } from './hooks.js';
  * Calls the method once at shutdown, with a `ShutdownContext`. By default that is after all work
  * has drained, and after the hooks of everything that injects this provider.
  *
- * It also works on an object that a provider holds in a field. For a factory, use `withPreDestroy()`.
+ * The decorator also works on an object that a provider holds in a field. For a factory provider, use
+ * `withPreDestroy()`.
  *
  * @example
  * ```ts

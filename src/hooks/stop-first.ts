@@ -1,6 +1,7 @@
-// The hook of a consumer may be its drain: it stops fetching, and waits for the work in hand. Such an
-// `onModuleDestroy` or `beforeApplicationShutdown` starts at the trigger, as on Nest alone, and keeps
-// its place in Close to end in.
+// The option `stopFirst`. A consumer's `onModuleDestroy` or `beforeApplicationShutdown` may be what drains
+// it: the hook stops fetching, and waits for the work in progress. Under `stopFirst` such a hook starts as
+// soon as the shutdown begins, as it does without this library. It keeps its usual place in Close, where the
+// shutdown waits for it to end.
 import { once } from 'node:events';
 import { SEQUENCE } from '../core/sequence.js';
 import type { Settings } from '../core/settings.js';
@@ -25,7 +26,7 @@ export function providersToStopFirst(
           'neither request-scoped nor loaded lazily.',
       );
     }
-    // A test may have put a mock in its place.
+    // A test may have replaced the provider with a mock that has no hooks.
     if (isTesting || instances.some(canStopFirst)) return instances;
     throw new Error(
       `${named}, which has no onModuleDestroy() or beforeApplicationShutdown(), or one with ` +
@@ -34,19 +35,20 @@ export function providersToStopFirst(
   });
 }
 
-/** For each shutdown and provider, the end of the hook that has started last. */
+/** For each shutdown and provider, a promise that resolves when the hook that was started last has ended. */
 const latestHooks = new WeakMap<Trigger, Map<object, Promise<void>>>();
 
 /**
- * Starts a hook after any earlier one of its provider, and gives the two steps that wait for it. The
- * first holds the later phases back, as the jobs of any consumer do. The second is in the hook's own
- * place, and has its outcome.
+ * Starts a hook, after any earlier hook of the same provider has ended, and returns two steps that wait for
+ * it. The first step holds the later phases back, as the jobs of any consumer do. The second step is at the
+ * hook's usual place in the order, and reports the hook's outcome.
  */
-export function startFirst(hook: Step, shutdown: Trigger): [Step, Step] {
+export function startHookEarly(hook: Step, shutdown: Trigger): [Step, Step] {
   const { reason } = shutdown;
   const latest = latestHooks.get(shutdown) ?? new Map<object, Promise<void>>();
   latestHooks.set(shutdown, latest);
-  // No hook runs inside the call that triggered the shutdown. Nest's hooks take no signal.
+  // The hook starts from a promise callback, since no hook may run inside the call that triggered the
+  // shutdown. Nest's hooks take no signal, so this signal never fires.
   const { signal } = new AbortController();
   const running = Promise.resolve(latest.get(hook.owner!)).then(() => hook.run({ signal, reason }));
   const ended = running.then(ignore, ignore);
@@ -55,7 +57,8 @@ export function startFirst(hook: Step, shutdown: Trigger): [Step, Step] {
     name: `${hook.name} (stopFirst)`,
     ...SEQUENCE.outsideSources,
     run: (context) => Promise.race([ended, once(context.signal, 'abort')]),
-    // Past this step, what its jobs use may close under them. But the hook may still end well.
+    // If this step times out, what the hook's jobs use may close while they run. But the hook may still
+    // succeed, so the timeout alone does not fail the shutdown.
     ignoreFailure: true,
   };
   return [wait, { ...hook, run: () => running }];

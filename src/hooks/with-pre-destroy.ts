@@ -6,9 +6,9 @@ import { DEFAULT_HOOK, HOOK_CHECKS, type PreDestroyOptions } from './hook-option
 import { factoryHooks, type FactoryHook } from './hooks.js';
 
 /**
- * `@PreDestroy()` for a factory provider. `hook` is called once at shutdown with the object that the
- * factory has returned, by default after the hooks of everything that injects it. It is not called
- * if the factory has returned nothing. Its name in the log is `<token>.preDestroy`.
+ * `@PreDestroy()` for a factory provider. `hook` is called once at shutdown with the object that the factory
+ * has returned, by default after the hooks of everything that injects that object. The hook is not called if
+ * the factory has returned nothing. The hook's name in the log is `<token>.preDestroy`.
  *
  * @example
  * providers: [withPreDestroy({ provide: Redis, useFactory: () => new Redis() }, (redis) => redis.quit())]
@@ -25,7 +25,7 @@ export function withPreDestroy<T extends object | null | undefined>(
   const invoke = callback<FactoryHook['invoke']>()(hook, `${place}: the hook`);
   const settings = { ...DEFAULT_HOOK, ...checkOptions(place, options, HOOK_CHECKS) };
   const declared = { name: `${name}.preDestroy`, ...settings, invoke };
-  // A function of its own carries the hook, since other providers may share the user's.
+  // The hook is keyed by a new factory function, since other providers may share the user's `useFactory`.
   const useFactory = async (...args: unknown[]): Promise<T> => {
     const made: unknown = await provider.useFactory(...args);
     // Only an object has a place in the injection order.

@@ -30,12 +30,13 @@ import { systemClock } from '../util/clock.js';
 import { startWorkers } from '../workers/workers.js';
 import { warnOfOrder, warnOfRequestScope } from './hook-warnings.js';
 import { loadInspector } from './load-inspector.js';
-import { warnOfSurroundings } from './platform-warnings.js';
+import { warnOfPlatform } from './platform-warnings.js';
 import { closeHookOf, reopen } from './self-closing.js';
 
 /**
- * Builds the parts that live as long as one application, and calls them as Nest starts it. Nest makes
- * two calls of a start-up, `build()` and then `start()`, and the methods stand in that order.
+ * Builds the parts that live as long as one application, and calls them as Nest starts and closes it. The
+ * patches in nest-compat/nest-patches.ts call these methods. A start-up has two stages, `build()` and then
+ * `start()`, and the methods are listed in that order.
  */
 export class Coordinator implements Lifecycle {
   readonly log = new Log();
@@ -54,7 +55,10 @@ export class Coordinator implements Lifecycle {
   #run: Run;
   #hasStartedAgain = false;
 
-  /** @param addKnownOptions Gives the settings the options that need no provider. It throws if one is wrong. */
+  /**
+   * @param addKnownOptions Adds the options that are known before any provider is built: those of the
+   * environment and of `forRoot()`. It throws if an option is invalid.
+   */
   constructor(
     container: Container,
     isTesting: boolean,
@@ -108,7 +112,7 @@ export class Coordinator implements Lifecycle {
     this.#inspector?.follow(this.#run);
   }
 
-  /** `NestFactory.create()`, or `compile()` in a test. */
+  /** Runs during `NestFactory.create()`, or during a testing module's `compile()`. */
   async build(proceed: () => Promise<void>, check: () => void): Promise<void> {
     const run = this.#run;
     requestPorts();
@@ -117,7 +121,7 @@ export class Coordinator implements Lifecycle {
       await this.#startUp.followBuild(async () => {
         this.addKnownOptions(this.settings);
         // From now on a signal is caught, even while asynchronous options are still on their way.
-        this.#listen();
+        this.#listenToProcess();
         await this.load(() => proceed().then(check));
         // A module that is imported with no `forRoot()` has only the environment's options.
         await this.configure({});
@@ -125,7 +129,7 @@ export class Coordinator implements Lifecycle {
       run.throwIfStopping();
     } catch (error) {
       await run.failStartUp(error);
-      // Nest is about to log the error to nowhere, and exit.
+      // The logger is off, so Nest is about to exit without showing the error.
       if (nest.abortsSilently()) printError('The start-up failed:', error);
       throw error;
     }
@@ -156,7 +160,7 @@ export class Coordinator implements Lifecycle {
     this.#discover(this.#providers.add(built));
   }
 
-  /** Takes the options of one import of the module, as its provider is built. */
+  /** Adds the options of one import of `ShutdownModule`. That import's settings provider calls this. */
   async configure(options: GivenOptions): Promise<void> {
     this.settings.add(options);
     await this.#applyOptions();
@@ -171,10 +175,13 @@ export class Coordinator implements Lifecycle {
 
   enableShutdownHooks(signals: readonly string[] | undefined): void {
     this.settings.addSignals(signals);
-    this.#listen();
+    this.#listenToProcess();
   }
 
-  /** `init()` or `listen()`. If that fails, or a trigger overtakes it, the caller hears of it after the clean-up. */
+  /**
+   * Runs `app.init()` or `app.listen()`. If the call fails, or a shutdown begins during it, the caller gets
+   * the error only after the shutdown has cleaned up.
+   */
   async start<T>(
     app: Application,
     method: 'init' | 'listen',
@@ -208,8 +215,8 @@ export class Coordinator implements Lifecycle {
       if (this.#startUp.isComplete && !run.isReady) this.#becomeReady(run);
       return result;
     } catch (error) {
-      // A hybrid application may choose to run without one of its microservices, and the other
-      // applications of a testing module go on.
+      // Do not shut down for this error: a hybrid application may choose to run without one of its
+      // microservices, and the other applications of a testing module keep running.
       if (!nest.isAlone(app, run.apps) && !run.shutdown) throw error;
       await run.failStartUp(error);
       if (run.hasFailedToStart && nest.isInitialised(app)) this.#failed.add(app);
@@ -236,10 +243,11 @@ export class Coordinator implements Lifecycle {
     this.undeclared.warnOfUnknownNames(providers, log);
     this.#inspector?.ready(run, () => serversOf(run));
     startWorkers(providers.all, run);
-    warnOfSurroundings(settings, log);
+    warnOfPlatform(settings, log);
     warnOfUnknownPath(run);
   }
 
+  /** Runs `app.close()`. For a microservice of a hybrid application, it drains and closes only that server. */
   async close(
     app: Application,
     signal: string | undefined,
@@ -251,7 +259,10 @@ export class Coordinator implements Lifecycle {
     await alone();
   }
 
-  /** Several tests may share one testing module, and each start it and close it. */
+  /**
+   * Begins a new run if the last one has stopped. Several tests may share one testing module, and each of
+   * them start it and close it.
+   */
   #startAgainIfStopped(): void {
     if (this.#run.state !== 'stopped' || processListeners.isExiting) return;
     this.#run = new Run(this.#parts);
@@ -265,21 +276,27 @@ export class Coordinator implements Lifecycle {
   }
 
   /** Listens to the signals, crashes, outbound requests and connections that the settings now name. */
-  #listen(): void {
+  #listenToProcess(): void {
     if (this.#run.state === 'stopped') return;
     processListeners.join(this.#run);
     this.undeclared.followNetwork();
   }
 
-  /** It may be called again: each run opens its port and watches its files once. */
+  /**
+   * Acts on the current options. It is safe to repeat: a run opens its probe port and watches its files only
+   * once.
+   */
   async #applyOptions(): Promise<void> {
     const { restartOn, probes } = this.settings.given;
-    this.#listen();
+    this.#listenToProcess();
     if (restartOn) await restartOnChange(restartOn, this.#run);
     if (probes) await openProbePort(probes.port, this.#run);
   }
 
-  /** Takes instances that Nest has built. Each comes once, and before anything that injects it. */
+  /**
+   * Hands newly built instances to the executor drain, the integrations and any shutdown in progress. Each
+   * instance arrives here once, and before anything that injects it.
+   */
   #discover(found: readonly Provider[]): void {
     const run = this.#run;
     if (run.state === 'stopped') return;
@@ -295,12 +312,17 @@ export class Coordinator implements Lifecycle {
     }
   }
 
-  /** Drains the consumers and executors that are no providers, and gives the hooks of other objects in fields. */
+  /**
+   * Searches the objects that providers hold in their fields. The consumers and executors among them, which
+   * are not providers themselves, become sources to drain. Returns the `@PreDestroy` hooks of the objects
+   * found.
+   */
   #searchFields(): Step[] {
     const hooks = new Map<object, Step[]>();
     this.#integrations.searchAll((held, holder) => {
       drainExecutor(held, this.#run, false);
-      // They run in the holder's place. Nest's own hooks are left to the holder, as on Nest alone.
+      // These hooks take the holder's place in the order. Calling Nest's own hooks on a held object is left
+      // to the holder, as it is without this library.
       hooks.set(held.instance, [...preDestroyHooksOf(held, { owner: holder }).values()]);
     });
     if (this.#run.shutdown) drainStrayExecutors(this.#run);
@@ -308,12 +330,12 @@ export class Coordinator implements Lifecycle {
   }
 
   #hooksOf(provider: Provider): Step[] {
-    const standing = {
+    const order = {
       rank: this.#providers.rankOf(provider),
       isInitialised: this.#startUp.isInitialised(provider),
       hasStarted: this.#startUp.isBootstrapped,
       stopsFirst: this.registry.stopFirst.has(provider.instance),
     };
-    return [...hooksOf(provider, standing), ...closeHookOf(provider)];
+    return [...hooksOf(provider, order), ...closeHookOf(provider)];
   }
 }

@@ -1,3 +1,5 @@
+// Start-up warnings about hooks and workers that will never be called, or that will run in a surprising
+// order.
 import type { ModulesContainer } from '@nestjs/core';
 import { Log } from '../core/log.js';
 import { END_OF_PHASE, type Step } from '../core/step.js';
@@ -8,14 +10,20 @@ import { classNameOf, hasMethods } from '../util/shape.js';
 import { listNames, oneLine } from '../util/text.js';
 import { workerMarks } from '../workers/background-worker.decorator.js';
 
-/** The names of the hooks and workers of an instance or a prototype, and of the factories that give it. */
+/**
+ * The names of the `@PreDestroy` hooks and the workers of `target`, an instance or a prototype, and of the
+ * `withPreDestroy()` hooks of its `wrappers`. `more` lists further methods to name.
+ */
 function namesOf(target: object, wrappers: Provider['wrappers'], more: string[] = []): string[] {
   const methods = [...preDestroyMarks.on(target).keys(), ...more, ...workerMarks.on(target).keys()];
   const ofMethods = methods.map((method) => `${classNameOf(target)}.${String(method)}`);
   return [...ofMethods, ...factoryHooksOf(wrappers).map(({ name }) => name)];
 }
 
-/** Without our module nothing calls a `@PreDestroy` hook or a worker. */
+/**
+ * Warns of `@PreDestroy` hooks and workers in an application without `ShutdownModule`, where nothing calls
+ * them.
+ */
 export function warnOfMissingModule(modules: ModulesContainer): void {
   const providers = new Providers(modules).scan();
   const names = providers.flatMap(({ instance, wrappers }) => namesOf(instance, wrappers));
@@ -23,7 +31,10 @@ export function warnOfMissingModule(modules: ModulesContainer): void {
   if (names.length > 0) new Log().warn(`${listNames(names)} will never be called: ${fix}.`);
 }
 
-/** Nest builds a request-scoped provider only for requests, so no hook or worker of it is called. */
+/**
+ * Warns of the hooks and workers of request-scoped providers. Nest builds such a provider only for requests,
+ * so they are never called.
+ */
 export function warnOfRequestScope({ requestScoped }: Providers, log: Log): void {
   for (const wrapper of requestScoped) {
     const prototype: object = wrapper.metatype?.prototype ?? {};
@@ -53,7 +64,7 @@ export function warnOfOrder(
       `The owner of ${name} is not a provider, so the hook runs as one with no owner. Pass the object that Nest injects.`,
     );
   }
-  // Most applications have no explicit order, and are spared the steps of all their providers here.
+  // Most applications have no explicit order. Return early for them, without building every provider's steps.
   const hasExplicitMark = ({ instance, wrappers }: Provider): boolean =>
     [...preDestroyMarks.on(instance).values(), ...factoryHooksOf(wrappers)].some(hasExplicitOrder);
   if (!registered.some(hasExplicitOrder) && !providers.all.some(hasExplicitMark)) return;

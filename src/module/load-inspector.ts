@@ -4,9 +4,9 @@ import type { Inspector } from '../cli/preload/inspector.js';
 import { PRELOAD_FILE } from '../process/platform.js';
 
 /**
- * Gives an inspector if `check` or the drill has started the process. Its code is no part of this
- * bundle: the command names its own preload file in the environment. Node has usually loaded that by now,
- * but not if a start script has replaced NODE_OPTIONS.
+ * Returns an inspector if the `check` or `drill` command has started the process. The inspector's code is not
+ * part of this bundle: the command names its own preload file in the environment. Node has usually loaded
+ * that file by now, but not if a start script has replaced NODE_OPTIONS.
  */
 export function loadInspector(application: Inspected): Inspector | undefined {
   const file = process.env[PRELOAD_FILE];

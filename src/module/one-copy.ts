@@ -1,3 +1,5 @@
+// Keeps a process to one copy of this library. Two different versions are an error. If the ESM and the
+// CommonJS build of one version are both loaded, both export the values of the build that was loaded first.
 import { NestApplicationContext } from '@nestjs/core';
 import { refuseOldNest } from '../nest-compat/self-check.js';
 
@@ -8,7 +10,7 @@ export const VERSION = '0.4.0';
 
 interface Loaded {
   readonly version: string;
-  /** The public names, for each copy of Nest in the process. */
+  /** The library's exports for each copy of Nest in the process, by that copy's `NestApplicationContext`. */
   readonly exports: WeakMap<object, unknown>;
 }
 
@@ -24,10 +26,13 @@ if (loaded.version !== VERSION) {
   );
 }
 
-/** Whether this is the first build to be loaded, of the `import` and the `require` one. */
+/** Whether this build, ESM or CommonJS, is the first of the two to be loaded for this copy of Nest. */
 export const isFirstCopy = !loaded.exports.has(NestApplicationContext);
 
-/** The public names of the first build, so that tokens and `instanceof` hold between the two. */
+/**
+ * Returns the exports of the build that was loaded first, so that injection tokens and `instanceof` work
+ * across both builds. The entry point that scripts/build.js generates calls this.
+ */
 export function firstCopyOf<T>(exports: T): T {
   if (isFirstCopy) loaded.exports.set(NestApplicationContext, exports);
   return loaded.exports.get(NestApplicationContext) as T;

@@ -8,22 +8,23 @@ import type { Duration } from '../util/option-checks.js';
 import { readVariables } from './variables.js';
 
 /**
- * The options of `ShutdownModule.forRoot()`. Each also takes the text of an environment variable,
- * such as `'30s'`, `'false'` or `'SIGTERM,SIGINT'`. Empty text means that it is not set.
+ * The options of `ShutdownModule.forRoot()`. Each option also accepts text, as from an environment variable:
+ * `'30s'`, `'false'` or `'SIGTERM,SIGINT'`. Empty text means that the option is not set.
  *
- * The environment overrides them: `PREDESTROY_TIMEOUT` sets `timeout`, and `PREDESTROY_PROBES_PORT`
- * sets `probes.port`.
+ * Environment variables override the options: `PREDESTROY_TIMEOUT` sets `timeout`, and
+ * `PREDESTROY_PROBES_PORT` sets `probes.port`.
  */
 export interface ShutdownModuleOptions {
   /**
-   * The one deadline, from the begin of a shutdown to the exit. Keep it below the time after which
-   * your platform kills the process. Give its unit, as in `'30s'`: a number is milliseconds.
+   * The deadline for the whole shutdown, from its start to the exit. Keep it below the time after which your
+   * platform kills the process. Give the unit, as in `'30s'`: a number means milliseconds.
    *
    * @default 25 s; 9 s on Cloud Run; a little below the grace period that pm2 or Railway gives
    */
   readonly timeout?: Duration;
   /**
-   * The time that a hung request or job leaves for the hooks. A hung hook leaves a third of it.
+   * Time set aside for clean-up. Requests and jobs are aborted this long before the deadline, so that the
+   * hooks can still run. A hook that hangs in Flush or later is aborted when a third of this time is left.
    *
    * @default a quarter of `timeout`, 10 s at most
    */
@@ -35,8 +36,8 @@ export interface ShutdownModuleOptions {
    */
   readonly readinessDelay?: Duration;
   /**
-   * The route of your readiness probe, as the probe asks for it: with any global prefix. From the
-   * trigger on it answers 503. Until then it is untouched.
+   * The path that your readiness probe requests, with any global prefix. Once a shutdown has begun, the path
+   * answers 503. Until then your own route answers as usual.
    *
    * @example '/health'
    */
@@ -50,38 +51,44 @@ export interface ShutdownModuleOptions {
   /**
    * Whether an uncaught exception shuts the application down in order, with exit 1.
    *
-   * @default yes, unless another `uncaughtException` listener lets it live on; no in a testing module
+   * @default yes, unless another `uncaughtException` listener keeps the process alive; no in a testing module
    */
   readonly handleCrashes?: boolean | string;
   /** Serves `/ready` and `/live` on a port of their own, until the exit. */
   readonly probes?: { readonly port: number | string };
-  /** Restarts when the content of a file changes, after a random wait of up to `jitter`. */
+  /**
+   * Shuts down for a restart when the content of one of `files` changes, after a random wait of up to
+   * `jitter`.
+   */
   readonly restartOn?: { readonly files: readonly string[] | string; readonly jitter: Duration };
   readonly http?: {
-    /** How long a quiet keep-alive socket may still be used. Default: 500 ms; 0 for `app.close()`. */
+    /**
+     * How long an idle keep-alive socket may still be used during a shutdown. Default: 500 ms; 0 for
+     * `app.close()`.
+     */
     readonly idleGrace?: Duration;
   };
-  /** `false` for a name leaves that package alone. */
+  /** Set an integration to `false`, and the library leaves that package alone. */
   readonly integrations?: { readonly [Name in IntegrationName]?: boolean | string };
   /**
-   * A shutdown waits for the running calls of providers' `async` methods, for outbound HTTP
-   * requests, and for the answers on connections. `false` switches all that off. `ignore` leaves some
-   * calls or requests out, by their names in the log.
+   * A shutdown waits for the running calls of providers' `async` methods, for outbound HTTP requests, and for
+   * the answers to queries and commands on connections. `false` switches all of these waits off. `ignore`
+   * lists calls or requests not to wait for, by the names that they have in the log.
    *
    * @default true
    * @example { ignore: ['Cache.refresh', 'GET events.example.com'] }
    */
   readonly runningCalls?: boolean | string | { readonly ignore?: readonly string[] | string };
   /**
-   * Providers whose `onModuleDestroy` or `beforeApplicationShutdown` stops a consumer and waits for its
-   * work. Those hooks then start at the trigger, as on Nest alone, and what the provider injects stays
-   * open until they have ended. Give each one's token, or its name. Do not list a provider whose hook
-   * closes what others still use.
+   * Providers whose `onModuleDestroy` or `beforeApplicationShutdown` stops a consumer and waits for its work.
+   * Those hooks then start as soon as the shutdown begins, as they do without this library, and what the
+   * provider injects stays open until they have ended. Give each provider's token or name. Do not list a
+   * provider whose hook closes something that others still use.
    *
    * @example [OrderPoller]
    */
   readonly stopFirst?: readonly InjectionToken[] | string;
-  /** The file for the report's summary. Default: in Kubernetes `/dev/termination-log`. */
+  /** The file to which the report's summary is written. Default: in Kubernetes `/dev/termination-log`. */
   readonly terminationLog?: string | false;
 }
 

@@ -7,8 +7,8 @@ const IN_WORKER_THREAD = `This application runs in a worker thread, which gets n
   in the main thread:  process.on('SIGTERM', () => worker.postMessage('SIGTERM'));
   in this thread:      parentPort.on('message', (m) => m === 'SIGTERM' && app.get(ShutdownService).shutdown());`;
 
-/** Says at start-up if the place where the application runs would cut its shutdown short. */
-export function warnOfSurroundings({ platform, limits, given, signals }: Settings, log: Log): void {
+/** Warns at start-up if a worker thread would get no signal, or if the platform would cut a shutdown short. */
+export function warnOfPlatform({ platform, limits, given, signals }: Settings, log: Log): void {
   if (signals.length === 0) return;
   if (!isMainThread) log.warnOnce(IN_WORKER_THREAD);
   const needs = `A shutdown may take ${formatMs(limits.timeout)}, but this runs on ${platform?.name}`;

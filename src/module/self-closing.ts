@@ -1,3 +1,5 @@
+// Closes and reopens this library's own classes when they are providers, so that the user needs no hook for
+// them.
 import { CallGate } from '../call-gate/call-gate.js';
 import { SEQUENCE } from '../core/sequence.js';
 import type { Step } from '../core/step.js';
@@ -6,7 +8,10 @@ import { preDestroyMarks } from '../hooks/hooks.js';
 import type { Provider } from '../nest-compat/providers.js';
 import { Swappable } from '../swappable/swappable.js';
 
-/** A `CallGate` or `Swappable` that is a provider closes after everything that injects it. */
+/**
+ * The step that closes a `CallGate` or `Swappable` provider, after everything that injects it. There is no
+ * such step if `close()` has a `@PreDestroy` of its own.
+ */
 export function closeHookOf({ instance: owner, token }: Provider): Step[] {
   const isClosable = owner instanceof CallGate || owner instanceof Swappable;
   if (!isClosable || preDestroyMarks.on(owner).has('close')) return [];
@@ -14,7 +19,10 @@ export function closeHookOf({ instance: owner, token }: Provider): Step[] {
   return [{ name: `${token}.close`, ...SEQUENCE.onModuleDestroy, owner, isHook: true, run }];
 }
 
-/** Nest builds no provider anew for an application that starts again, so those that we closed open again. */
+/**
+ * Reopens a `CallGate` or `TaskExecutor` that the last shutdown has closed. Nest does not rebuild the
+ * providers of an application that starts again.
+ */
 export function reopen({ instance }: Provider): void {
   if (instance instanceof CallGate || instance instanceof TaskExecutor) instance.reopen();
 }

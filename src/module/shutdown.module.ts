@@ -8,7 +8,7 @@ import {
 import { ModulesContainer } from '@nestjs/core';
 import { ShutdownHealthIndicator } from '../health/shutdown.health.js';
 import { lifecycleOf, patchNest, type CreateLifecycle } from '../nest-compat/nest-patches.js';
-import { valuesIn } from '../nest-compat/providers.js';
+import { providedValues } from '../nest-compat/providers.js';
 import { SELF_CHECK_PROVIDERS } from '../nest-compat/self-check.js';
 import { ShutdownService } from '../service/shutdown.service.js';
 import { Coordinator } from './coordinator.js';
@@ -16,7 +16,10 @@ import { warnOfMissingModule } from './hook-warnings.js';
 import { isFirstCopy } from './one-copy.js';
 import { checkModuleOptions, overridesIn, type ShutdownModuleOptions } from './options.js';
 
-/** The factory's result, or that of `createShutdownOptions()` on a class, gives the options. */
+/**
+ * The options of `forRootAsync()`. The module's options are what `useFactory` returns, or what
+ * `createShutdownOptions()` returns on the given class.
+ */
 export type ShutdownModuleAsyncOptions = ConfigurableModuleAsyncOptions<
   ShutdownModuleOptions,
   'createShutdownOptions'
@@ -29,14 +32,15 @@ const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } =
     .setFactoryMethodName('createShutdownOptions')
     .build();
 
-// Optional, so that a second copy of Nest gets our explanation and not a failed injection.
+// Optional, so that with two copies of Nest the user sees the explanation of `lifecycleOf()`, and not Nest's
+// error for a failed injection.
 const MODULES = { token: ModulesContainer, optional: true };
 
 const coordinatorOf = (modules: unknown): Coordinator => lifecycleOf(modules) as Coordinator;
 
 const services = new WeakMap<Coordinator, ShutdownService>();
 
-/** Each import of the module has this provider, and all give the same instance. */
+/** The factory of `ShutdownService`. Each import of the module calls it, and all get the same instance. */
 function serviceOf(modules: unknown): ShutdownService {
   const coordinator = coordinatorOf(modules);
   if (!services.has(coordinator)) services.set(coordinator, new ShutdownService(coordinator));
@@ -61,7 +65,7 @@ function serviceOf(modules: unknown): ShutdownService {
   exports: [ShutdownService, ShutdownHealthIndicator],
 })
 export class ShutdownModule {
-  /** A wrong option fails the start-up, with its name and what was expected. */
+  /** An invalid option fails the start-up, with an error that names the option and says what was expected. */
   static forRoot(options: ShutdownModuleOptions = {}): DynamicModule {
     return withSettings(ConfigurableModuleClass.register(options));
   }
@@ -81,6 +85,7 @@ export class ShutdownModule {
   }
 }
 
+/** Adds a provider that checks this import's options, and passes them to the application's coordinator. */
 function withSettings(base: DynamicModule): DynamicModule {
   const settings = {
     provide: 'ShutdownModule settings',
@@ -92,9 +97,9 @@ function withSettings(base: DynamicModule): DynamicModule {
 }
 
 const createLifecycle: CreateLifecycle = (container, isTesting) => {
-  const known = valuesIn(container, ShutdownModule, MODULE_OPTIONS_TOKEN);
+  const known = providedValues(container, ShutdownModule, MODULE_OPTIONS_TOKEN);
   if (!known) return undefined;
-  // These apply from before the first provider is built.
+  // The options of the environment and of `forRoot()` apply from before the first provider is built.
   return new Coordinator(container, isTesting, (settings) => {
     settings.override(overridesIn(process.env));
     for (const options of known) settings.add(checkModuleOptions(options));

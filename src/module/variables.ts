@@ -1,5 +1,5 @@
-// Each option has a variable that overrides it, named after its path: `http.idleGrace` has
-// PREDESTROY_HTTP_IDLE_GRACE. The variable's text passes the same check as the option.
+// Each option has an environment variable that overrides it, named after the option's path: `http.idleGrace`
+// has PREDESTROY_HTTP_IDLE_GRACE. The variable's text passes the same check as the option.
 import { VARIABLE_PREFIX, type Overrides } from '../core/settings.js';
 import { isUnset, type Check, type GroupCheck } from '../util/option-checks.js';
 import { oneLine } from '../util/text.js';
@@ -8,7 +8,10 @@ type OptionChecks = GroupCheck['fields'];
 
 const OWNER = 'ShutdownModule:';
 
-/** Throws an error that names the variable if its value is wrong, or if it is no option's. */
+/**
+ * Reads the options that the environment sets. Throws an error that names the variable if its value is
+ * invalid, or if a PREDESTROY_ variable matches no option.
+ */
 export function readVariables(env: NodeJS.ProcessEnv, checks: OptionChecks): Overrides {
   const variables = new Map(
     Object.entries(env).flatMap(([name, text]) =>
@@ -30,7 +33,8 @@ export function readVariables(env: NodeJS.ProcessEnv, checks: OptionChecks): Ove
   function read(check: Check<unknown> | GroupCheck, name: string): unknown {
     const isPlain = !('fields' in check) || check.isSwitchable;
     if (isPlain) known.push(name);
-    // The error lists the fields of a group only if a variable may be meant for it.
+    // The error for an unknown variable lists a group's fields only if some variable begins with the group's
+    // name.
     const isInUse = [...variables.keys()].some((one) => one.startsWith(name));
     if (!isInUse && 'fields' in check) known.push(`${name}_*`);
     if (!isInUse) return undefined;
@@ -50,7 +54,10 @@ export function readVariables(env: NodeJS.ProcessEnv, checks: OptionChecks): Ove
   );
 }
 
-/** For a Service named `predestroy-x`, Kubernetes gives every pod PREDESTROY_X_SERVICE_HOST, PREDESTROY_X_PORT and more. */
+/**
+ * Whether Kubernetes has set this variable. For a Service named `predestroy-x`, it gives every pod
+ * PREDESTROY_X_SERVICE_HOST, PREDESTROY_X_PORT and more.
+ */
 function isServiceLink(name: string, env: NodeJS.ProcessEnv): boolean {
   return [...name.matchAll(/_(SERVICE|PORT)(?=_|$)/g)].some(
     ({ index }) => `${name.slice(0, index)}_SERVICE_HOST` in env,

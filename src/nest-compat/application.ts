@@ -1,7 +1,10 @@
+// The members of Nest's application objects that this library uses, many of them private to Nest, and the
+// functions that read them.
 import type { Server } from 'node:net';
 import { Logger } from '@nestjs/common';
 import { NestFactory, type ApplicationConfig, type ModulesContainer } from '@nestjs/core';
 
+/** Nest's internal `Module` object, which holds the providers of one module. */
 export type ModuleRecord = ModulesContainer extends Map<string, infer M> ? M : never;
 
 export interface Container {
@@ -30,16 +33,16 @@ export interface ServingApplication extends Application {
   readonly microservicesModule?: {
     readonly clientsContainer?: { getAllClients(): object[] };
   } | null;
-  /** Of an HTTP application. */
+  /** This member and the next four are those of an HTTP application. */
   readonly config?: ApplicationConfig;
   readonly appOptions?: { readonly forceCloseConnections?: boolean };
   readonly httpAdapter?: { getInstance(): unknown };
   readonly microservices?: readonly Application[];
   getHttpServer?(): Server;
-  /** Of a microservice. */
+  /** This member and the rest are those of a microservice. */
   readonly applicationConfig?: ApplicationConfig;
   readonly serverInstance?: object;
-  /** Nest 10's name for that. */
+  /** Nest 10's name for `serverInstance`. */
   readonly server?: object;
   isTerminated?: boolean;
 }
@@ -53,7 +56,7 @@ export const isHttp = (app: ServingApplication): boolean => app.httpAdapter !== 
 export const forcesClose = (app: ServingApplication): boolean =>
   Boolean(app.appOptions?.forceCloseConnections);
 
-/** The server of an HTTP application, once that has been constructed. A microservice has none. */
+/** The server of an HTTP application, once the application has been constructed. A microservice has none. */
 export function httpServerOf(app: ServingApplication): Server | undefined {
   return app.httpAdapter && app.getHttpServer!();
 }
@@ -69,7 +72,7 @@ export const rpcServerOf = (app: Application): object | undefined =>
 export const decoratedClientsOf = (app: Application): object[] =>
   (app as ServingApplication).microservicesModule?.clientsContainer?.getAllClients() ?? [];
 
-/** What is given the WebSocket adapter, whether by the user or by Nest. */
+/** The `ApplicationConfig` on which the user, or else Nest, sets the WebSocket adapter. */
 export const socketConfigOf = (app: ServingApplication): { setIoAdapter(adapter: never): void } =>
   (app.config ?? app.applicationConfig)!;
 
@@ -83,7 +86,10 @@ export function isConnected(app: Application, others: Iterable<ServingApplicatio
   return [...others].some(({ microservices }) => microservices?.includes(app));
 }
 
-/** Whether `app` neither belongs to one of `all`, nor shares its providers with one that has started. */
+/**
+ * Whether `app` runs by itself: it is not a microservice of one of `all`, and no other application that
+ * shares its providers has started.
+ */
 export function isAlone(app: Application, all: ReadonlySet<ServingApplication>): boolean {
   const others = [...all].filter((other) => other !== app && !isConnected(other, all));
   return !isConnected(app, all) && !others.some(isInitialised);

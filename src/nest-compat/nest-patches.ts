@@ -1,5 +1,6 @@
-// Injection offers no way to the application object, so a few of Nest's prototypes are patched.
-// They change only a container that has our module. Checked against Nest 10.4 to 12.7.
+// Dependency injection offers no way to reach the application object, so a few of Nest's prototypes are
+// patched. The patches change only an application whose container has `ShutdownModule`. Checked against Nest
+// 10.4 to 12.7.
 import { ModuleRef, ModulesContainer, NestApplicationContext } from '@nestjs/core';
 import { Injector } from '@nestjs/core/injector/injector.js';
 import { InstanceLoader } from '@nestjs/core/injector/instance-loader.js';
@@ -22,12 +23,13 @@ export interface ModuleInit {
   readonly app: Application;
   readonly hook: 'onModuleInit' | 'onApplicationBootstrap';
   readonly modules: readonly ModuleRecord[];
-  /** Runs the hook on all that the module has. */
+  /** Runs the hook on every instance of one module. */
   call(module: ModuleRecord): Promise<void>;
 }
 
-/** Is told of each instance while Nest constructs it, so that it can count the calls that begin then. */
+/** Is told of each instance while Nest constructs it, so that calls that begin in a constructor are counted. */
 interface ConstructionListener {
+  /** Nest's injector is about to build an instance. `proceed` builds it. */
   construct<T>(construction: Construction, proceed: () => T): T;
   /** A constructor has returned, and an `instanceDecorator` is about to wrap its instance. */
   constructed(instance: unknown): void;
@@ -35,42 +37,48 @@ interface ConstructionListener {
   create(construction: Construction, creation: Promise<object>): void;
 }
 
-/** What takes the place of Nest's own start and end of an application. */
+/**
+ * What the patches call in place of Nest's own start-up and shutdown of an application. `Coordinator`
+ * implements it. A `proceed` argument calls Nest's original method.
+ */
 export interface Lifecycle {
-  /** Builds the providers. `check` throws if Nest has another shape than we know. */
+  /** Builds the providers. `check`, called afterwards, throws if Nest's internals are not what we expect. */
   build(proceed: () => Promise<void>, check: () => void): Promise<void>;
   /** Builds a lazily loaded module. */
   load(proceed: () => Promise<void>): Promise<void>;
   readonly undeclared: ConstructionListener;
-  /** Nest has built an instance, and has not yet given it to anything. */
+  /** Nest has built an instance, and has not yet injected it anywhere. */
   built(built: Built): void;
   /** An HTTP application or a microservice is under construction. */
   adopt(app: ServingApplication): void;
   start<T>(app: Application, method: 'init' | 'listen', proceed: () => Promise<T>): Promise<T>;
   initialise(init: ModuleInit): Promise<void>;
-  /** `alone` closes the server of a microservice, and runs no hook. */
+  /** Handles `app.close()`. For a microservice, `alone()` closes only its server, and runs no hook. */
   close(app: Application, signal: string | undefined, alone: () => Promise<void>): Promise<void>;
   enableShutdownHooks(signals: readonly string[] | undefined): void;
 }
 
-/** Gives a lifecycle if the container has our module. */
+/** Returns a `Lifecycle` if the container has `ShutdownModule`. */
 export type CreateLifecycle = (container: Container, isTesting: boolean) => Lifecycle | undefined;
 
-/** Is shown an application from which our module is missing, once that is built, unless it is a testing module. */
+/** Is called once an application without `ShutdownModule` has been built, except for a testing module. */
 type OnMissing = (modules: ModulesContainer) => void;
 
+/** What is used of Nest's `InstanceLoader`. */
 interface Loader {
   readonly container: Container;
   readonly injector: { readonly options?: { readonly preview?: boolean } };
   createInstancesOfDependencies(modules?: ModulesContainer): Promise<void>;
 }
 
+/** What is used of Nest's `Injector`. */
 interface Instantiator {
   readonly options?: { readonly instanceDecorator?: unknown };
   instanceDecorator(instance: unknown): unknown;
   instantiateClass(args: unknown[], wrapper: InstanceWrapper, ...rest: unknown[]): Promise<unknown>;
 }
 
+/** What is used of Nest's `ModuleRef`. */
 interface Creator {
   readonly injector: { resolveConstructorParams(wrapper: InstanceWrapper): Promise<void> };
   instantiateClass(type: { prototype?: object }, ...rest: unknown[]): Promise<object>;
@@ -78,13 +86,15 @@ interface Creator {
 
 const lifecycles = new WeakMap<ModulesContainer, Lifecycle>();
 
-/** Of an application, or of one of its modules. */
+/**
+ * The lifecycle of the container that `holder` belongs to. `holder` is an application, module or `ModuleRef`.
+ */
 function lifecycleIn(holder: unknown): Lifecycle | undefined {
   const modules = (holder as { container?: Container } | undefined)?.container?.getModules();
   return modules && lifecycles.get(modules);
 }
 
-/** To be called once, before any application is built. */
+/** Installs the patches. Call it once, before any application is built. */
 export function patchNest(create: CreateLifecycle, onMissing: OnMissing): void {
   usingInternals(() => {
     patchLoader(InstanceLoader.prototype as unknown as Loader, create, onMissing);
@@ -94,7 +104,7 @@ export function patchNest(create: CreateLifecycle, onMissing: OnMissing): void {
   });
 }
 
-/** The lifecycle of the application with these modules. Throws, with the cause, if it has none. */
+/** The lifecycle of the application with these modules. If there is none, it throws an error that says why. */
 export function lifecycleOf(modules: unknown): Lifecycle {
   const lifecycle = lifecycles.get(undecorated(modules as object) as ModulesContainer);
   if (lifecycle) return lifecycle;
@@ -107,6 +117,9 @@ export function lifecycleOf(modules: unknown): Lifecycle {
   );
 }
 
+/**
+ * Creates an application's lifecycle just before Nest builds the providers, and routes the build through it.
+ */
 function patchLoader(loader: Loader, create: CreateLifecycle, onMissing: OnMissing): void {
   patch(loader, 'createInstancesOfDependencies', async (proceed, args, { container, injector }) => {
     const modules = container.getModules();
@@ -115,6 +128,7 @@ function patchLoader(loader: Loader, create: CreateLifecycle, onMissing: OnMissi
     if (isLazy) return lifecycles.get(modules)?.load(build) ?? build();
     // In preview mode Nest builds nothing.
     if (injector.options?.preview) return build();
+    // Only the injector of @nestjs/testing has `setMocker()`.
     const isTesting = hasMethods(injector, ['setMocker']);
     const lifecycle = create(container, isTesting);
     if (!lifecycle) return isTesting ? build() : build().then(() => onMissing(modules));
@@ -123,13 +137,15 @@ function patchLoader(loader: Loader, create: CreateLifecycle, onMissing: OnMissi
   });
 }
 
+/** Tells the lifecycle of each instance that Nest's injector builds, before and after the construction. */
 function patchInjector(injector: Instantiator): void {
   patch(injector, 'instantiateClass', (proceed, args, self) => {
     const wrapper = args[1];
     const lifecycle = lifecycleIn(wrapper.host);
     if (!lifecycle) return proceed(...args);
     const prototype: object | undefined = wrapper.inject ? undefined : wrapper.metatype?.prototype;
-    // `instrument.instanceDecorator` may put a Proxy in the instance's place, and call methods on either.
+    // Nest's option `instrument.instanceDecorator` may replace the instance with a Proxy. Methods may then be
+    // called on either of the two.
     if (self.options?.instanceDecorator) {
       patch(self, 'instanceDecorator', (decorate, [instance]) => {
         lifecycle.undeclared.constructed(instance);
@@ -141,7 +157,8 @@ function patchInjector(injector: Instantiator): void {
     const building = lifecycle.undeclared.construct({ provider: wrapper, prototype }, () =>
       proceed(...args),
     );
-    // This runs before Nest's own `await`, which also gets any rejection.
+    // This callback runs before Nest's own `await` resumes. A rejection is ignored here, since Nest gets it
+    // too.
     building.then((instance) => lifecycle.built({ wrapper, instance, prototype }), ignore);
     return building;
   });
@@ -152,7 +169,9 @@ function patchModuleRef(moduleRef: Creator): void {
   patch(moduleRef, 'instantiateClass', (proceed, args, self) => {
     const lifecycle = lifecycleIn(self);
     if (!lifecycle) return proceed(...args);
-    // Only the injector is shown the wrapper, which tells what the class injects, and that at once.
+    // Nest's wrapper for the new instance tells what the class injects. Nest passes that wrapper only to the
+    // injector, and does so synchronously. So the call is given a stand-in injector that captures the
+    // wrapper.
     let provider: InstanceWrapper | undefined;
     const injector = viewOf(self.injector, {
       resolveConstructorParams(...params) {
@@ -166,7 +185,9 @@ function patchModuleRef(moduleRef: Creator): void {
   });
 }
 
+/** Patches `NestApplicationContext`, the base class of HTTP applications and microservices. */
 function patchContext(context: Application): void {
+  // The constructors of both subclasses call this method, so it shows us each new application.
   patch(context, 'selectContextModule', (proceed, _, app) => {
     proceed();
     const lifecycle = lifecycleIn(app);
@@ -193,7 +214,8 @@ function patchContext(context: Application): void {
     patch(context, caller, (proceed, _, app) => {
       const lifecycle = lifecycleIn(app);
       if (!lifecycle) return proceed();
-      // One module at a time, so that a trigger stops the start-up between two of them.
+      // Nest's method is called once for each module, on a view of the application that has only that module.
+      // So a shutdown can stop the start-up between two modules.
       let current: ModuleRecord;
       const narrowed = viewOf(app, { getModulesToTriggerHooksOn: () => [current] });
       const call = (module: ModuleRecord): Promise<void> => {
@@ -206,7 +228,10 @@ function patchContext(context: Application): void {
   }
 }
 
-/** These are overridden by Nest's subclasses, where the patches above do not reach. */
+/**
+ * Patches `init`, `listen` and `close` on one HTTP application or microservice. Nest's subclasses have their
+ * own versions of these methods, which the patches of `NestApplicationContext` do not reach.
+ */
 function patchServing(app: ServingApplication, lifecycle: Lifecycle): void {
   lifecycle.adopt(app);
   patch(app, 'init', (proceed) => lifecycle.start(app, 'init', proceed));

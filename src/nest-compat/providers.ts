@@ -1,3 +1,5 @@
+// Reads Nest's dependency injection container: which instances Nest has built, and which of them injects
+// which. A "wrapper" in this file is Nest's `InstanceWrapper`, its record of one provider in one module.
 import * as common from '@nestjs/common';
 import { HttpAdapterHost, ModuleRef, ModulesContainer, NestContainer } from '@nestjs/core';
 import { STATIC_CONTEXT } from '@nestjs/core/injector/constants.js';
@@ -16,7 +18,10 @@ export interface Provider {
   /** The token, as text. */
   readonly token: string;
   readonly module: ModuleRecord;
-  /** Nest's record of each token that gives it. Its `metatype` is the class or the factory. */
+  /**
+   * Nest's record of each token that resolves to the instance. A wrapper's `metatype` is the class or
+   * factory.
+   */
   readonly wrappers: InstanceWrapper[];
 }
 
@@ -24,7 +29,7 @@ export interface Provider {
 export interface Built {
   readonly wrapper: InstanceWrapper;
   readonly instance: unknown;
-  /** Set if Nest has constructed it from a class. */
+  /** The class's prototype, if Nest has constructed the instance from a class. */
   readonly prototype?: object;
 }
 
@@ -44,10 +49,13 @@ export function methodLabel({ instance, token }: Provider, method: MethodName): 
 /** The instance behind each Proxy that `instrument.instanceDecorator` has put in its place. */
 export const originals = new WeakMap<object, object>();
 
-/** The instance behind such a Proxy, and anything else as it is. */
+/** The instance behind an `instanceDecorator`'s Proxy. Any other object is returned as it is. */
 export const undecorated = (instance: object): object => originals.get(instance) ?? instance;
 
-/** Nest 10 destroys modules in the order of their start. Nest 11 reversed that, and added this export. */
+/**
+ * Nest 10 destroys modules in the order in which they started. Nest 11 reversed that order. It also added the
+ * export `IntrinsicException`, which tells the versions apart.
+ */
 const DESTROYS_IN_REVERSE = 'IntrinsicException' in common;
 
 const INTERNALS = [
@@ -59,7 +67,7 @@ const INTERNALS = [
   Module,
 ];
 
-/** Whether this is part of Nest's own machinery, through which everything else can be reached. */
+/** Whether `instance` is part of Nest's own machinery, from which every other instance can be reached. */
 export function isNestInternal(instance: object): boolean {
   return INTERNALS.some((type) => instance instanceof type);
 }
@@ -73,37 +81,47 @@ function wrappersOf(module: ModuleRecord): InstanceWrapper[] {
 }
 
 /**
- * Nest's record of a singleton, which it deletes if the provider fails to build. In Nest 10 and 11.0,
- * `getInstanceByContextId()` and `instance` then overflow the stack, so the field is read directly.
+ * The record in which a wrapper keeps its singleton. Nest deletes the record if the provider fails to build.
+ * In Nest 10 and 11.0, `getInstanceByContextId()` and `instance` then overflow the stack, so the private
+ * field is read directly.
  */
-function hostOf(wrapper: InstanceWrapper | undefined): InstancePerContext<unknown> | undefined {
+function recordOf(wrapper: InstanceWrapper | undefined): InstancePerContext<unknown> | undefined {
   return wrapper?.['values']?.get(STATIC_CONTEXT);
 }
 
+/** The instances that have been built for a wrapper. An alias or a request-scoped provider has none. */
 function instancesOf(wrapper: InstanceWrapper): object[] {
   if (wrapper.isAlias || !wrapper.isDependencyTreeStatic()) return [];
-  if (wrapper.isTransient) return wrapper.getStaticTransientInstances().flatMap(builtIn);
-  return builtIn(hostOf(wrapper));
+  if (wrapper.isTransient) return wrapper.getStaticTransientInstances().flatMap(ifResolved);
+  return ifResolved(recordOf(wrapper));
 }
 
-function builtIn(host: { isResolved?: boolean; instance: unknown } | undefined): object[] {
+function ifResolved(host: { isResolved?: boolean; instance: unknown } | undefined): object[] {
   return host?.isResolved && isObject(host.instance) ? [host.instance] : [];
 }
 
+/** The wrappers of everything that this provider injects, through its constructor or its properties. */
 function injectedBy(wrapper: InstanceWrapper): InstanceWrapper[] {
   const properties = wrapper.getPropertiesMetadata()?.map((property) => property.wrapper);
   return [...(wrapper.getCtorMetadata() ?? []), ...(properties ?? [])].filter(isObject);
 }
 
-/** The instances of one container, and who injects whom. The nodes are instances and wrappers. */
+/**
+ * The instances of one container, and the graph of which injects which. The graph's nodes are instances and
+ * wrappers: an instance depends on the wrappers that it injects, and a wrapper on its instances. A wrapper
+ * with no instance, such as a request-scoped one, depends on the wrappers that it injects.
+ */
 export class Providers {
   /** The providers that are built for each request, as far as the scans have seen. */
   readonly requestScoped = new Set<InstanceWrapper>();
   readonly #modules: ModulesContainer;
   readonly #entries = new Map<object, Provider>();
   readonly #scanned = new Set<InstanceWrapper>();
-  /** For `nodeOf()`: each instance, by the object that stands for it or by that object's prototype. */
-  readonly #copies = new Map<object, object>();
+  /**
+   * For `nodeOf()`: maps an object that stands in for an instance, or that object's prototype, to the
+   * instance.
+   */
+  readonly #standIns = new Map<object, object>();
   readonly #wrapperNodes = new WeakSet<object>();
   #ranks?: Map<ModuleRecord, number>;
 
@@ -120,7 +138,10 @@ export class Providers {
     return this.all.filter((one) => one.module === module && hasMethods(one.instance, [hook]));
   }
 
-  /** The instances that a token stands for, in any module. Text may also be the name of a class or a symbol. */
+  /**
+   * The instances that a token resolves to, in any module. A string also matches a class or symbol of that
+   * name.
+   */
   instancesFor(token: unknown): object[] {
     return [...this.#modules.values()]
       .flatMap(wrappersOf)
@@ -129,7 +150,7 @@ export class Providers {
       .filter((instance) => this.#entries.has(instance));
   }
 
-  /** Finds the instances that have been built since the last scan, and that `add()` has not had. */
+  /** Records and returns the instances built since the last scan, except those that `add()` has recorded. */
   scan(): Provider[] {
     const found: Provider[] = [];
     for (const module of this.#modules.values()) {
@@ -151,7 +172,10 @@ export class Providers {
       .map((wrapper) => ({ wrapper, instance: wrapper.instance }));
   }
 
-  /** Takes a singleton. Transient instances are left to `scan()`, which can tell those that last. */
+  /**
+   * Records a singleton that Nest has just built, and returns it if it is new. Transient instances are left
+   * to `scan()`, which can tell which of them live as long as the application.
+   */
   add({ wrapper, instance }: Built): Provider[] {
     const found: Provider[] = [];
     if (wrapper.isTransient || wrapper.isAlias || !wrapper.host) return found;
@@ -162,10 +186,13 @@ export class Providers {
     return found;
   }
 
-  /** The providers that are being built and wait for no other, each with a promise of its end. */
+  /**
+   * The providers that are being built and are not waiting for a dependency. `done` settles when the build
+   * ends.
+   */
   underConstruction(): { token: string; done: Promise<unknown> }[] {
     const doneOf = (wrapper: InstanceWrapper): Promise<unknown> | undefined => {
-      const { isResolved, donePromise } = hostOf(wrapper) ?? {};
+      const { isResolved, donePromise } = recordOf(wrapper) ?? {};
       return isResolved ? undefined : donePromise;
     };
     return [...this.#modules.values()]
@@ -191,8 +218,8 @@ export class Providers {
   }
 
   /**
-   * The nodes of a `Construction`'s provider: its instances, or itself if it is built for each request.
-   * An instance is its own node.
+   * The graph nodes for a `Construction`'s provider, which is a wrapper: its instances, or the wrapper itself
+   * if it is built for each request. If `provider` is an instance, it is its own node.
    */
   nodesOf(provider: object): object[] {
     if (this.#entries.has(provider)) return [provider];
@@ -202,13 +229,17 @@ export class Providers {
   }
 
   /**
-   * Three kinds of object stand for an instance that they are not: one from `Object.create(instance)`,
-   * the one behind an `instanceDecorator`'s Proxy, and `this` in the constructor of an instance that
-   * uses `forwardRef`, which Nest copies.
+   * The graph node for `owner`, if it has one. Three kinds of object are not a known instance, but resolve to
+   * one:
+   *
+   * - an object from `Object.create(instance)`;
+   * - the object behind an `instanceDecorator`'s Proxy;
+   * - `this` in the constructor of a provider that uses `forwardRef`, since Nest copies that object's fields
+   *   to the instance that it injects.
    */
   nodeOf(owner: object): object | undefined {
     if (this.#entries.has(owner) || this.#wrapperNodes.has(owner)) return owner;
-    return this.#copies.get(owner) ?? this.#copies.get(Object.getPrototypeOf(owner));
+    return this.#standIns.get(owner) ?? this.#standIns.get(Object.getPrototypeOf(owner));
   }
 
   dependenciesOf(node: object): readonly object[] {
@@ -219,9 +250,10 @@ export class Providers {
     return instances.length > 0 ? instances : injectedBy(node);
   }
 
+  /** If `node` is the instance of a module class, all instances of that module. Otherwise none. */
   membersOf(node: object): readonly object[] {
     const module = this.#entries.get(node)?.module;
-    if (!module || hostOf(module.providers.get(module.metatype))?.instance !== node) return [];
+    if (!module || recordOf(module.providers.get(module.metatype))?.instance !== node) return [];
     return wrappersOf(module).flatMap(instancesOf);
   }
 
@@ -242,14 +274,17 @@ export class Providers {
     }
     const entry = { instance, token: tokenOf(wrapper), module, wrappers: [wrapper] };
     this.#entries.set(instance, entry);
-    this.#copies.set(undecorated(instance), instance);
-    if (wrapper.forwardRef) this.#copies.set(Object.getPrototypeOf(instance), instance);
+    this.#standIns.set(undecorated(instance), instance);
+    if (wrapper.forwardRef) this.#standIns.set(Object.getPrototypeOf(instance), instance);
     found.push(entry);
   }
 }
 
-/** What the `useValue` providers of this token hold, in the modules of this class. Nothing if it has none. */
-export function valuesIn(
+/**
+ * The values of the `useValue` providers of `token`, in all modules of the class `type`. Returns `undefined`
+ * if the container has no such module.
+ */
+export function providedValues(
   container: Container,
   type: object,
   token: unknown,

@@ -1,3 +1,5 @@
+// Fails the start-up, with a clear message, if the installed Nest is too old or its internals differ from
+// what this library relies on.
 import { createRequire } from 'node:module';
 import { join, resolve } from 'node:path';
 import type { Provider as NestProvider } from '@nestjs/common';
@@ -21,8 +23,8 @@ const unsupported = (nest: string, why: string): Error =>
   new Error(`ShutdownModule does not support ${nest}: ${why}. It supports Nest 10.4 to 12.`);
 
 /**
- * The version of the Nest that is loaded, which need not be the copy nearest to the main script.
- * A bundle has none to read.
+ * The version of the Nest that is loaded, which need not be the copy nearest to the main script. In a bundled
+ * application there is no version to read.
  */
 function loadedVersion(): string | undefined {
   try {
@@ -43,7 +45,10 @@ export function refuseOldNest(): void {
   }
 }
 
-/** Runs code that patches or reads Nest's internals. An error means that they differ, and fails the start-up. */
+/**
+ * Runs code that patches or reads Nest's internals. If the code throws, the internals are not what we expect,
+ * and the start-up fails with an error that says this Nest is unsupported.
+ */
 export function usingInternals(action: () => void): void {
   try {
     action();
@@ -61,7 +66,11 @@ export const SELF_CHECK_PROVIDERS: NestProvider[] = [
   { provide: DEPENDENT, useFactory: () => ({}), inject: [DEPENDENCY] },
 ];
 
-/** If Nest renamed a field that the scan reads, no hook would run, and all would seem clean. */
+/**
+ * Throws unless `Providers` finds the two self-check providers, and sees that one injects the other. Without
+ * this check, if Nest renamed a field that the scan reads, no hook would run and the shutdown would seem
+ * clean.
+ */
 export function checkScan(modules: ModulesContainer): void {
   const ours = [...modules].filter(([, { providers }]) => providers.has(DEPENDENT)).slice(0, 1);
   const providers = new Providers(new Map(ours) as ModulesContainer);

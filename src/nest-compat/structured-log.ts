@@ -1,5 +1,6 @@
-// Nest's `LoggerService` has no way to pass fields that all loggers understand. These two take them,
-// at the top level of the record, and `message` stays text.
+// Nest's `LoggerService` has no way to pass fields that all loggers understand. This file passes fields to
+// two loggers that take them: Nest's `ConsoleLogger` in JSON mode, and nestjs-pino. The fields go at the top
+// level of the record, and `message` stays text.
 import { ConsoleLogger, type LoggerService } from '@nestjs/common';
 import { patch } from '../util/patch.js';
 import { hasMethods, peek } from '../util/shape.js';
@@ -25,17 +26,20 @@ const isPino = (logger: unknown): logger is PinoAdapter =>
   typeof peek(logger, 'contextName') === 'string' &&
   hasMethods(peek(logger, 'logger'), ['info', 'warn', 'assign']);
 
-/** Nest keeps one array of default levels, and from version 12 assigns it when a level is first asked for. */
+/**
+ * The logger's array of levels. All loggers with default levels share one array. From version 12, Nest
+ * assigns that array only when a level is first asked for, so this function asks for one.
+ */
 function levelsOf(logger: unknown): unknown {
   if (logger instanceof ConsoleLogger) logger.isLevelEnabled('log');
   return peek(peek(logger, 'options'), 'logLevels');
 }
 
-/** Whether it is Nest's own logger, and nobody has chosen its levels. */
+/** Whether `logger` is Nest's own logger, and nobody has chosen its levels. */
 export const hasDefaultLevels = (logger: unknown): boolean =>
   levelsOf(logger) === levelsOf(new ConsoleLogger());
 
-/** Writes a line with fields if the logger takes them, and tells whether it does. */
+/** Writes a line with fields if the logger supports fields. Otherwise it writes nothing and returns false. */
 export function logWithFields(
   logger: unknown,
   level: LogLevel,

@@ -1,14 +1,17 @@
 import { createHook } from 'node:async_hooks';
 
-/** What the exit has dropped that no step waits for. It changes neither `clean` nor the exit code. */
+/**
+ * Counts of what was still pending at the exit, and that no step waits for. They change neither the report's
+ * `clean` nor the exit code.
+ */
 export interface Leftovers {
-  /** Those that kept the process alive: `unref()` leaves one out. */
+  /** The timers that kept the process alive. A timer does not count after `unref()`. */
   readonly timers: number;
   readonly childProcesses: number;
   readonly fileOperations: number;
 }
 
-/** The async IDs of the running file operations that Node does not list. */
+/** The async IDs of the running file operations that `process.getActiveResourcesInfo()` does not list. */
 const fileJobs = new Set<number>();
 
 /**

@@ -1,5 +1,6 @@
-// Other code's signal and crash listeners usually end in `process.exit()`, which would cut the shutdown
-// short. This follows each call of such a listener, through all that it awaits or schedules.
+// The signal and crash listeners of other code (the user's, or a package's) usually end in `process.exit()`,
+// which would cut the shutdown short. This file follows each call of such a listener through everything that
+// the listener awaits or schedules, so that its exit can be recognised and postponed.
 import type { EventEmitter } from 'node:events';
 import { types } from 'node:util';
 import { callers, followedListeners } from '../tracking/callers.js';
@@ -8,34 +9,45 @@ import { patch } from '../util/patch.js';
 import { isKnownSignal } from './signals.js';
 import { StartedWork } from './started-work.js';
 
-/** Marks our wrappers. All copies of this library share it, or two would wrap each other's wrappers for ever. */
+/**
+ * The key under which our wrapper keeps the listener that it wraps. All copies of this library share the
+ * symbol, or two copies would wrap each other's wrappers for ever.
+ */
 const ORIGINAL = Symbol.for('nestjs-predestroy.listener');
 
-/** Node lists and removes a function by its `listener` if it has one, which is how `once()` works. */
+/**
+ * If a function has a `listener` property, Node's `listeners()` and `off()` know the function by that
+ * property. This is how `once()` works.
+ */
 type Listener = ((...args: unknown[]) => unknown) & { listener?: Listener; [ORIGINAL]?: Listener };
 
 const followed = followedListeners as Set<ListenerCall>;
 const started = new StartedWork(() => ListenerCall.current);
 
+/** One call of other code's process listener, with everything that the call awaits or schedules. */
 export class ListenerCall {
   #promise?: Promise<unknown>;
   #hasClosed = false;
   #hasExited = false;
-  /** Whether it has sent its signal again, as one that has finished often does. That is dropped. */
-  hasRaised = false;
+  /**
+   * Whether the listener has sent its own signal to the process again, as listeners often do when they have
+   * finished. Our patch of `process.kill()` drops that signal.
+   */
+  hasRaisedSignal = false;
 
   /**
-   * @param postpones Gives whether the listener's exit is postponed. If so, `process.exit()` returns.
-   * @param timeoutMs The longest that the process may still live. With 0 no exit is coming, and what the
-   * listener starts is not noted.
+   * @param tryPostpone Is called with the code when the listener calls `process.exit()`. It returns whether
+   * the exit is postponed, in which case `process.exit()` returns to the listener.
+   * @param timeoutMs The longest that the process may still live. 0 means that no exit is coming, and then
+   * the work that the listener starts is not recorded.
    */
   constructor(
     readonly event: string,
-    readonly postpones: (code: number) => boolean,
+    readonly tryPostpone: (code: number) => boolean,
     readonly timeoutMs: number,
   ) {}
 
-  /** The call whose code is running now. */
+  /** The listener call to which the running code belongs, if any. */
   static get current(): ListenerCall | undefined {
     const call = callers.getStore()?.listener as ListenerCall | undefined;
     return call && followed.has(call) ? call : undefined;
@@ -45,35 +57,45 @@ export class ListenerCall {
     return [...followed].some((call) => call.isWorking);
   }
 
-  /** A call that is still at work after its `app.close()`. */
-  static get closer(): ListenerCall | undefined {
+  /** A listener call that has called `app.close()` and is still working, if there is one. */
+  static get workingAfterClose(): ListenerCall | undefined {
     return [...followed].find((call) => call.#hasClosed && call.isWorking);
   }
 
   /**
-   * Gives whether an exit is postponed. A callback of an older socket, as in `client.end(callback)`,
-   * does not show whose it is. So an exit with 0 from anywhere counts as that of a signal listener.
+   * Is called for each `process.exit()`, and returns whether that exit is postponed.
+   *
+   * The callback of a socket that is older than the listener call, as in `client.end(callback)`, does not run
+   * in the listener's async context. So while a signal listener has not exited, an exit with code 0 from
+   * anywhere is attributed to that listener.
    */
-  static postponesExit(code: number): boolean {
+  static tryPostponeExit(code: number): boolean {
     const mayExit = (call: ListenerCall): boolean =>
       code === 0 && isKnownSignal(call.event) && !call.#hasExited;
     const call = ListenerCall.current ?? [...followed].find(mayExit);
-    // Only a listener's first exit can be postponed, so a loop around one still ends.
+    // Only a listener's first exit can be postponed, so that a loop around `process.exit()` still ends.
     if (!call || call.#hasExited) return false;
     call.#hasExited = true;
-    return callers.run(undefined, call.postpones, code);
+    return callers.run(undefined, call.tryPostpone, code);
   }
 
-  /** Whether its promise, or anything that it has started, is pending. */
+  /** Whether the promise that the listener has returned, or anything that it has started, is pending. */
   get isWorking(): boolean {
-    return this.#mayGoOn && (this.#isPending || started.hasPending(this));
+    return this.#isActive && (this.#isPending || started.hasPending(this));
   }
 
-  /** Whether the hooks wait for it: its promise is pending, and it has not called `app.close()`. */
+  /**
+   * Whether the shutdown hooks wait for the listener. They do while its promise is pending, unless it has
+   * called `app.close()`.
+   */
   get holdsHooks(): boolean {
-    return this.#mayGoOn && !this.#hasClosed && this.#isPending;
+    return this.#isActive && !this.#hasClosed && this.#isPending;
   }
 
+  /**
+   * unknown) => Calls the listener in an async context of its own, by which `current` recognises the
+   * listener's code.
+   */
   run(listener: () => unknown): unknown {
     patchProcess();
     followed.add(this);
@@ -84,11 +106,12 @@ export class ListenerCall {
   }
 
   /**
-   * The listener has called `app.close()`. `begin` runs outside its context, so that an exit in a
-   * hook is not taken for the listener's.
+   * Notes that the listener has called `app.close()`, and calls `begin` to start the shutdown. `begin` runs
+   * outside the listener's async context, so that an exit in a hook is not attributed to the listener.
    */
   close(begin: () => void): void {
     this.#hasClosed = true;
+    // The provider calls that have led to `app.close()` await the shutdown, so it must not wait for them.
     for (const leave of callers.getStore()!.leaves) leave();
     callers.run(undefined, begin);
   }
@@ -100,8 +123,8 @@ export class ListenerCall {
     started.hook.disable();
   }
 
-  get #mayGoOn(): boolean {
-    return followed.has(this) && !this.#hasExited && !this.hasRaised;
+  get #isActive(): boolean {
+    return followed.has(this) && !this.#hasExited && !this.hasRaisedSignal;
   }
 
   get #isPending(): boolean {
@@ -114,8 +137,9 @@ export function unfollowListenerCalls(): void {
 }
 
 /**
- * Has `around` make each call of the listeners for `event`, except `ours`, which ends up first.
- * They keep their order, and `listeners()` and `off()` still know them.
+ * Wraps each of the process's listeners for `event`, so that `around` is called in its place. Our own
+ * listener, `ours`, is not wrapped and ends up first. The others keep their order, and `process.listeners()`
+ * and `process.off()` still know them by their original functions.
  */
 export function wrapListeners(
   event: string,
@@ -126,7 +150,7 @@ export function wrapListeners(
   replaceListeners(event, ours, (raw) => {
     if (raw[ORIGINAL]) return raw;
     const wrapper: Listener = (...args) => {
-      // Node's wrapper for `once()` tries to remove itself, and it is no longer the one in the list.
+      // Node's wrapper for `once()` tries to remove itself, but the list holds our wrapper in its place.
       if (raw.listener) emitter.off(event, wrapper);
       return around(() => raw.apply(process, args), args[0]);
     };
@@ -138,7 +162,10 @@ export function unwrapListeners(event: string, ours?: Listener): void {
   replaceListeners(event, ours, (raw) => raw[ORIGINAL] ?? raw);
 }
 
-/** `ours` stays in the list meanwhile: a signal that has no listener ends the process. */
+/**
+ * Removes the listeners and adds their replacements in the same order. `ours` stays in the list throughout,
+ * because a signal that has no listener ends the process.
+ */
 function replaceListeners(
   event: string,
   ours: Listener | undefined,
@@ -154,14 +181,14 @@ function replaceListeners(
 
 function patchProcess(): void {
   patch(process, 'exit', (proceed, args) =>
-    ListenerCall.postponesExit(Number(args[0] ?? process.exitCode ?? 0))
+    ListenerCall.tryPostponeExit(Number(args[0] ?? process.exitCode ?? 0))
       ? (undefined as never)
       : proceed(...args),
   );
-  // A signal that is raised again would count as a second Ctrl+C.
+  // Drop a signal that its listener raises again, or it would count as a second Ctrl+C.
   patch(process, 'kill', (proceed, args) => {
     const call = ListenerCall.current;
     if (args[0] !== process.pid || (args[1] ?? 'SIGTERM') !== call?.event) return proceed(...args);
-    return (call.hasRaised = true);
+    return (call.hasRaisedSignal = true);
   });
 }

@@ -1,25 +1,31 @@
+// Detects where the process runs: on which hosting platform, in a terminal, or under `nest start --watch`.
 import { execFile } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { isatty } from 'node:tty';
 import { promisify } from 'node:util';
 
-/** What runs this process, as far as its environment tells. */
+/** The hosting platform or process manager, as far as the environment variables tell. */
 export interface Platform {
   readonly name: string;
   /** The time from the signal to SIGKILL, if it can be known. */
   readonly graceMs?: number;
-  /** If that time is short by default, and not known here: what to do about it. */
+  /**
+   * Set if the platform's grace period is short by default and cannot be read here. It says how to raise it.
+   */
   readonly advice?: string;
 }
 
-/** `check` and the drill set this variable. It gives the module a platform's defaults, without making the application believe that it runs there. */
+/**
+ * The `check` and `drill` commands set this environment variable to a platform's name. The module then uses
+ * that platform's defaults, while the rest of the application does not believe that it runs there.
+ */
 export const AS_ON_PLATFORM = 'NESTJS_PREDESTROY_AS_ON';
-/** They set this one too, to the path of the code that they run inside the application. */
+/** `check` and `drill` set this variable to the path of the code that they run inside the application. */
 export const PRELOAD_FILE = 'NESTJS_PREDESTROY_PRELOAD';
 
 export const CLOUD_RUN: Platform = { name: 'Cloud Run', graceMs: 10_000 };
 
-const above = (setting: string): string =>
+const raise = (setting: string): string =>
   `Set ${setting}, and ShutdownModule's timeout a little below it.`;
 
 export function platformOf(env: NodeJS.ProcessEnv): Platform | undefined {
@@ -43,10 +49,10 @@ export function platformOf(env: NodeJS.ProcessEnv): Platform | undefined {
     };
   }
   if (env.FLY_APP_NAME) {
-    return { name: 'Fly.io', advice: `it kills after 5 s. ${above('kill_timeout in fly.toml')}` };
+    return { name: 'Fly.io', advice: `it kills after 5 s. ${raise('kill_timeout in fly.toml')}` };
   }
   if (env.NOMAD_ALLOC_ID) {
-    return { name: 'Nomad', advice: `it kills after 5 s. ${above("the task's kill_timeout")}` };
+    return { name: 'Nomad', advice: `it kills after 5 s. ${raise("the task's kill_timeout")}` };
   }
   return undefined;
 }
@@ -68,7 +74,10 @@ export async function isUnderNestWatch(): Promise<boolean> {
   return false;
 }
 
-/** Servers run with that flag too, and must start no program. macOS has only `ps`, as does the CLI. */
+/**
+ * The command line of a process, and the ID of its parent. Production servers run with `--enable-source-maps`
+ * too and must not spawn a program, so this reads /proc. macOS has only `ps`, which the Nest CLI uses too.
+ */
 async function describeProcess(pid: string): Promise<{ command: string; parent: string }> {
   if (process.platform === 'darwin') {
     const args = ['-ww', '-o', 'ppid=', '-o', 'args=', '-p', pid];

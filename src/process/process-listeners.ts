@@ -17,40 +17,50 @@ import { printError } from './stdio.js';
 export interface Member {
   readonly settings: {
     readonly signals: readonly string[];
-    /** If unset, only a crash that no other listener takes care of is handled. */
+    /** If unset, a crash is handled only if no other listener takes care of it. */
     readonly handleCrashes: boolean | undefined;
     readonly isTesting: boolean;
     readonly limits: { readonly timeout: number };
   };
   readonly log: { warn(message: string): void };
-  /** Begins its shutdown, unless it has begun. The member calls `leave()` when that has ended. */
+  /** Begins the application's shutdown, unless it has begun. The member calls `leave()` when it has ended. */
   begin(reason: ShutdownReason): void;
-  /** Counts a listener of other code as work, for as long as `isWorking()`. */
+  /** Makes the shutdown count other code's listener as running work, for as long as `isWorking()` is true. */
   followListener(name: string, isWorking: () => boolean): void;
-  /** The steps that have not finished, if its shutdown has begun. */
+  /** The names of the unfinished steps, if the application's shutdown has begun. */
   readonly unfinished: readonly string[];
 }
 
 /** How a member's shutdown has ended. */
 export interface ShutdownOutcome {
   readonly failed: boolean;
+  /** Whether the application was to listen for traffic. If not, it may be a script. */
   readonly listens: boolean;
   /** Whether other code has called `app.close()`, and may have more to do after it. */
   readonly calledAppClose: boolean;
-  /** The time until its deadline. */
+  /** The time until the shutdown's deadline. */
   readonly leftMs: number;
 }
 
 type Listener = (...args: unknown[]) => void;
 
-/** A second SIGINT this soon is no second Ctrl+C: a wrapper such as `npm` passes on the terminal's. */
+/**
+ * A second SIGINT within this time does not count as a second Ctrl+C. A wrapper such as `npm` forwards the
+ * terminal's SIGINT, so one Ctrl+C can arrive twice.
+ */
 const SAME_INTERRUPT_MS = 1000;
-/** For how long a crash listener is followed, if the application serves on. */
-const REPORTER_MS = 10_000;
-/** A failure code that a signal listener gives this long after the signal is a watchdog's, and is obeyed. */
+/** How long a crash listener, such as an error reporter, is followed if the application keeps serving. */
+const CRASH_LISTENER_MS = 10_000;
+/**
+ * If a signal listener calls `process.exit()` with a non-zero code more than this long after the signal, it
+ * is taken for a watchdog, and the process exits at once.
+ */
 const WATCHDOG_MS = 1000;
 
-/** The one set of process listeners that all applications share, and the one exit. */
+/**
+ * Listens to the process's signals, crashes and exit on behalf of all its applications, called members here.
+ * They share one set of listeners, and the process exits once, after the last member's shutdown.
+ */
 export class ProcessListeners {
   readonly #members = new Set<Member>();
   readonly #listeners = new Map<string, Listener>();
@@ -66,17 +76,19 @@ export class ProcessListeners {
     return ListenerCall.current;
   }
 
-  /** Whether the process is about to exit, and waits for no other application. */
+  /** Whether the process is about to exit, and `member` is the only application that it still waits for. */
   exitsAfter(member: Member): boolean {
     return this.isExiting && this.hasOnly(member);
   }
 
-  /** Whether the process has no other application. A testing module is usually no member at all. */
+  /** Whether `member` is the process's only application. A testing module is usually not a member at all. */
   hasOnly(member: Member): boolean {
     return this.#members.size === 1 && this.#members.has(member);
   }
 
-  /** The code of the coming exit, if there is one, once a member has left with this outcome. */
+  /**
+   * The code that the pending exit will have once a member has left with this outcome, if an exit is pending.
+   */
   exitCodeAfter(outcome: Pick<ShutdownOutcome, 'failed' | 'listens'>): number | undefined {
     return this.#exit?.code(outcome);
   }
@@ -91,35 +103,42 @@ export class ProcessListeners {
   /** Adds a member, or takes note that its settings have changed. */
   join(member: Member): void {
     const { isTesting, signals, handleCrashes } = member.settings;
-    // A testing module that is never closed must be collected, and run no hook at the exit.
+    // Hold no reference to such a testing module. If it is never closed, it must be garbage-collected, and
+    // must run no hook at the exit.
     if (isTesting && signals.length === 0 && handleCrashes === false) return;
     this.#members.add(member);
-    this.#listen();
+    this.#syncListeners();
     if (this.#exit) member.begin(this.#exit.reason);
   }
 
   /** Shuts every application down, and exits when the last has finished. */
   exitAfterShutdown(reason: ShutdownReason, caller?: Member): PendingExit {
     if (caller) this.#members.add(caller);
-    this.#listen();
+    this.#syncListeners();
     const exit = (this.#exit ??= new PendingExit(reason));
     exit.note(reason);
     for (const member of this.#members) member.begin(reason);
     return exit;
   }
 
-  /** Runs `begin` for `app.close()`. A signal listener that has called it awaits the shutdown, and so is not awaited. */
+  /**
+   * Calls `begin`, which starts the shutdown for `app.close()`. If a signal listener has called
+   * `app.close()`, that listener awaits the shutdown, so the shutdown must not wait for the listener.
+   */
   closeApplication(begin: () => void): void {
     const call = ListenerCall.current;
     if (call) call.close(begin);
     else begin();
   }
 
-  /** A member's shutdown has ended. If it is the last, the process may exit. */
+  /**
+   * Removes a member whose shutdown has ended. After the last member the process exits, if an exit is
+   * pending.
+   */
   async leave(member: Member, outcome: ShutdownOutcome): Promise<void> {
     const exit = this.#exit;
     if (!this.#members.delete(member)) return;
-    if (!exit) return this.#listen();
+    if (!exit) return this.#syncListeners();
     exit.failed ||= outcome.failed;
     exit.listens ||= outcome.listens;
     exit.calledAppClose ||= outcome.calledAppClose;
@@ -130,14 +149,19 @@ export class ProcessListeners {
     exitNow(exit.code());
     // Only a test that has replaced `process.exit` gets here.
     this.#exit = undefined;
-    this.#listen();
+    this.#syncListeners();
   }
 
-  #listen(): void {
+  /**
+   * Adds the process listeners that the members need, and removes those of ours that no member needs. While
+   * an exit is pending, none is removed.
+   */
+  #syncListeners(): void {
     const wanted = new Map<string, Listener>();
     for (const { settings } of this.#members) {
       wanted.set('beforeExit', this.#onIdle).set('exit', this.#onExit);
-      // Sentry and pm2 act differently when theirs is not the only `uncaughtException` listener.
+      // Use the monitor event, because Sentry and pm2 act differently when their `uncaughtException` listener
+      // is not the only one.
       if (settings.handleCrashes !== false) wanted.set('uncaughtExceptionMonitor', this.#onCrash);
       for (const signal of settings.signals.filter(isKnownSignal)) {
         wanted.set(signal, () => this.#onSignal(signal)).set('newListener', this.#onNewListener);
@@ -153,22 +177,26 @@ export class ProcessListeners {
     }
     for (const [event, listener] of wanted) {
       if (this.#listeners.has(event)) continue;
-      // First in line, so that a user's handler that calls `app.close()` does not set the reason.
+      // Ours goes first, so that the shutdown's reason is the signal even if a user's handler calls
+      // `app.close()`.
       emitter.prependListener(event, listener);
       this.#listeners.set(event, listener);
       this.#followSignalListeners(event);
     }
   }
 
-  /** Node takes its list of listeners before it calls ours, so they are wrapped before any signal. */
+  /**
+   * Wraps other code's listeners for a signal. This must happen before the signal comes, because Node copies
+   * the list of listeners before it calls ours.
+   */
   #followSignalListeners(event: string): void {
     const ours = this.#listeners.get(event);
     if (!ours || !isKnownSignal(event)) return;
-    const postpones = (code: number): boolean =>
+    const tryPostpone = (code: number): boolean =>
       (code === 0 || (this.#exit?.msSince(event) ?? 0) <= WATCHDOG_MS) && this.#postponeExit(code);
     wrapListeners(
       event,
-      (listener) => this.#follow(this.#callOf(event, postpones), listener),
+      (listener) => this.#follow(this.#createCall(event, tryPostpone), listener),
       ours,
     );
   }
@@ -177,11 +205,12 @@ export class ProcessListeners {
   readonly #onNewListener = (event: unknown): void =>
     void Promise.resolve().then(() => this.#followSignalListeners(event as string));
 
-  #callOf(event: string, postpones: (code: number) => boolean): ListenerCall {
+  #createCall(event: string, tryPostpone: (code: number) => boolean): ListenerCall {
     const timeouts = [...this.#members].map(({ settings }) => settings.limits.timeout);
-    return new ListenerCall(event, postpones, this.#exit ? Math.max(0, ...timeouts) : 0);
+    return new ListenerCall(event, tryPostpone, this.#exit ? Math.max(0, ...timeouts) : 0);
   }
 
+  /** Calls the listener. If it returns a pending promise, every member counts the listener as running work. */
   #follow(call: ListenerCall, listener: () => unknown): unknown {
     const result = call.run(listener);
     for (const member of call.holdsHooks ? this.#members : []) {
@@ -198,27 +227,34 @@ export class ProcessListeners {
   }
 
   readonly #onCrash = (error: unknown): void => {
-    const isShared =
+    const hasOtherHandler =
       process.listenerCount('uncaughtException') > 0 ||
       process.hasUncaughtExceptionCaptureCallback();
     wrapListeners('uncaughtException', this.#callCrashListener);
-    // Node still calls a listener that is added now, and then does not end the process.
-    if (!isShared) process.once('uncaughtException', ignore);
-    if (!isShared || [...this.#members].some(({ settings }) => settings.handleCrashes)) {
+    // Node still calls an `uncaughtException` listener that is added now, and then does not end the process.
+    if (!hasOtherHandler) process.once('uncaughtException', ignore);
+    if (!hasOtherHandler || [...this.#members].some(({ settings }) => settings.handleCrashes)) {
       this.exitAfterShutdown({ kind: 'crash', error });
     }
   };
 
-  /** Unless a shutdown has begun, the listener decides: the application serves on until it exits. */
+  /**
+   * Calls one of other code's `uncaughtException` listeners. Unless a shutdown has begun, that listener
+   * decides what happens: the application keeps serving until the listener calls `process.exit()`.
+   */
   readonly #callCrashListener = (listener: () => unknown, error: unknown): unknown => {
-    const call = this.#callOf('uncaughtException', (code) => {
+    const call = this.#createCall('uncaughtException', (code) => {
       if (this.#members.size > 0 || this.#exit) this.exitAfterShutdown({ kind: 'crash', error });
       return this.#postponeExit(code);
     });
-    backgroundClock.after(REPORTER_MS, () => this.#exit ?? call.unfollow());
+    backgroundClock.after(CRASH_LISTENER_MS, () => this.#exit ?? call.unfollow());
     return this.#follow(call, listener);
   };
 
+  /**
+   * Keeps the code of other code's `process.exit()` for the pending exit. Returns false if no exit is
+   * pending.
+   */
   #postponeExit(code: number): boolean {
     const exit = this.#exit;
     if (!exit) return false;
@@ -233,7 +269,7 @@ export class ProcessListeners {
   }
 
   readonly #onIdle = (): void => {
-    // The `PendingExit` emits the event too, while the event loop may still have work.
+    // `PendingExit` emits `beforeExit` too, at a time when the event loop may still have work.
     if (ListenerCall.current?.event === 'beforeExit') return;
     ifStillIdle(() => {
       this.#exit?.idle.wake();
@@ -259,6 +295,6 @@ function exitNow(code: number): void {
 
 const SHARED = Symbol.for('nestjs-predestroy.listeners');
 
-/** One for the process, even if it has two copies of Nest, each with a copy of this library. */
+/** The process has one instance, even if it has two copies of Nest, each with a copy of this library. */
 export const processListeners = ((globalThis as { [SHARED]?: ProcessListeners })[SHARED] ??=
   new ProcessListeners());

@@ -14,7 +14,7 @@ export function signalOf(reason: ShutdownReason): string | undefined {
   return 'signal' in reason ? reason.signal : undefined;
 }
 
-/** A bare `app.close()`, as in tests: no outside traffic is on its way. */
+/** Whether the reason is `app.close()` with no signal, as in tests. No outside traffic is expected then. */
 export function isPlainClose(reason: ShutdownReason): boolean {
   return reason.kind === 'close' && reason.signal === undefined;
 }

@@ -1,8 +1,11 @@
-// Tells whether a listener of other code is still at work when it has returned no promise, as in
-// `() => setTimeout(close, 4000)` or `() => void sdk.shutdown()`.
+// Tells whether another package's or the user's process listener is still working, even though the listener
+// has returned no promise, as in `() => setTimeout(close, 4000)` or `() => void sdk.shutdown()`.
 import { createHook } from 'node:async_hooks';
 
-/** A timer, a socket or a child process. A socket that an HTTP agent uses again is in `handle`. */
+/**
+ * A timer, socket or child process, as an async hook sees it. When an HTTP agent reuses a socket, that socket
+ * is in `handle`.
+ */
 interface Resource {
   readonly handle?: Resource;
   /** The delay of a timer. */
@@ -10,14 +13,20 @@ interface Resource {
   hasRef?(): boolean;
 }
 
-/** A timer whose delay is its `timeoutMs` or more cannot fire in time to matter, and is usually a watchdog. */
+/**
+ * The code that starts the work: in practice a `ListenerCall`. A timer whose delay is `timeoutMs` or more is
+ * not counted, because it cannot fire in time to matter and is usually a watchdog.
+ */
 type Starter = { readonly timeoutMs: number };
 
-/** The promises, timers, sockets and file operations that each of some starters has begun. */
+/** Records which promises, timers, sockets and file operations each starter has begun. */
 export class StartedWork {
-  /** By async ID. It holds no promise, so that the garbage collector can take one that will never settle. */
+  /**
+   * The pending work, by async ID. The map holds no reference to a promise, so that the garbage collector can
+   * take a promise that will never settle.
+   */
   readonly #pending = new Map<number, { starter: Starter; handle?: Resource }>();
-  /** It slows every promise down, so it is to be enabled only for a shutdown. */
+  /** This async hook slows every promise down, so enable it only for a shutdown. */
   readonly hook;
 
   /** @param current Gives the starter whose code is running now. */
@@ -33,7 +42,7 @@ export class StartedWork {
     this.hook = createHook({ init, promiseResolve: end, destroy: end });
   }
 
-  /** Whether any of its work is pending. As for Node itself, a timer or a socket does not count after `unref()`. */
+  /** Whether any work of `starter` is pending. As in Node, a timer or socket does not count after `unref()`. */
   hasPending(starter: Starter): boolean {
     for (const work of this.#pending.values()) {
       if (work.starter === starter && (!work.handle || work.handle.hasRef!())) return true;

@@ -3,12 +3,15 @@ import { stackOf } from '../util/text.js';
 
 const FLUSH_MS = 1000;
 
-/** Writes past any logger, which may be off, buffered or already closed. */
+/** Writes straight to stderr, because the logger may be off, buffered or already closed. */
 export function printError(message: string, ...error: [] | [unknown]): void {
   process.stderr.write(`${[message, ...error.map(stackOf)].join('\n')}\n`);
 }
 
-/** If nobody reads our output any more, logging must not crash the shutdown. The result undoes this. */
+/**
+ * Ignores errors of stdout and stderr, so that logging cannot crash the shutdown when nobody reads the output
+ * any more. Returns a function that undoes this.
+ */
 export function ignoreBrokenPipes(): () => Promise<void> {
   const streams = [process.stdout, process.stderr];
   const listener = (): void => {};
@@ -20,7 +23,7 @@ export function ignoreBrokenPipes(): () => Promise<void> {
   };
 }
 
-/** `process.exit()` drops what a slow pipe has not taken yet. */
+/** Waits briefly for stdout and stderr, since `process.exit()` drops what a slow pipe has not taken yet. */
 export async function flushOutput(leftMs: number): Promise<void> {
   const flushes = [process.stdout, process.stderr]
     .filter((stream) => stream.writableLength > 0)

@@ -3,8 +3,8 @@ import { Observable, Subscriber, type Observer, type Operator, type Subscription
 type Handler<T> = ((value: T) => void) | null;
 
 /**
- * An Observable whose subscribers cannot disturb a shutdown. rxjs would rethrow their errors from a
- * timer, which is a crash. This holds through `pipe()` too.
+ * An Observable whose subscribers cannot disturb a shutdown: what they throw goes to `onError`. rxjs would
+ * rethrow such an error from a timer, which crashes the process. Observables from `pipe()` are guarded too.
  */
 export class GuardedObservable<T> extends Observable<T> {
   readonly #onError: (error: unknown) => void;
@@ -23,7 +23,7 @@ export class GuardedObservable<T> extends Observable<T> {
     error?: Handler<unknown>,
     complete?: Handler<void>,
   ): Subscription {
-    // An operator's own subscriber passes errors down the pipe, to the user's.
+    // An operator's own subscriber needs no guard: it passes errors down the pipe, to the user's subscriber.
     if (first instanceof Subscriber) return super.subscribe(first);
     const observer = first && typeof first === 'object' ? first : { next: first, error, complete };
     const guard =

@@ -17,7 +17,7 @@ import { messageOf } from '../util/text.js';
 import { GuardedObservable } from './guarded-observable.js';
 import {
   addSource,
-  tooLateFor,
+  tooLateError,
   track,
   type WorkSource,
   type WorkSourceOptions,
@@ -32,9 +32,9 @@ export interface ServiceHost {
   readonly currentRun: () => Run;
 }
 
-/** The application's shutdown, to watch, add to or begin. Inject it anywhere. */
+/** Lets you watch the application's shutdown, add hooks and work to it, or begin it. Inject it anywhere. */
 export class ShutdownService {
-  /** The begin and the end of the shutdown, of each phase and of each step. It then completes. */
+  /** Emits when the shutdown, each phase and each step begins and ends. It completes after the shutdown. */
   readonly events$: Observable<ShutdownEvent>;
   readonly #host: ServiceHost;
 
@@ -57,14 +57,14 @@ export class ShutdownService {
     return this.#host;
   }
 
-  /** `'draining'` from the moment that a shutdown begins. */
+  /** The application's state. It is `'draining'` from the moment that a shutdown begins until it has ended. */
   get state(): ShutdownState {
     return this.#run.state;
   }
 
   /**
-   * Fires when a shutdown begins, while traffic is still served. Use it to stop fetching new work,
-   * and not to cancel work in hand.
+   * Fires when a shutdown begins, while traffic is still served. Use it to stop fetching new work, and not to
+   * cancel work that is in progress.
    *
    * @example
    * while (!shutdown.stopping.aborted) await this.handleNext();
@@ -79,7 +79,8 @@ export class ShutdownService {
   }
 
   /**
-   * Adds a hook, for what is neither a decorated method nor a factory's result. If its turn has passed, it runs next.
+   * Adds a hook, for clean-up that neither `@PreDestroy()` nor `withPreDestroy()` can declare. If a running
+   * shutdown has already passed the hook's place in the order, the hook runs next.
    *
    * @returns A function that removes the hook.
    * @example
@@ -95,8 +96,8 @@ export class ShutdownService {
   }
 
   /**
-   * Makes a shutdown wait for `work`, which is given a signal for when its time is up. Once the
-   * shutdown has ended, it rejects with `ShuttingDownError`.
+   * Makes a shutdown wait for `work`. If `work` is a function, it is given a signal that fires when its time
+   * is up. Once the shutdown has ended, `track()` rejects with `ShuttingDownError`.
    *
    * @example
    * shutdown.track('reindex', (signal) => search.reindex({ signal })).catch(report);
@@ -106,7 +107,8 @@ export class ShutdownService {
   }
 
   /**
-   * Adds a source of work, such as a queue: it is stopped in its phase, and its work is awaited.
+   * Adds a source of work, such as a queue. A shutdown stops the source in its `phase`, and waits for its
+   * work.
    *
    * @example
    * const source = shutdown.addSource({ name: 'orders', stop: () => consumer.pause() });
@@ -132,7 +134,10 @@ export class ShutdownService {
     this.#run.exit({ kind: 'crash', error });
   }
 
-  /** What a shutdown would do from here: its steps, their order and their time limits. */
+  /**
+   * What a shutdown would do if it began now, or has left to do: the steps, their order and their time
+   * limits.
+   */
   plan(): ShutdownPlan {
     return this.#run.plan();
   }
@@ -144,6 +149,6 @@ export class ShutdownService {
   /** Throws if a step that is added now would never run. */
   #assertOpenFor(name: string): void {
     const { shutdown } = this.#run;
-    if (shutdown && (shutdown.report || shutdown.leftMs <= 0)) throw tooLateFor(name);
+    if (shutdown && (shutdown.report || shutdown.leftMs <= 0)) throw tooLateError(name);
   }
 }

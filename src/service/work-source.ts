@@ -10,7 +10,7 @@ import { oneLine } from '../util/text.js';
 
 /** Something that brings work into the process: a queue, a topic, a socket, a timer. */
 export interface WorkSourceOptions {
-  /** Names it in the log and the report. */
+  /** Names the source in the log and the report. */
   readonly name: string;
   /**
    * When `stop` is called.
@@ -22,12 +22,12 @@ export interface WorkSourceOptions {
    * @default Phase.Announce
    */
   readonly phase?: Phase.Announce | Phase.Intake | Phase.Drain | 'announce' | 'intake' | 'drain';
-  /** Takes no more work. It is awaited. */
+  /** Makes the source stop taking new work. The shutdown awaits the result. */
   readonly stop?: () => unknown;
   /**
-   * Commits, flushes or disconnects. It is a step of its own, which runs while the database is open,
-   * when the work has ended or has outlasted its time. `drained` tells which, and is also
-   * false if `stop` has failed.
+   * Commits, flushes or disconnects. It runs as a step of its own, while the database is still open, once the
+   * source's work has ended or has run out of time. The context's `drained` is true if the work ended in
+   * time, and false if it did not or if `stop` has failed.
    */
   readonly finish?: (context: FinishContext) => unknown;
   /**
@@ -40,11 +40,14 @@ export interface WorkSourceOptions {
 
 /** Tells the shutdown which work of a source is in progress. */
 export interface WorkSource {
-  /** Counts `work` until it settles. A function is given a signal for when its time is up. */
+  /**
+   * Counts `work` as in progress until it settles. A function is given a signal that fires when its time is
+   * up.
+   */
   track<T>(name: string, work: Work<T>): Promise<T>;
-  /** Counts work until the result is called. */
+  /** Counts a piece of work as in progress until you call the returned function. */
   begin(name: string): () => void;
-  /** For a source that has gone away. `stop` and `finish` are not called; its work is still awaited. */
+  /** Removes a source that has gone away. `stop` and `finish` are not called, but its work is still awaited. */
   remove(): void;
 }
 
@@ -62,7 +65,7 @@ const checkWork = checks.check(
 );
 
 /** @internal */
-export function tooLateFor(name: string): ShuttingDownError {
+export function tooLateError(name: string): ShuttingDownError {
   return new ShuttingDownError(`${oneLine(name)} was refused: the shutdown is over.`);
 }
 
@@ -75,7 +78,7 @@ export function track<T>(
 ): Promise<T> {
   checks.text(name, 'track(): the name');
   checkWork(work, `track(): the work named ${oneLine(name)}`);
-  return run.state === 'stopped' ? Promise.reject(tooLateFor(name)) : into.track(name, work);
+  return run.state === 'stopped' ? Promise.reject(tooLateError(name)) : into.track(name, work);
 }
 
 /** @internal */

@@ -1,7 +1,10 @@
 const FIRST_MS = 200;
 const MAX_MS = 30_000;
 
-/** The wait before retry number `retry`, from 1: it doubles, and half of it is random. */
+/**
+ * The wait before a retry, counted from 1. It doubles with each retry up to a limit, and half of it is
+ * random.
+ */
 export function backOff(retry: number, random: () => number = Math.random): number {
   return (Math.min(FIRST_MS * 2 ** (retry - 1), MAX_MS) * (1 + random())) / 2;
 }

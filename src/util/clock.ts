@@ -2,11 +2,14 @@ import { performance } from 'node:perf_hooks';
 import timers from 'node:timers';
 import { ignore } from './waiters.js';
 
-// Taken once, so that a shutdown still ends in a test that has replaced them with fake timers.
+// These are captured at load, so that a shutdown still ends in a test that has installed fake timers.
 const { clearImmediate, clearTimeout, setImmediate, setTimeout } = timers;
 const now = performance.now.bind(performance);
 
-/** Marks a timer of ours, or of a source that we drain, which `check` and the drill leave out. */
+/**
+ * Marks a timer that belongs to this library, or to a source that it drains. The `check` and `drill` commands
+ * do not report such a timer.
+ */
 export const KNOWN_TIMER = Symbol.for('nestjs-predestroy.known-timer');
 
 export function markAsKnown<T extends object>(timer: T): T {
@@ -15,14 +18,14 @@ export function markAsKnown<T extends object>(timer: T): T {
 
 export interface Clock {
   now(): number;
-  /** Calls back after `ms`. The result cancels. */
+  /** Calls back after `ms`. Returns a function that cancels the callback. */
   after(ms: number, callback: () => void): () => void;
 }
 
 export const systemClock: Clock = {
   now,
   after(ms, callback) {
-    // A timer takes 1 ms at least, which thousands of steps with no time left would add up.
+    // A timer takes at least 1 ms. That would add up over thousands of steps that have no time left.
     if (ms < 1) {
       const immediate = setImmediate(callback);
       return () => clearImmediate(immediate);
@@ -42,8 +45,8 @@ export const backgroundClock: Clock = {
 };
 
 /**
- * Whether a test has faked the global timers, so that whatever sleeps on them may never wake. A tracer
- * or zone.js replaces `setTimeout` too, but with one that still sets a timer of Node's.
+ * Whether a test has faked the global timers, so that code that sleeps on them may never wake. A tracer or
+ * zone.js replaces `setTimeout` too, but its replacement still sets a real timer, and so does not count.
  */
 export function hasFakeTimers(): boolean {
   const before = process.getActiveResourcesInfo().length;
@@ -54,7 +57,7 @@ export function hasFakeTimers(): boolean {
   return !isReal && !process.versions.bun;
 }
 
-/** Calls back every `ms`, without keeping the process alive. The result stops it. */
+/** Calls back every `ms`, without keeping the process alive. Returns a function that stops the calls. */
 export function repeat(ms: number, callback: () => void): () => void {
   const timer = setTimeout(() => {
     timer.refresh();
@@ -63,7 +66,10 @@ export function repeat(ms: number, callback: () => void): () => void {
   return () => clearTimeout(timer);
 }
 
-/** Calls back after each turn of the event loop, without causing any. The result stops it. */
+/**
+ * Calls back after each turn of the event loop, without causing a turn. Returns a function that stops the
+ * calls.
+ */
 export function afterEachTurn(callback: () => void): () => void {
   const again = (): void => {
     immediate = setImmediate(again).unref();

@@ -15,7 +15,10 @@ export class MethodMarks<T> {
     this.#key = Symbol.for(`nestjs-predestroy.${decorator}`);
   }
 
-  /** A decorator. `settingsFor` is given the text that names the place in an error. */
+  /**
+   * Creates the decorator. `settingsFor` returns the settings to attach. Its argument names the decorator and
+   * the method for an error message, as in `@PreDestroy() on Cache.flush`.
+   */
   decorator(settingsFor: (place: string) => T): MethodDecorator {
     return (target, method, descriptor) => {
       const className = (typeof target === 'function' ? target : target.constructor).name;
@@ -32,7 +35,10 @@ export class MethodMarks<T> {
     };
   }
 
-  /** The marked methods of this prototype and those above it. A subclass's mark wins. */
+  /**
+   * The marked methods of this prototype and of its base classes. A subclass's mark overrides an inherited
+   * one.
+   */
   on(prototype: object | null): ReadonlyMap<MethodName, T> {
     return (peek(prototype, this.#key) as Map<MethodName, T> | undefined) ?? NONE;
   }

@@ -1,14 +1,17 @@
+// Validators for the options that users pass. Most also accept text, such as an environment variable's, and
+// convert it.
 import ms from 'ms';
 import { isObject } from './shape.js';
 import { oneLine, show } from './text.js';
 
 /**
- * Text such as `'25s'` or `'500ms'`, or a number of milliseconds. A time limit that may as well be
- * seconds needs its unit: one up to 120, or below 1,000 for `ShutdownModule`'s `timeout`.
+ * Text such as `'25s'` or `'500ms'`, or a number of milliseconds. A small time limit needs its unit, because
+ * it could be meant as seconds. That applies to numbers up to 120, and for `ShutdownModule`'s `timeout` to
+ * numbers below 1,000.
  */
 export type Duration = number | string;
 
-/** Gives the value to use, or throws an error with the option's `name`. */
+/** Validates one option. Returns the value to use, or throws an error that has the option's `name`. */
 export type Check<T> = (value: unknown, name: string) => T;
 
 /** The check of an option that has options inside. */
@@ -20,9 +23,10 @@ export interface GroupCheck<T = unknown> extends Check<T> {
 
 type Checked<C> = { [K in keyof C]?: C[K] extends Check<infer T> ? T : never };
 
-/** Node's timers fire at once when given more. */
+/** The longest delay of a Node timer. With a longer delay the timer fires at once. */
 export const MAX_TIMER_MS = 2 ** 31 - 1;
 
+/** Throws the error for an invalid value. */
 export function refuse(name: string, expected: string, value: unknown): never {
   throw new TypeError(`${name} must be ${expected}, but got ${show(value)}.`);
 }
@@ -40,7 +44,10 @@ export const shortDuration: Check<number> = (value, name) => {
     : refuse(name, "a duration from 0 to 24 days, in milliseconds or like '25s'", value);
 };
 
-/** A duration that needs its unit up to `max`. `timeout: 30` almost surely means seconds, and would cut all work. */
+/**
+ * Makes a duration check reject a value from above 0 to `max` that has no unit. `timeout: 30` almost surely
+ * means seconds, and as milliseconds it would cut all work short.
+ */
 function withUnitUpTo(max: number, inner: Check<number>): Check<number> {
   return (value, name) => {
     const millis = inner(value, name);
@@ -51,16 +58,25 @@ function withUnitUpTo(max: number, inner: Check<number>): Check<number> {
   };
 }
 
-/** The time of one step, which is seldom over two minutes, and may well be a few hundred milliseconds. */
+/**
+ * The duration of one step, which is seldom over two minutes and may well be a few hundred milliseconds. So
+ * only numbers up to 120 need a unit.
+ */
 export const duration = withUnitUpTo(120, shortDuration);
 
 export const positiveDuration: Check<number> = (value, name) =>
   duration(value, name) || refuse(name, 'a duration above 0', value);
 
-/** The time of a whole shutdown or start-up, which may be many minutes, and is never below a second. */
+/**
+ * The duration of a whole shutdown or start-up, which may be many minutes and is never below a second. So
+ * numbers up to 999 need a unit.
+ */
 export const longDuration = withUnitUpTo(999, positiveDuration);
 
-/** A whole number, also as the digits of an environment variable. `max` may be `Infinity` itself. */
+/**
+ * A whole number, or its digits as text, as from an environment variable. If `max` is `Infinity`, then
+ * `Infinity` itself is accepted.
+ */
 export function integer(min: number, max: number = Number.MAX_SAFE_INTEGER): Check<number> {
   const range = max < Number.MAX_SAFE_INTEGER ? `from ${min} to ${max}` : `of ${min} or more`;
   return (value, name) => {
@@ -76,7 +92,9 @@ export const finiteNumber: Check<number> = (value, name) => {
   return Number.isFinite(given) ? (given as number) : refuse(name, 'a finite number', value);
 };
 
-/** `true` and `false` for their spellings as text, and any other value as it is. */
+/**
+ * Converts the texts `'true'` and `'false'`, in any case, to booleans. Any other value is returned as it is.
+ */
 export function fromBooleanText(value: unknown): unknown {
   const word = typeof value === 'string' && value.trim().toLowerCase();
   return word === 'true' || word === 'false' ? word === 'true' : value;
@@ -109,7 +127,7 @@ export function listOf<T>(item: Check<T>): Check<T[]> {
   };
 }
 
-/** An environment variable that is empty is not set. */
+/** Whether an option counts as not given. Blank text does, since an empty environment variable is not set. */
 export const isUnset = (value: unknown): boolean =>
   value === undefined || (typeof value === 'string' && value.trim() === '');
 
@@ -148,7 +166,10 @@ export function switchable<T>(inner: GroupCheck<T>): GroupCheck<T | boolean> {
   return Object.assign(checkEither, { fields: inner.fields, isSwitchable: true });
 }
 
-/** Checks the options given to `owner`. One that is `undefined` or empty is left out of the result. */
+/**
+ * Checks the options that were passed to `owner`, a name for error messages. An option that is `undefined` or
+ * empty is left out of the result.
+ */
 export function checkOptions<C extends Record<string, Check<unknown>>, R extends keyof C = never>(
   owner: string,
   options: unknown,

@@ -1,5 +1,5 @@
-// The one place that replaces methods of other code. docs/patches.md lists every use. Use `patch()`,
-// unless the method is called for every request.
+// The one place that replaces methods of other code. docs/patches.md lists every use. Use `patch()`, unless
+// the method is called for every request: `replaceMethod()` and `mapResult()` cost less per call.
 import { raiseStackTraceLimit, restoreStackTraceLimit } from './stack-trace-limit.js';
 
 export type Method = (this: unknown, ...args: unknown[]) => unknown;
@@ -11,6 +11,7 @@ type MethodKey<T> = {
 type Around<T, F> = F extends (...args: infer Args) => infer Result
   ? (proceed: (...args: Args) => Result, args: Args, self: T) => Result
   : never;
+/** One patch of a method: the `around` function that was passed to `patch()`. */
 export type Layer = (proceed: Method, args: unknown[], self: unknown) => unknown;
 
 export type Patch = <T extends object, K extends MethodKey<T>>(
@@ -20,41 +21,45 @@ export type Patch = <T extends object, K extends MethodKey<T>>(
   owner?: object,
 ) => void;
 
-/** What is installed on one method: a layer for each owner, the latest outermost. */
-interface Stack {
+/**
+ * The patches of one method: one layer for each owner. The layer of the last owner in `owners` is called
+ * first.
+ */
+interface MethodLayers {
   readonly target: object;
   readonly layers: WeakMap<object, Layer>;
   owners: WeakRef<object>[];
 }
 
-/** A layer puts three frames on the stack, and an integration's guard around it as many again. */
+/** A layer adds three frames to the call stack, and an integration's guard around the layer adds three more. */
 const FRAMES_PER_LAYER = 6;
 
-const stacks = new WeakMap<object, Stack>();
+/** Has an entry for each wrapper that `patch()` has installed. */
+const layersByWrapper = new WeakMap<object, MethodLayers>();
 const originals = new WeakMap<object, object>();
 
 /**
- * Routes the calls of a method through `around`, whose `proceed` calls what was there before, with
- * the same `this` unless it is given another.
+ * Routes the calls of a method through `around`. Its argument `proceed` calls the method as it was before
+ * this patch, with the same `this` unless `proceed` is called with another.
  *
- * A method is wrapped once, however often it is patched. Each `owner` has one layer in that
- * wrapper, which its next patch replaces and which goes when the owner is collected. So an object
- * that two applications share serves both, and keeps neither in memory.
+ * A method is wrapped once, however often it is patched. Each `owner` has one layer in that wrapper. The
+ * owner's next patch replaces the layer, and the layer is dropped when the owner is garbage-collected. So an
+ * object that two applications share serves both, and keeps neither in memory.
  */
 export const patch: Patch = (target, key, around, owner = target) => {
-  const known = stacks.get(Object.getOwnPropertyDescriptor(target, key)?.value);
-  const stack = known?.target === target ? known : install(target, key);
-  if (!stack.layers.has(owner)) {
-    stack.owners = [...stack.owners.filter((other) => other.deref()), new WeakRef(owner)];
+  const known = layersByWrapper.get(Object.getOwnPropertyDescriptor(target, key)?.value);
+  const patched = known?.target === target ? known : install(target, key);
+  if (!patched.layers.has(owner)) {
+    patched.owners = [...patched.owners.filter((other) => other.deref()), new WeakRef(owner)];
   }
-  stack.layers.set(owner, around as Layer);
+  patched.layers.set(owner, around as Layer);
 };
 
-function install(target: object, key: PropertyKey): Stack {
-  const stack: Stack = { target, layers: new WeakMap(), owners: [] };
+function install(target: object, key: PropertyKey): MethodLayers {
+  const patched: MethodLayers = { target, layers: new WeakMap(), owners: [] };
   const current = lookUp(target, key);
   const callLayer = (
-    owners: Stack['owners'],
+    owners: MethodLayers['owners'],
     index: number,
     self: unknown,
     args: unknown[],
@@ -63,16 +68,16 @@ function install(target: object, key: PropertyKey): Stack {
     const proceed: Method = function (...given) {
       return callLayer(owners, index - 1, this ?? self, given);
     };
-    const layer = stack.layers.get(owners[index]!.deref()!);
+    const layer = patched.layers.get(owners[index]!.deref()!);
     return layer ? layer(proceed, args, self) : proceed(...args);
   };
-  // Through a Proxy the properties stay live, so a mock is still a mock that records its calls.
+  // The wrapper is a Proxy that reads the method's properties live, so a patched mock still shows its calls.
   const wrapper = new Proxy(current(), {
     get: (_, property) => Reflect.get(current(), property),
     apply(_, self, args) {
-      const outerFrames = raiseStackTraceLimit(2 + FRAMES_PER_LAYER * stack.owners.length);
+      const outerFrames = raiseStackTraceLimit(2 + FRAMES_PER_LAYER * patched.owners.length);
       try {
-        return callLayer(stack.owners, stack.owners.length - 1, self, args);
+        return callLayer(patched.owners, patched.owners.length - 1, self, args);
       } finally {
         restoreStackTraceLimit(outerFrames);
       }
@@ -80,13 +85,14 @@ function install(target: object, key: PropertyKey): Stack {
   });
   copyMetadata(current(), wrapper);
   define(target, key, wrapper);
-  stacks.set(wrapper, stack);
-  return stack;
+  layersByWrapper.set(wrapper, patched);
+  return patched;
 }
 
 /**
- * Puts the caller's own wrapper in a method's place, which the caller must not do twice. `current`
- * gives the method to call. It spares each call the layers of `patch()`, and their stack frames.
+ * Replaces a method with the wrapper that `wrap` returns. The wrapper gets the original method from
+ * `current()`. Unlike `patch()`, this adds no layers and none of their stack frames to a call, but the caller
+ * must make sure not to replace a method twice.
  */
 export function replaceMethod(
   target: object,
@@ -97,7 +103,7 @@ export function replaceMethod(
   define(target, key, wrapperOf(current(), wrap(current)));
 }
 
-/** Replaces a method with one that passes its result through `map`. The caller must not do that twice. */
+/** Wraps a method so that its result passes through `map`. The caller must not wrap a method twice. */
 export function mapResult<T extends object>(
   target: T,
   key: keyof T,
@@ -115,24 +121,24 @@ export function mapResult<T extends object>(
   });
 }
 
-/** Makes `wrapper` look like `original`, and notes that it stands for that. */
+/** Makes `wrapper` look like `original`, and records the pair for `originalOf()`. */
 export function wrapperOf(original: Method, wrapper: Method): Method {
   originals.set(wrapper, original);
   return imitate(original, wrapper);
 }
 
-/** The function for which `method` stands, if it is a wrapper of ours. */
+/** The function that `method` wraps, if `method` has come from `wrapperOf()`. */
 export function originalOf(method: object): object | undefined {
   return originals.get(method);
 }
 
 /** Gives `wrapper` the name, length, own properties and Reflect metadata of `original`. */
 export function imitate<F extends object>(original: object, wrapper: F): F {
-  // Many packages know an `async` function by `constructor.name` or by `Symbol.toStringTag`.
+  // Many packages recognise an `async` function by `constructor.name` or by `Symbol.toStringTag`.
   Object.setPrototypeOf(wrapper, Object.getPrototypeOf(original));
   for (const key of Reflect.ownKeys(original)) {
     if (key === 'prototype' || key === 'arguments' || key === 'caller') continue;
-    // To redefine a function's name or length is slow, and thousands are wrapped at start-up.
+    // Redefining a function's name or length is slow, and thousands of functions are wrapped at start-up.
     const isSame =
       (key === 'name' || key === 'length') &&
       (wrapper as Method)[key] === (original as Method)[key];
@@ -143,7 +149,10 @@ export function imitate<F extends object>(original: object, wrapper: F): F {
   return wrapper;
 }
 
-/** An inherited method is looked up at each call, so that a later spy on the prototype is used. */
+/**
+ * Returns a function that gives the unpatched method. An inherited method is looked up at each call, so that
+ * a spy that is put on the prototype later is used.
+ */
 function lookUp(target: object, key: PropertyKey): () => Method {
   const method: unknown = Reflect.get(target, key);
   if (typeof method !== 'function') throw new TypeError(`it has no ${String(key)}()`);
@@ -152,7 +161,7 @@ function lookUp(target: object, key: PropertyKey): () => Method {
 }
 
 function define(target: object, key: PropertyKey, value: Method): void {
-  // A plain field keeps its attributes. One that takes the place of a getter must stay writable.
+  // An existing data property keeps its attributes. A property that replaces a getter must be writable.
   const isField = 'value' in (Object.getOwnPropertyDescriptor(target, key) ?? {});
   const attributes = isField ? {} : { writable: true, configurable: true };
   Object.defineProperty(target, key, { value, ...attributes });

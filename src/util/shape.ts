@@ -1,5 +1,5 @@
-// These look at objects that others own. They call no getter and no `get` trap of a Proxy, which
-// may throw, have effects, or claim to have every method.
+// Helpers that inspect objects of other code. They call no getter and no `get` trap of a Proxy, since those
+// may throw, have side effects, or claim to have every method.
 
 export const isObject = (value: unknown): value is object =>
   (typeof value === 'object' && value !== null) || typeof value === 'function';
@@ -7,7 +7,7 @@ export const isObject = (value: unknown): value is object =>
 /** A Proxy can make a prototype chain endless. */
 const MAX_DEPTH = 100;
 
-/** An object and its prototypes, short of `Object.prototype`. */
+/** An object and its prototypes, up to but not including `Object.prototype`. */
 export function chainOf(object: object | null): object[] {
   const chain: object[] = [];
   let level = object;
@@ -44,8 +44,8 @@ export function classNameOf(instance: unknown): string | undefined {
 }
 
 /**
- * A stand-in for `target` in which a few properties differ, to hand to a package. Unlike `patch()`,
- * it leaves `target` as it is.
+ * A stand-in for `target` in which a few properties differ, to hand to a package. Unlike `patch()`, this
+ * leaves `target` unchanged.
  */
 export function viewOf<T extends object>(target: T, overrides: Partial<T>): T {
   return Object.create(target, Object.getOwnPropertyDescriptors(overrides));

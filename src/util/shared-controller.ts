@@ -1,6 +1,6 @@
 import { setMaxListeners } from 'node:events';
 
-/** A controller whose signal any number of listeners may use, with no warning of a leak. */
+/** An `AbortController` whose signal takes any number of listeners without Node's warning of a leak. */
 export function sharedController(): AbortController {
   const controller = new AbortController();
   setMaxListeners(0, controller.signal);

@@ -1,28 +1,30 @@
-// A stack trace keeps `Error.stackTraceLimit` frames, by default ten. While wrappers of ours are on
-// the stack that limit is higher, so that their frames push none of the application's out.
+// A stack trace keeps `Error.stackTraceLimit` frames, by default ten. While our wrappers are on the stack,
+// the limit is raised, so that their frames do not push the application's frames out of a trace.
 //
-// Wrapped code may save the raised limit, and put it back after our wrapper has returned. So the value
-// itself tells how many of its frames are ours: in its fraction, which V8 ignores. For example,
-// 10 raised by 3 is 13 + 3 × UNIT. Whenever such a value comes back, our part can be taken out again.
+// Wrapped code may save the raised limit, and put it back after our wrapper has returned. So the value itself
+// records by how much we have raised it, in its fractional part, which V8 ignores. For example, 10 raised by
+// 3 is 13 + 3 × UNIT. Whenever such a value comes back, the application's own limit can be worked out from
+// it.
 
 /** A power of two, so that the arithmetic is exact. */
 const UNIT = 2 ** -20;
 
-// A first fraction in a field that has held only integers makes V8 turn `Error` into a slow dictionary.
-// That does not happen once the field has held a value that is no number.
+// Storing the first fraction in a field that has held only integers makes V8 turn `Error` into a slow
+// dictionary. That does not happen once the field has held a non-number, so it is set to `undefined` and
+// back.
 for (const limit of [undefined, Error.stackTraceLimit])
   Reflect.set(Error, 'stackTraceLimit', limit);
 
 /** How many frames of our wrappers are on the stack. */
 let ourFrames = 0;
 
-/** Gives what to pass to `restoreStackTraceLimit()`. */
+/** Raises the limit by `frames`. Pass the result to `restoreStackTraceLimit()` to undo that. */
 export function raiseStackTraceLimit(frames: number): number {
   restoreStackTraceLimit(ourFrames + frames);
   return ourFrames - frames;
 }
 
-/** Sets the limit to the application's own, plus this many frames. */
+/** Sets the limit to the application's own limit plus `frames`. */
 export function restoreStackTraceLimit(frames = ourFrames): void {
   ourFrames = frames;
   const limit = Error.stackTraceLimit;

@@ -48,7 +48,7 @@ export function listNames(names: Iterable<string>, max = 10): string {
   return listCounts([...countEach(names)], max);
 }
 
-/** The same for names that have been counted. */
+/** Like `listNames()`, for names that have already been counted. */
 export function listCounts(counts: readonly (readonly [string, number])[], max = 10): string {
   const shown = counts
     .slice(0, max)
@@ -57,7 +57,10 @@ export function listCounts(counts: readonly (readonly [string, number])[], max =
   return shown.join(', ') + (more > 0 ? ` and ${more} more` : '');
 }
 
-/** An error with its stack, cause and fields. A line break in a message is escaped, and begins no line. */
+/**
+ * Formats an error with its stack, cause and fields. A line break inside a message is escaped, so that the
+ * message cannot begin a line of its own.
+ */
 export function stackOf(error: unknown): string {
   const lines = describe(error).split(/\n(?= +at | +\.\.\. | +\[?[\w$]+\]?: | *[}\]],?$)/m);
   return lines.map(oneLine).join('\n');
@@ -68,7 +71,7 @@ export function asText(value: unknown): string {
   return typeof value === 'string' ? value : show(value);
 }
 
-/** Gives `undefined` for text that is no JSON. */
+/** Like `JSON.parse()`, but returns `undefined` for text that is not valid JSON. */
 export function parseJson(json: string): unknown {
   try {
     return JSON.parse(json);

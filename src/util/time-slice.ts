@@ -1,20 +1,23 @@
 import { nextTurn, systemClock } from './clock.js';
 
 const SLICE_MS = 4;
-/** Reading the clock costs more than a trivial task, so while work is that quick it is read less often. */
+/**
+ * Reading the clock costs more than a trivial task. So when two readings are less than this far apart, the
+ * next `MAX_SKIPS` calls of `pause()` do not read the clock.
+ */
 const QUICK_MS = 0.05;
 const MAX_SKIPS = 7;
 
 /** Keeps a long run of work that needs no I/O from starving signals, timers and sockets. */
 export class TimeSlice {
-  /** The time of the latest `pause()`, or of one just before it. */
+  /** When `pause()` last read the clock. The latest few calls may have skipped the reading. */
   #now = 0;
   #startedAt = 0;
   #skips = 0;
   /** Set from the first piece of work until the event loop has turned. */
   #turn?: Promise<void>;
 
-  /** To be called before each piece of work. Gives a promise to await if the slice is used up. */
+  /** Call this before each piece of work. If the time slice is used up, it returns a promise to await first. */
   pause(): Promise<void> | undefined {
     if (this.#turn && this.#skips-- > 0) return undefined;
     const before = this.#now;

@@ -1,4 +1,4 @@
-/** Lets any number of callers wait for the next occurrence of something, at no cost if none does. */
+/** Lets any number of callers wait for the next `wake()`. It costs nothing while nobody waits. */
 export class Waiters {
   #promise?: Promise<void>;
   #resolve?: () => void;
@@ -16,13 +16,13 @@ export class Waiters {
 
 export function ignore(): void {}
 
-/** Calls back when `signal` fires, or now if it has. */
+/** Calls back when `signal` fires, or at once if it has already fired. */
 export function onAbort(signal: AbortSignal, callback: (reason: unknown) => void): void {
   if (signal.aborted) callback(signal.reason);
   else signal.addEventListener('abort', () => callback(signal.reason), { once: true });
 }
 
-/** Whether this is the error with which Node's own functions answer an `AbortSignal`. */
+/** Whether `error` is an `AbortError`, with which Node's own functions fail when their signal fires. */
 export function isAbort(error: unknown): boolean {
   return (error as Error | undefined)?.name === 'AbortError';
 }
