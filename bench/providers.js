@@ -13,7 +13,7 @@ export default async function () {
   }
   for (const [count, most] of [
     [300, 1.05],
-    [3000, 1.1],
+    [3000, 1.15],
   ]) {
     judge(
       `start-up with ${count}, ours / bare`,

@@ -23,7 +23,7 @@ const visit = (number) => [
 ];
 
 /** Installs Vendure, with this build of the library beside it, so that both load the same Nest. */
-export function install() {
+function install() {
   const dependencies = { '@vendure/core': '3.8.2', pg: '8.23.1' };
   mkdirSync(FOLDER, { recursive: true });
   writeFileSync(join(FOLDER, 'package.json'), JSON.stringify({ private: true, dependencies }));
@@ -33,7 +33,7 @@ export function install() {
   }
 }
 
-export async function startServer(variant, databaseUrl) {
+async function startServer(variant, databaseUrl) {
   const app = startApp('vendure.cjs', variant, FOLDER, databaseUrl);
   const url = `http://127.0.0.1:${await app.next()}/shop-api`;
   const cpu = () => app.ask('cpu').then(({ user, system }) => (user + system) / 1000);

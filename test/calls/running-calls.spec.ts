@@ -92,6 +92,19 @@ describe('a call that nobody awaits', () => {
     },
   );
 
+  test('that only passes the promise of another on is counted once, as that other call', async () => {
+    class Facade {
+      @Inject(Mail) mail;
+      @SetMetadata('role', 'admin')
+      send(): Promise<void> {
+        return this.mail.send(hang);
+      }
+    }
+    const { app, close } = await withMail({ providers: [Facade] }, { timeout: '1s' });
+    void app.get(Facade).send();
+    expect((await close()).stillRunning).toEqual(['Mail.send']);
+  });
+
   const _define_property = (target, key, value) => (target[key] = value);
   test.each([
     [

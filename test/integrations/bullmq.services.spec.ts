@@ -34,11 +34,11 @@ test('an active job finishes and adds a child, and no job is fetched after the t
   await app.terminateUntil('intake');
   await queue.add('late', {});
   app.open('a');
-  await app.waitFor('began listener');
+  await app.waitFor('phase drain');
   await app.settle();
   app.open('listener');
   await app.expectExit(143);
-  app.expectOrder('wrote a', 'wrote listener', 'phase drain');
+  app.expectOrder('wrote a', 'phase drain', 'wrote listener', 'phase flush');
   expect(await counts()).toMatchObject({ completed: 1, waiting: 2, active: 0, failed: 0 });
   expect(app.step(`bullmq ${name}`).status).toBe('ok');
 });
