@@ -4,8 +4,8 @@ import { callback } from '../util/option-checks.js';
 import { ignore } from '../util/waiters.js';
 
 /**
- * Stands before a client's outbound calls, so that it closes with no reply lost. As a provider it
- * closes by itself, after everything that injects it.
+ * Tracks a client's outbound calls, so that the client can close with no reply lost. If the gate is a
+ * provider, it closes by itself, after everything that injects it.
  *
  * @example
  * const reply = await gate.run((signal) => fetch(url, { signal }));
@@ -14,12 +14,14 @@ export class CallGate {
   readonly #calls = new InFlight(false);
   #isClosed = false;
 
-  /** How many replies are due. */
+  /** How many calls are waiting for their reply. */
   get pending(): number {
     return this.#calls.awaited().length;
   }
 
-  /** Makes the call, or rejects with `ShuttingDownError` if the gate is closed or cuts it off. */
+  /**
+   * Makes the call. Rejects with `ShuttingDownError` if the gate is closed, or if `close()` aborts the call.
+   */
   run<T>(call: (signal: AbortSignal) => T | PromiseLike<T>): Promise<T> {
     const reply = new Promise<T>((resolve, reject) => {
       callback()(call, 'CallGate: the call');
@@ -35,12 +37,12 @@ export class CallGate {
     return reply;
   }
 
-  /** @internal For an application that starts again. */
+  /** @internal Accepts calls again, for an application that starts again after a shutdown. */
   reopen(): void {
     this.#isClosed = false;
   }
 
-  /** Refuses new calls and waits for the replies that are due. When `signal` fires, aborts them. */
+  /** Refuses new calls, and waits for the pending ones. When `signal` fires, the pending calls are aborted. */
   async close(signal?: AbortSignal): Promise<void> {
     this.#isClosed = true;
     const cutOff = (): void => {

@@ -1,3 +1,4 @@
+// The flags that `check` and `drill` share, with their help text and their validation.
 import type { parseArgs } from 'node:util';
 import * as checks from '../util/option-checks.js';
 
@@ -11,8 +12,8 @@ export const COMMON_FLAGS = {
 } as const;
 
 export const COMMON_USAGE = `  --strict                fail on any finding
-  --allow <text>          accept the findings that have this text or cause; one that fails
-                          by itself is accepted only by its cause. May be repeated.
+  --allow <text>          accept a note by any part of its text or by its [cause], but a
+                          failure only by its exact [cause]. May be repeated.
   --expect <step>         fail unless the shutdown has this step or queue. May be repeated.
   --start-timeout <time>  how long the command may take to get ready (default: 60s)
   --json                  print the result as JSON
@@ -31,7 +32,7 @@ type CommonValues = ReturnType<typeof parseArgs<{ options: typeof COMMON_FLAGS }
 
 /** @param positionals The subcommand, and then the command to start. */
 export function commonOptions(values: CommonValues, positionals: readonly string[]): CommonOptions {
-  // Empty text, as from a variable that is not set, would allow everything.
+  // Empty text, as from a shell variable that is not set, is refused: `--allow ''` would match every note.
   const texts = (flag: 'allow' | 'expect'): string[] =>
     (values[flag] ?? []).map((text) => checks.text(text.trim(), `--${flag}`));
   const startTimeoutMs = checks.longDuration(values['start-timeout'], '--start-timeout');

@@ -1,4 +1,4 @@
-/** The check or the drill could not be run. Its message is for the user, and needs no stack. */
+/** The check or the drill could not be run. The message is meant for the user, and is shown with no stack. */
 export class CannotRun extends Error {
   override readonly name = 'CannotRun';
 

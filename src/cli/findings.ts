@@ -1,3 +1,4 @@
+// What `check` and the drill share in judging an exit, and in printing findings and the command's output.
 import { stripVTControlCharacters, styleText } from 'node:util';
 import { failure, type Finding } from '../core/report/verdict.js';
 import { interruptedBy } from '../process/exit.js';
@@ -9,10 +10,13 @@ const OUTPUT_LINES = 20;
 export const START_DIRECTLY =
   'Start the server directly, as in `node dist/main.js`: a shell, also that of `npm start`, may keep the signal.';
 
-export const havePassed = (findings: readonly Finding[]): boolean =>
+export const noneIsFatal = (findings: readonly Finding[]): boolean =>
   !findings.some(({ fatal }) => fatal);
 
-/** For a process that was sent SIGTERM. Its report cannot tell of what happened after the summary. */
+/**
+ * Checks the exit status of a process that was sent SIGTERM. The application's own report cannot show a
+ * failure that comes after its summary.
+ */
 export function findUncleanExit(exit: ExitStatus): Finding[] {
   if (exit.code === 0 || exit.code === interruptedBy('SIGTERM') || exit.signal === 'SIGTERM')
     return [];
@@ -25,7 +29,7 @@ export function renderVerdict(passed: boolean, text: string): string {
   return `${passed ? styleText('green', 'PASS') : styleText('red', 'FAIL')}  ${text}`;
 }
 
-/** One line for each: what fails, then the rest, then what `--allow` has accepted. */
+/** One line for each finding: first the failures, then the notes, then those that `--allow` has accepted. */
 export function renderFindings(
   findings: readonly Finding[],
   allowed: readonly Finding[],

@@ -9,23 +9,23 @@ import { CannotRun } from './cannot-run.js';
 import {
   INSPECTION_FILE,
   WATCH_MS,
-  type Ending,
-  type Inspection,
-  type Readiness,
+  type ReportData,
+  type InspectionMessage,
+  type ReadyInfo,
 } from './inspection-file.js';
 import { POLL_MS, type ServiceProcess } from './service-process.js';
 
 const NOT_IMPORTED =
   'Add ShutdownModule.forRoot() to the imports of its root module, and build it again.';
 
-type Line<T> = Extract<Inspection, { type: T }> & { app: string };
+type Line<T> = Extract<InspectionMessage, { type: T }> & { app: string };
 
-/** Reads what an application that has ShutdownModule tells about itself. */
+/** Creates the inspection file, and reads the messages that an application with ShutdownModule writes to it. */
 export class InspectionReader {
   readonly #folder = mkdtempSync(join(tmpdir(), 'nestjs-predestroy-'));
   readonly #file = join(this.#folder, 'inspection');
   /** The applications that had ended before the signal, such as a context that runs migrations. */
-  #earlier = new Set<string>();
+  #endedApps = new Set<string>();
 
   constructor() {
     writeFileSync(this.#file, '');
@@ -37,7 +37,7 @@ export class InspectionReader {
     rmSync(this.#folder, { recursive: true, force: true });
   };
 
-  /** The environment for the command. */
+  /** Gives `env` with the variables that make the command load the preload bundle and write to the file. */
   addTo(env: NodeJS.ProcessEnv): NodeJS.ProcessEnv {
     const root = dirname(createRequire(import.meta.url).resolve('nestjs-predestroy/package.json'));
     const preload = join(root, 'dist/cjs/cli/preload.js');
@@ -49,11 +49,11 @@ export class InspectionReader {
     };
   }
 
-  /** The reports of the shutdown that began with the signal, as one. */
-  get ending(): Ending | undefined {
+  /** The report of the shutdown that began with the signal. The reports of several applications are merged. */
+  get report(): ReportData | undefined {
     const all = this.#readCurrent('end');
     if (all.length === 0) return undefined;
-    // Each application tells of the same listeners.
+    // Applications in one process report the same listeners, so findings with the same message count once.
     const found = new Map(all.flatMap(({ findings }) => findings).map((one) => [one.message, one]));
     return {
       clean: all.every(({ clean }) => clean),
@@ -66,13 +66,13 @@ export class InspectionReader {
     };
   }
 
-  /** To be called just before the signal is sent. */
+  /** Leaves out the messages of applications that have ended by now. Call it just before the signal is sent. */
   forgetEnded(): void {
-    this.#earlier = new Set(this.#read('end').map(({ app }) => app));
+    this.#endedApps = new Set(this.#read('end').map(({ app }) => app));
   }
 
-  async untilReady(service: ServiceProcess, timeoutMs: number): Promise<Readiness> {
-    let ready: Readiness | undefined;
+  async untilReady(service: ServiceProcess, timeoutMs: number): Promise<ReadyInfo> {
+    let ready: ReadyInfo | undefined;
     await service.untilReady(timeoutMs, async () => {
       const hasStarted = /Nest (application|microservice) successfully started/.test(
         service.output,
@@ -86,19 +86,22 @@ export class InspectionReader {
     return ready!;
   }
 
-  /** Resolves when the application has said this, has exited, or is too busy to say it. */
+  /**
+   * Waits for a message of this type, and gives whether it came. The wait also ends if the command exits, or
+   * is too busy to write the message in time.
+   */
   async until(type: 'watched' | 'begin', service: ServiceProcess): Promise<boolean> {
     const giveUpAt = systemClock.now() + 2 * WATCH_MS;
-    const hasSaidIt = (): boolean => this.#readCurrent(type).length > 0;
-    while (!hasSaidIt() && !service.exit && systemClock.now() < giveUpAt) await setTimeout(POLL_MS);
-    return hasSaidIt();
+    const isThere = (): boolean => this.#readCurrent(type).length > 0;
+    while (!isThere() && !service.exit && systemClock.now() < giveUpAt) await setTimeout(POLL_MS);
+    return isThere();
   }
 
-  #readCurrent<T extends Inspection['type']>(type: T): Line<T>[] {
-    return this.#read(type).filter(({ app }) => !this.#earlier.has(app));
+  #readCurrent<T extends InspectionMessage['type']>(type: T): Line<T>[] {
+    return this.#read(type).filter(({ app }) => !this.#endedApps.has(app));
   }
 
-  #read<T extends Inspection['type']>(type: T): Line<T>[] {
+  #read<T extends InspectionMessage['type']>(type: T): Line<T>[] {
     // The last line is empty, or is still being written.
     const lines = readFileSync(this.#file, 'utf8').split('\n').slice(0, -1);
     return lines.map((line) => JSON.parse(line)).filter((message) => message.type === type);

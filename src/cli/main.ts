@@ -23,7 +23,7 @@ interface Subcommand<Options, Result> {
   readonly usage: string;
   parse(args: readonly string[]): Options | 'help';
   run(options: Options): Promise<Result>;
-  /** The result as text, with what the command printed if that may explain it. */
+  /** The result as text, followed by the command's output if that may explain the result. */
   render(result: Result, options: Options): string;
 }
 
@@ -60,7 +60,8 @@ async function perform<Options extends { json: boolean }, Result extends { passe
 }
 
 async function main(args: readonly string[]): Promise<number> {
-  // The command is in a process group of its own, which an `exit` listener kills.
+  // The command runs in a process group of its own, so a signal to the CLI does not reach it. Calling
+  // `process.exit()` runs the `exit` listener of `ServiceProcess`, which kills that group.
   for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) {
     process.on(signal, () => process.exit(interruptedBy(signal)));
   }

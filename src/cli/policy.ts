@@ -1,13 +1,13 @@
-// What `--strict`, `--allow` and `--expect` make of the findings.
+// Applies `--strict`, `--allow` and `--expect` to the findings, and so decides whether a run has passed.
 import { failure, type Finding } from '../core/report/verdict.js';
 import { listNames, show } from '../util/text.js';
 import type { CommonOptions } from './arguments.js';
-import { havePassed } from './findings.js';
+import { noneIsFatal } from './findings.js';
 
 export interface Judgement {
   readonly passed: boolean;
   readonly findings: readonly Finding[];
-  /** Those that `--allow` has accepted. */
+  /** The findings that `--allow` has accepted. They are not in `findings`. */
   readonly allowed: readonly Finding[];
 }
 
@@ -19,15 +19,19 @@ export function applyPolicy(
 ): Judgement {
   const missing = expect.filter((text) => !steps.some((step) => namesFor(step).includes(text)));
   const all = [...found, ...missing.map((text) => missingStep(text, steps))];
-  // Text that is meant for a timer of a class must not hide that a call of that class was cut.
+  // A failure is accepted only by its exact cause. Otherwise `--allow Mail.send`, meant for a note on a timer
+  // of that class, would also hide that a call of that class was cut.
   const isAllowed = ({ cause, fatal, message }: Finding): boolean =>
     allow.some((text) => text === cause || (!fatal && message.includes(text)));
   const findings = all.filter((finding) => !isAllowed(finding));
-  const passed = strict ? findings.length === 0 : havePassed(findings);
+  const passed = strict ? findings.length === 0 : noneIsFatal(findings);
   return { passed, findings, allowed: all.filter(isAllowed) };
 }
 
-/** `pg-boss mail, sms` also answers to `pg-boss`, `sms` and `pg-boss sms`, but `bullmq mail events` not to `mail`. */
+/**
+ * The names by which `--expect` can ask for a step. The step `pg-boss mail, sms` also matches `pg-boss`,
+ * `sms` and `pg-boss sms`, but the step `bullmq mail events` does not match `mail`.
+ */
 function namesFor(step: string): string[] {
   const [kind, ...words] = step.split(' ');
   const queues = words.join(' ').split(', ');

@@ -1,3 +1,4 @@
+// The HTTP client of `check` and the drill, for the load and for readiness probes.
 import { once } from 'node:events';
 import http from 'node:http';
 import https from 'node:https';
@@ -24,7 +25,10 @@ export function keepAliveAgent(url: URL): http.Agent {
   return new (clientFor(url).Agent)({ keepAlive: true });
 }
 
-/** Never rejects. Certificates are not checked: the peer is the user's own process, on loopback. */
+/**
+ * Sends one request, and never rejects: a failure is an outcome. Certificates are not checked, since the peer
+ * is the user's own process, on loopback.
+ */
 export async function send(
   url: URL,
   options: http.RequestOptions,
@@ -56,7 +60,10 @@ export function isReady({ status }: Reply): boolean {
   return status !== undefined && status < 400;
 }
 
-/** Whether the body is that of a GraphQL operation that has failed, or of a batch with one. Its status is 200. */
+/**
+ * Whether the body is the result of a failed GraphQL operation, or of a batch that has one. Such a response
+ * has the status 200.
+ */
 export function hasGraphqlErrors(body = ''): boolean {
   return [parseJson(body)].flat().some((result) => Object(result).errors?.length > 0);
 }

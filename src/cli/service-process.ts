@@ -8,16 +8,17 @@ import { CannotRun } from './cannot-run.js';
 
 export const POLL_MS = 20;
 const MAX_OUTPUT = 256 * 1024;
-const LAST_WORDS_MS = 1000;
+/** How long to wait for the rest of the output once the processes have been killed. */
+const LAST_OUTPUT_MS = 1000;
 
 export interface ExitStatus {
   readonly code: number | null;
   readonly signal: string | null;
 }
 
-/** The user's command, in a process group of its own, which stands in for its container. */
+/** The user's command. It runs in a process group of its own, which stands in for a container. */
 export class ServiceProcess {
-  /** The end of what it has printed. */
+  /** The end of what the command has printed, on stdout and stderr together. */
   output = '';
   exit?: ExitStatus;
   readonly exited: Promise<ExitStatus>;
@@ -57,7 +58,8 @@ export class ServiceProcess {
   /**
    * Waits for the start-up. Throws `CannotRun` if the command ends first, or takes too long.
    *
-   * @param whyNotReady Gives the reason to wait on, or `undefined` once there is none.
+   * @param whyNotReady Is polled. It gives the reason why the command is not ready, or `undefined` once it
+   * is.
    */
   async untilReady(
     timeoutMs: number,
@@ -73,9 +75,9 @@ export class ServiceProcess {
     }
   }
 
-  /** Sends SIGTERM, and kills all its processes if the first has not ended after `graceMs`. */
+  /** Sends SIGTERM, and kills the whole group if its first process has not ended after `graceMs`. */
   async terminateWithin(graceMs: number): Promise<{ exit: ExitStatus; wasKilled: boolean }> {
-    // As a container runtime does it: to the first process alone.
+    // Like a container runtime, signal only the first process.
     this.#child.kill('SIGTERM');
     const wasKilled = !(await settlesWithin(this.exited, graceMs));
     if (wasKilled) this.killAll();
@@ -86,15 +88,15 @@ export class ServiceProcess {
     try {
       process.kill(-this.#child.pid!, 'SIGKILL');
     } catch {
-      // None of them is left.
+      // No process of the group is left.
     }
   };
 
-  /** Kills what is left, and takes the last of its output. */
+  /** Kills the processes that are left, and reads the rest of their output. */
   async dispose(): Promise<void> {
     this.killAll();
     process.off('exit', this.killAll);
-    await settlesWithin(this.#closed, LAST_WORDS_MS);
+    await settlesWithin(this.#closed, LAST_OUTPUT_MS);
     this.#child.stdout!.destroy();
     this.#child.stderr!.destroy();
   }

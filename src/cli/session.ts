@@ -2,12 +2,15 @@ import { CannotRun } from './cannot-run.js';
 import { InspectionReader } from './inspection-reader.js';
 import { ServiceProcess } from './service-process.js';
 
-/** Shows one line in a terminal, in the place of the one before. */
+/** Shows a line of progress, which replaces the previous one. Does nothing if stderr is no terminal. */
 export function showProgress(text: string): void {
   if (process.stderr.isTTY) process.stderr.write(`\r\u001b[K${text}`);
 }
 
-/** Starts the user's command for `use`. No process or file outlives that, and an error gets its output. */
+/**
+ * Starts the user's command and calls `use`. Afterwards the command's processes are killed, and the
+ * inspection file is removed. A `CannotRun` error is rethrown with the command's output.
+ */
 export async function withService<T>(
   command: readonly string[],
   env: NodeJS.ProcessEnv,

@@ -1,3 +1,5 @@
+// Connects executors to the shutdown. Drain waits for an executor's tasks. If the time runs out, the tasks
+// are aborted and given up, and a further step calls their `onAbandoned`.
 import { Phase } from '../core/phase.js';
 import type { Run } from '../core/run.js';
 import type { Source } from '../core/source.js';
@@ -6,16 +8,17 @@ import { processListeners } from '../process/process-listeners.js';
 import type { Drainable } from '../tracking/activity.js';
 import { listNames, oneLine } from '../util/text.js';
 import { Waiters } from '../util/waiters.js';
-import { Rescue } from './rescue.js';
-import { busyExecutors, onBusy, TaskExecutor } from './task-executor.js';
+import { TaskSaver } from './task-saver.js';
+import { busyExecutors, busyListeners, TaskExecutor } from './task-executor.js';
 
 /** The executors that some application drains. */
 const claimed = new WeakSet<TaskExecutor>();
 
 /**
- * Makes a source of the object, if it is a `TaskExecutor`.
+ * Adds the instance to the run as a source, if it is a `TaskExecutor`.
  *
- * @param isProvider Only a provider refuses tasks after Drain. Any other is its holder's to shut down.
+ * @param isProvider Whether the executor is a provider, in which case it refuses tasks after Drain. Any other
+ * executor is left for the object that holds it to shut down.
  */
 export function drainExecutor(
   { instance, token }: Pick<Provider, 'instance' | 'token'>,
@@ -33,24 +36,25 @@ export function drainExecutor(
 }
 
 /**
- * Drains the executors that no search can reach, as in a `#private` field or a closure, once they have
- * a task. Nothing tells whose they are, so this is only for a shutdown that leaves no other application.
+ * Drains the executors that the search of providers' fields cannot reach, such as those in a `#private` field
+ * or a closure, once they have a task. Nothing tells which application they belong to, so this is done only
+ * if the shutdown leaves no other application running.
  */
 export function drainStrayExecutors(run: Run): void {
   if (!processListeners.isExiting && !processListeners.hasOnly(run)) return;
   const drain = (instance: TaskExecutor): unknown =>
     claimed.has(instance) || drainExecutor({ instance, token: 'with no name' }, run, false);
   busyExecutors.forEach(drain);
-  onBusy.add(drain);
-  void run.ended.then(() => onBusy.delete(drain));
+  busyListeners.add(drain);
+  void run.ended.then(() => busyListeners.delete(drain));
 }
 
-/** One executor's part in a shutdown: finish its tasks, or else account for each of them. */
+/** One executor's part in a shutdown: it waits for the tasks, and accounts for each that does not finish. */
 class ExecutorDrain implements Drainable {
   readonly #givenUp = new Waiters();
   #isAborted = false;
-  /** Set once it has given up. */
-  #rescue?: Rescue;
+  /** Set once the shutdown has given up on the tasks. */
+  #saver?: TaskSaver;
 
   constructor(
     private readonly executor: TaskExecutor,
@@ -60,7 +64,7 @@ class ExecutorDrain implements Drainable {
   ) {}
 
   get isIdle(): boolean {
-    return this.#rescue !== undefined || this.executor.isIdle;
+    return this.#saver !== undefined || this.executor.isIdle;
   }
 
   async onIdle(): Promise<void> {
@@ -68,33 +72,37 @@ class ExecutorDrain implements Drainable {
   }
 
   names(): string[] {
-    return this.#rescue ? [] : this.executor.names();
+    return this.#saver ? [] : this.executor.names();
   }
 
-  /** Its tasks cannot be dropped, so a later run waits for those that still run then. */
+  /**
+   * An executor cannot forget its tasks, so if the application starts again, its next shutdown waits for
+   * those that are still running.
+   */
   takeUnfinished(): string[] {
     return this.executor.names();
   }
 
   abort(): void {
-    // Other work has used up the time. Its holder's hooks may still give it tasks.
+    // An idle executor is not the reason why the time is up. If it is no provider it stays open, since the
+    // hooks of the object that holds it may still give it tasks.
     if (this.executor.isIdle && !this.isProvider) return;
     this.#isAborted = true;
     this.executor.abandon();
   }
 
   giveUp(): string | void {
-    if (this.#rescue || !this.#isAborted) return;
-    const jobs = this.executor.takeAbandoned();
-    this.#rescue = new Rescue(jobs, this.onSaved);
+    if (this.#saver || !this.#isAborted) return;
+    const tasks = this.executor.takeAbandoned();
+    this.#saver = new TaskSaver(tasks, this.onSaved);
     this.#givenUp.wake();
-    if (jobs.length === 0) return;
-    const names = listNames(jobs.map(({ name }) => name));
-    return `${oneLine(this.name)} abandoned ${jobs.length} of its tasks: ${names}`;
+    if (tasks.length === 0) return;
+    const names = listNames(tasks.map(({ name }) => name));
+    return `${oneLine(this.name)} abandoned ${tasks.length} of its tasks: ${names}`;
   }
 
   asSource(): Source {
-    const hasTasksToSave = (): boolean => Boolean(this.#rescue?.total);
+    const hasTasksToSave = (): boolean => Boolean(this.#saver?.total);
     return {
       name: this.name,
       phase: Phase.Drain,
@@ -104,7 +112,7 @@ class ExecutorDrain implements Drainable {
       finishStep: {
         name: `${this.name} onAbandoned`,
         timeout: undefined,
-        pending: () => this.#rescue?.names() ?? [],
+        pending: () => this.#saver?.names() ?? [],
         get quiet() {
           return !hasTasksToSave();
         },
@@ -114,6 +122,6 @@ class ExecutorDrain implements Drainable {
 
   async #finish(signal: AbortSignal): Promise<void> {
     if (this.isProvider) this.executor.shutdown();
-    await this.#rescue?.run(signal);
+    await this.#saver?.run(signal);
   }
 }

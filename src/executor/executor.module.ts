@@ -19,7 +19,10 @@ export interface ExecutorModuleOptions extends TaskExecutorOptions {
   readonly name: string;
 }
 
-/** The factory's result, or that of `createExecutorOptions()` on a class, gives the other options. */
+/**
+ * The options of `ExecutorModule.registerAsync()`. All but `name` come from the factory, or from
+ * `createExecutorOptions()` of a class.
+ */
 export interface ExecutorModuleAsyncOptions extends ConfigurableModuleAsyncOptions<
   Omit<TaskExecutorOptions, 'name'>,
   'createExecutorOptions'

@@ -5,7 +5,10 @@ import { messageOf, oneLine } from '../util/text.js';
 const WINDOW_MS = 10_000;
 const MAX_PER_WINDOW = 10;
 
-/** For tasks of `execute()`, which have no promise to reject: logs the first failures of a burst, and sums the others up. */
+/**
+ * Logs the failures of tasks from `execute()`, which have no promise to reject. The first failures of a burst
+ * get a line each, and the others are summed up in one line.
+ */
 export class FailureLog {
   readonly #label: string;
   #count = 0;

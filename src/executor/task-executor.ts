@@ -6,7 +6,7 @@ import { oneLine } from '../util/text.js';
 import { TimeSlice } from '../util/time-slice.js';
 import { Waiters } from '../util/waiters.js';
 import { FailureLog } from './failure-log.js';
-import { Job, JobQueue } from './job.js';
+import { AcceptedTask, TaskQueue } from './accepted-task.js';
 import {
   checkSubmission,
   executorSettings,
@@ -17,20 +17,20 @@ import {
 } from './task-options.js';
 import { WaitingRoom } from './waiting-room.js';
 
-/** What a task is refused with when the queue is at its capacity. */
+/** The error with which an executor refuses a task when its queue is full. */
 export class QueueFullError extends Error {
   override readonly name = 'QueueFullError';
 }
 
 /** @internal All executors of the process that have tasks. */
 export const busyExecutors = new Set<TaskExecutor>();
-/** @internal Are told when an idle executor gets a task. */
-export const onBusy = new Set<(executor: TaskExecutor) => void>();
+/** @internal Listeners that are called when an idle executor gets a task. */
+export const busyListeners = new Set<(executor: TaskExecutor) => void>();
 
-/** One of the places in which tasks run, one after the other. */
+/** One of an executor's concurrent slots. It runs tasks one after the other. */
 interface Runner {
-  /** Unset while it lets the event loop turn. */
-  job: Job | undefined;
+  /** The task that is running. Unset between two tasks, while the runner lets the event loop turn. */
+  task: AcceptedTask | undefined;
   controller?: AbortController;
 }
 
@@ -45,17 +45,20 @@ export class TaskExecutor {
   /** @internal */
   readonly settings: ExecutorSettings;
 
-  readonly #queue = new JobQueue();
+  readonly #queue = new TaskQueue();
   readonly #runners = new Set<Runner>();
   readonly #slice = new TimeSlice();
   readonly #failures: FailureLog;
   readonly #idle = new Waiters();
   readonly #terminated = new Waiters();
-  readonly #room = new WaitingRoom(() => this.#free);
+  readonly #room = new WaitingRoom(() => this.#freePlaces);
   /** Fires when the running tasks are told to stop. */
   #abort = sharedController();
-  /** Set once a shutdown has run out of time: the tasks that it must account for. */
-  #abandoned?: Job[];
+  /**
+   * Set once a shutdown has run out of time. Holds the tasks that were queued then, and those that fail
+   * afterwards.
+   */
+  #abandoned?: AcceptedTask[];
   #isShutdown = false;
 
   constructor(options?: TaskExecutorOptions) {
@@ -73,12 +76,12 @@ export class TaskExecutor {
     return this.#queue.size;
   }
 
-  /** Whether it refuses new tasks. */
+  /** Whether the executor refuses new tasks. */
   get isShutdown(): boolean {
     return this.#isShutdown;
   }
 
-  /** Whether it is shut down and no task runs any more. */
+  /** Whether the executor is shut down and no task is running. */
   get isTerminated(): boolean {
     return this.#isShutdown && this.isIdle;
   }
@@ -90,10 +93,10 @@ export class TaskExecutor {
 
   /** @internal Whether a task that arrives now finds no room. */
   get isFull(): boolean {
-    return this.#free <= 0;
+    return this.#freePlaces <= 0;
   }
 
-  get #free(): number {
+  get #freePlaces(): number {
     const { concurrency, queueCapacity } = this.settings;
     return Math.max(concurrency - this.#runners.size, 0) + queueCapacity - this.#queue.size;
   }
@@ -102,26 +105,34 @@ export class TaskExecutor {
     return `TaskExecutor ${oneLine(this.settings.name ?? '')}`.trimEnd();
   }
 
-  /** Settles as the task does. Rejects with `ShuttingDownError` or `QueueFullError` if refused. */
+  /**
+   * Runs the task, and settles as the task does. Rejects with `ShuttingDownError` or `QueueFullError` if the
+   * task is refused.
+   */
   submit<T>(task: Task<T>, options?: TaskOptions): Promise<T> {
     try {
-      this.#admit(task, options);
+      this.#throwIfRefused(task, options);
     } catch (error) {
       return Promise.reject(error);
     }
-    const job = new Job(task, options);
-    job.promise = new Promise((resolve) => (job.resolve = resolve));
-    this.#accept(job);
-    return job.promise as Promise<T>;
+    const accepted = new AcceptedTask(task, options);
+    accepted.promise = new Promise((resolve) => (accepted.resolve = resolve));
+    this.#accept(accepted);
+    return accepted.promise as Promise<T>;
   }
 
-  /** Fire and forget: throws if the task is refused, and logs it if it fails. */
+  /**
+   * Runs the task with no promise for its result. Throws if the task is refused, and logs the error if it
+   * fails.
+   */
   execute(task: Task, options?: TaskOptions): void {
-    this.#admit(task, options);
-    this.#accept(new Job(task, options));
+    this.#throwIfRefused(task, options);
+    this.#accept(new AcceptedTask(task, options));
   }
 
-  /** Resolves when one more task fits; submit it without delay. Rejects once it is shut down. */
+  /**
+   * Resolves when one more task fits. Submit that task without delay. Rejects once the executor is shut down.
+   */
   waitForRoom(): Promise<void> {
     return this.#isShutdown ? Promise.reject(this.#refusal()) : this.#room.wait();
   }
@@ -140,16 +151,20 @@ export class TaskExecutor {
     if (this.isIdle) this.#terminated.wake();
   }
 
-  /** Also aborts the running tasks. The queued ones are returned, and their promises reject. */
+  /**
+   * Like `shutdown()`, but also aborts the running tasks. The queued tasks are returned, and their promises
+   * reject.
+   */
   shutdownNow(): Task[] {
     const queued = this.#stop();
-    for (const job of queued) job.drop(this.#abort.signal.reason);
-    return queued.map(({ task }) => task);
+    for (const task of queued) task.drop(this.#abort.signal.reason);
+    return queued.map(({ fn }) => fn);
   }
 
-  /** Whether it is shut down and has finished within `timeout`. */
+  /** Waits up to `timeout` for the executor to be shut down and to finish its tasks. Gives whether it has. */
   async awaitTermination(timeout: Duration): Promise<boolean> {
-    // A small number is often what is left of a deadline, and this is no moment to refuse it.
+    // A small number is accepted here, since it is often what is left of a deadline, and a shutdown is no
+    // moment to refuse it.
     const check = typeof timeout === 'number' ? shortDuration : duration;
     const ms = check(timeout, `${this.#label}: the timeout of awaitTermination()`);
     return this.isTerminated || settlesWithin(this.#terminated.wait(), ms);
@@ -157,39 +172,41 @@ export class TaskExecutor {
 
   /** @internal */
   names(): string[] {
-    return [...this.#runningJobs(), ...this.#queue].map(({ name }) => name);
+    return [...this.#runningTasks(), ...this.#queue].map(({ name }) => name);
   }
 
-  /** @internal `shutdownNow()`, with the unfinished tasks kept for `takeAbandoned()`. */
+  /** @internal Like `shutdownNow()`, but keeps the unfinished tasks for `takeAbandoned()`. */
   abandon(): void {
     if (this.#abandoned) return;
     this.#abandoned = this.#stop();
     void dropAll([...this.#abandoned], this.#abort.signal.reason);
   }
 
-  /** @internal The tasks that were queued, that gave up when aborted, or that still run. */
-  takeAbandoned(): Job[] {
-    const running = this.#runningJobs();
-    for (const job of running) job.drop(this.#abort.signal.reason);
+  /**
+   * @internal The tasks that were queued at `abandon()`, that have failed since the abort, or that still run.
+   */
+  takeAbandoned(): AcceptedTask[] {
+    const running = this.#runningTasks();
+    for (const task of running) task.drop(this.#abort.signal.reason);
     return [...running, ...(this.#abandoned?.splice(0) ?? [])];
   }
 
-  /** @internal For an application that starts again. */
+  /** @internal Accepts tasks again, for an application that starts again after a shutdown. */
   reopen(): void {
     this.#isShutdown = false;
     this.#abandoned = undefined;
     this.#abort = sharedController();
   }
 
-  #runningJobs(): Job[] {
-    return [...this.#runners].flatMap(({ job }) => job ?? []);
+  #runningTasks(): AcceptedTask[] {
+    return [...this.#runners].flatMap(({ task }) => task ?? []);
   }
 
   #refusal(): ShuttingDownError {
     return new ShuttingDownError(`${this.#label} is shut down and takes no more tasks.`);
   }
 
-  #admit(task: Task, options: TaskOptions | undefined): void {
+  #throwIfRefused(task: Task, options: TaskOptions | undefined): void {
     checkSubmission(task, options);
     if (this.#isShutdown) throw this.#refusal();
     if (this.isFull && this.settings.whenFull === 'reject') {
@@ -200,37 +217,42 @@ export class TaskExecutor {
     }
   }
 
-  #accept(job: Job): void {
+  #accept(task: AcceptedTask): void {
     this.#room.taken();
-    if (this.#runners.size < this.settings.concurrency || this.isFull) void this.#run({ job });
-    else this.#queue.push(job);
+    // Only `whenFull: 'caller-runs'` gets here with a full queue. The task then starts beyond `concurrency`.
+    if (this.#runners.size < this.settings.concurrency || this.isFull) void this.#run({ task });
+    else this.#queue.push(task);
   }
 
   async #run(runner: Runner): Promise<void> {
     if (this.#runners.add(runner).size === 1) {
       busyExecutors.add(this);
-      for (const listener of onBusy) listener(this);
+      for (const listener of busyListeners) listener(this);
     }
-    for (let job: Job | undefined = runner.job; job; job = this.#next(runner)) {
-      // A signal of its own lets a task leave listeners behind, but costs more than a small task.
-      runner.controller = job.task.length > 0 ? new AbortController() : undefined;
+    for (let task: AcceptedTask | undefined = runner.task; task; task = this.#next(runner)) {
+      // A task that declares a parameter gets a signal of its own, on which it may leave listeners behind.
+      // Other tasks share one signal, since a new one costs more than a small task does.
+      runner.controller = task.fn.length > 0 ? new AbortController() : undefined;
       const { signal } = runner.controller ?? this.#abort;
       try {
-        const result = await start(job, signal);
-        job.resolve?.(result);
+        const result = await start(task, signal);
+        task.resolve?.(result);
       } catch (error) {
-        this.#fail(job, error);
+        this.#fail(task, error);
       }
       if (this.#queue.size === 0) continue;
-      runner.job = undefined;
+      runner.task = undefined;
       for (let pause; (pause = this.#slice.pause());) await pause;
     }
   }
 
-  /** Gives `runner` the next task, or retires it. */
-  #next(runner: Runner): Job | undefined {
-    const job = this.#runners.size <= this.settings.concurrency ? this.#queue.shift() : undefined;
-    if (job) runner.job = job;
+  /**
+   * Gives `runner` the next task. Removes the runner if the queue is empty, or there are more than
+   * `concurrency`.
+   */
+  #next(runner: Runner): AcceptedTask | undefined {
+    const task = this.#runners.size <= this.settings.concurrency ? this.#queue.shift() : undefined;
+    if (task) runner.task = task;
     else this.#runners.delete(runner);
     this.#room.admit();
     if (this.isIdle && busyExecutors.delete(this)) this.#idle.wake();
@@ -238,26 +260,27 @@ export class TaskExecutor {
       this.#failures.flush();
       this.#terminated.wake();
     }
-    return job;
+    return task;
   }
 
-  #fail(job: Job, error: unknown): void {
+  #fail(task: AcceptedTask, error: unknown): void {
     const { aborted, reason } = this.#abort.signal;
-    if (aborted) job.drop(error);
-    else job.reject(error);
-    this.#abandoned?.push(job);
+    if (aborted) task.drop(error);
+    else task.reject(error);
+    this.#abandoned?.push(task);
+    // The abort error of an abandoned task is not logged, since the shutdown reports that task.
     const isOurAbort = aborted && (error === reason || (error as Error)?.cause === reason);
-    if (!job.promise && !(isOurAbort && this.#abandoned)) {
-      this.#failures.add(job.name, error);
+    if (!task.promise && !(isOurAbort && this.#abandoned)) {
+      this.#failures.add(task.name, error);
     }
   }
 
-  #stop(): Job[] {
+  #stop(): AcceptedTask[] {
     this.shutdown();
     const error = new ShuttingDownError(`${this.#label} was stopped before the task was done.`);
-    const queued: Job[] = [];
-    for (let job = this.#queue.shift(); job; job = this.#queue.shift()) {
-      queued.push(job);
+    const queued: AcceptedTask[] = [];
+    for (let task = this.#queue.shift(); task; task = this.#queue.shift()) {
+      queued.push(task);
     }
     this.#abort.abort(error);
     for (const { controller } of this.#runners) controller?.abort(this.#abort.signal.reason);
@@ -265,21 +288,27 @@ export class TaskExecutor {
   }
 }
 
-/** A task that throws at once ends like one that rejects: after its caller has returned. */
-function start(job: Job, signal: AbortSignal): unknown {
+/**
+ * Calls the task. A synchronous throw becomes a rejection, so that the task fails after its caller has
+ * returned.
+ */
+function start(task: AcceptedTask, signal: AbortSignal): unknown {
   try {
-    return job.runInAsyncScope(job.task, undefined, signal);
+    return task.runInAsyncScope(task.fn, undefined, signal);
   } catch (error) {
     return Promise.reject(error);
   }
 }
 
-/** A million rejections at once would take more memory than the queue, and stop the event loop. */
-async function dropAll(jobs: readonly Job[], error: unknown): Promise<void> {
+/**
+ * Rejects the tasks' promises in time slices. A million rejections at once would take more memory than the
+ * queue does, and would block the event loop.
+ */
+async function dropAll(tasks: readonly AcceptedTask[], error: unknown): Promise<void> {
   const slice = new TimeSlice();
-  for (const job of jobs) {
-    if (!job.promise) continue;
-    job.drop(error);
+  for (const task of tasks) {
+    if (!task.promise) continue;
+    task.drop(error);
     await slice.pause();
   }
 }

@@ -2,7 +2,10 @@ import * as checks from '../util/option-checks.js';
 import type { Duration } from '../util/option-checks.js';
 import { oneLine } from '../util/text.js';
 
-/** Its signal fires when a shutdown's time for it is up, or on `shutdownNow()`. */
+/**
+ * A function that an executor runs. The signal fires when a shutdown has no more time for the task, or on
+ * `shutdownNow()`.
+ */
 export type Task<T = unknown> = (signal: AbortSignal) => T | PromiseLike<T>;
 
 /** The options of one task. */

@@ -1,19 +1,23 @@
 import { nextTurn } from '../util/clock.js';
 
 /**
- * Callers waiting for room in a queue. It lets in no more than fit, so that each of them can submit.
- * A place that its caller has not used a turn later goes to the next.
+ * The callers of `waitForRoom()` that wait for a place in an executor. No more are let in than there are free
+ * places, so that each of them can submit a task. A place is reserved for its caller for one turn of the
+ * event loop. If it is unused by then, it goes to the next caller.
  */
 export class WaitingRoom {
-  readonly #free: () => number;
-  /** Those before `#first` have been let in. Taking from the front of an array or a Set is not linear. */
+  readonly #freePlaces: () => number;
+  /**
+   * The waiters before the index `#first` have been let in. They are removed in batches, since taking entries
+   * one by one from the front of an array or a Set takes more than linear time in all.
+   */
   #waiters: ((outcome?: Promise<never>) => void)[] = [];
   #first = 0;
-  #promised = 0;
+  #reserved = 0;
   #expiring = false;
 
-  constructor(free: () => number) {
-    this.#free = free;
+  constructor(freePlaces: () => number) {
+    this.#freePlaces = freePlaces;
   }
 
   wait(): Promise<void> {
@@ -23,20 +27,20 @@ export class WaitingRoom {
     });
   }
 
-  /** A place was taken. */
+  /** To be called when the executor accepts a task. The task uses up a reservation, if there is one. */
   taken(): void {
-    if (this.#promised > 0) this.#promised--;
+    if (this.#reserved > 0) this.#reserved--;
   }
 
-  /** Places may have come free. */
+  /** Lets in as many waiters as fit. To be called whenever a place may have come free. */
   admit(): void {
     if (this.#waiters.length === 0) return;
-    while (this.#first < this.#waiters.length && this.#free() > this.#promised) {
-      this.#promised++;
+    while (this.#first < this.#waiters.length && this.#freePlaces() > this.#reserved) {
+      this.#reserved++;
       this.#waiters[this.#first++]!();
     }
     if (this.#first * 2 > this.#waiters.length) this.#dropAdmitted();
-    if (this.#promised > 0 && !this.#expiring) void this.#expire();
+    if (this.#reserved > 0 && !this.#expiring) void this.#expireReservations();
   }
 
   refuseAll(error: Error): void {
@@ -49,11 +53,11 @@ export class WaitingRoom {
     this.#first = 0;
   }
 
-  async #expire(): Promise<void> {
+  async #expireReservations(): Promise<void> {
     this.#expiring = true;
     await nextTurn();
     this.#expiring = false;
-    this.#promised = 0;
+    this.#reserved = 0;
     this.admit();
   }
 }

@@ -2,27 +2,32 @@ import { ignore, Waiters } from '../util/waiters.js';
 import type { KafkaConsumer } from './consumer.js';
 import { Offsets } from './offsets.js';
 
-/** A partition that we are reading. */
+/** A partition that this consumer is reading, with its progress. */
 export interface Claim {
   readonly topic: string;
   readonly partition: number;
   readonly offsets: Offsets;
   committed: bigint;
-  /** After a rebalance kafkajs reads again from the last commit, and so brings what we have. */
+  /**
+   * Set after a rebalance, when kafkajs reads again from the last commit, and so delivers messages that the
+   * pump has already pulled.
+   */
   isReplaying?: boolean;
   /** Set when another consumer has got the partition. */
   isLost?: boolean;
 }
 
-/** The partitions that are ours, and their commits. */
+/** Follows which partitions the group has assigned to this consumer, and commits their offsets. */
 export class Assignment {
-  /** Set while the group rebalances. What is handled then can no longer be committed. */
+  /**
+   * Set while the group rebalances, and resolves at the end. A message handled meanwhile cannot be committed.
+   */
   rebalance?: Promise<void>;
   readonly #rebalanced = new Waiters();
   readonly #consumer: KafkaConsumer;
   readonly #claims = new Map<string, Claim>();
   #assigned: Record<string, number[]> = {};
-  /** While kafkajs restarts after a crash, it drops commits without a word. */
+  /** False until the group is joined, and after a crash. While kafkajs restarts, it silently drops commits. */
   #isMember = false;
   #lastCommit: Promise<unknown> = Promise.resolve();
 
@@ -32,7 +37,7 @@ export class Assignment {
       this.#isMember = false;
       this.#endRebalance();
     });
-    // kafkajs looks its coordinator up before it joins again, so this commit is there first.
+    // kafkajs looks its coordinator up before it joins the group again, so this commit arrives before the join.
     consumer.on('consumer.rebalancing', () => {
       this.rebalance ??= this.#rebalanced.wait();
       this.commit().catch(ignore);
@@ -44,17 +49,20 @@ export class Assignment {
     return this.#isMember ? Object.keys(this.#assigned) : [];
   }
 
-  /** The claim to read on with from `offset`, or none if the partition is not ours. */
+  /**
+   * Gives the claim under which to read the message at `offset`, or `undefined` if the partition is not
+   * assigned to this consumer.
+   */
   async claim(topic: string, partition: number, offset: bigint): Promise<Claim | undefined> {
     const key = `${topic} ${partition}`;
     const known = this.#claims.get(key);
     if (known && offset >= known.offsets.next) known.isReplaying = false;
     if (known && offset >= (known.isReplaying ? known.committed : known.offsets.next)) return known;
     if (!this.#owns({ topic, partition })) return undefined;
-    // This is a new partition, or a seek backwards. A group that has never committed starts at the
-    // end again after a kill, so the starting point is committed before anything is handled.
+    // This is a new partition, or a seek backwards. If the process is killed, a group that has never
+    // committed starts at the end again. So the starting point is committed before any message is handled.
     this.#claims.delete(key);
-    await this.#inTurn(() =>
+    await this.#queueCommit(() =>
       this.#consumer.commitOffsets([{ topic, partition, offset: String(offset) }]),
     );
     if (!this.#owns({ topic, partition })) return undefined;
@@ -65,7 +73,7 @@ export class Assignment {
 
   /** Commits each partition up to its first unfinished message. */
   commit(): Promise<void> {
-    return this.#inTurn(async () => {
+    return this.#queueCommit(async () => {
       const due = [...this.#claims.values()]
         .map((claim) => ({ claim, position: claim.offsets.position }))
         .filter(({ claim, position }) => position !== claim.committed);
@@ -83,7 +91,7 @@ export class Assignment {
   }
 
   /** One commit at a time, so that an earlier position never overtakes a later one. */
-  #inTurn(commit: () => Promise<void>): Promise<void> {
+  #queueCommit(commit: () => Promise<void>): Promise<void> {
     return (this.#lastCommit = this.#lastCommit.then(commit, commit));
   }
 

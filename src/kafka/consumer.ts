@@ -1,4 +1,5 @@
-// The parts of kafkajs that the pump uses, so that kafkajs is no dependency.
+// The types of the parts of kafkajs that the pump uses. They are declared here so that kafkajs is no
+// dependency.
 
 /** A message, as kafkajs gives it. */
 export interface KafkaMessage {

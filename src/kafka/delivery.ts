@@ -4,14 +4,18 @@ import { pause } from '../util/clock.js';
 import { formatMs, messageOf } from '../util/text.js';
 import type { KafkaRecord, PumpSettings } from './options.js';
 
+/** One message on its way to the handler. */
 export interface Delivery {
   readonly record: KafkaRecord;
   readonly label: string;
   /** Fires when the shutdown has no more time for the message. */
   readonly signal: AbortSignal;
-  /** Whether the message is still ours to handle. */
+  /** Whether the message should still be handled: its partition is not lost, and its time is not up. */
   isWanted(): boolean;
-  /** Set while it is unclear whose partition this will be. */
+  /**
+   * During a rebalance, while it is unclear who will get the partition, gives a promise for the rebalance's
+   * end.
+   */
   rebalance(): Promise<void> | undefined;
 }
 
@@ -44,7 +48,10 @@ export async function deliver(
   }
 }
 
-/** Rejects only if the executor has been shut down, which is no fault of the message. */
+/**
+ * Runs the handler once, as a task of the executor. An error of the handler is returned. This rejects only if
+ * the executor has been shut down, which is no fault of the message.
+ */
 async function attempt(
   { record, label, isWanted, rebalance }: Delivery,
   { executor, handler }: PumpSettings,

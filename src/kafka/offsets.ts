@@ -13,13 +13,13 @@ export class Offsets {
     return this.#next;
   }
 
-  /** Where the next reader must start so that it misses nothing: what is safe to commit. */
+  /** The offset that is safe to commit: a reader that starts there misses no unfinished message. */
   get position(): bigint {
     const [firstUnfinished = this.#next] = this.#unfinished;
     return firstUnfinished;
   }
 
-  /** `offset` must be `next` or more. */
+  /** Records a message as unfinished. `offset` must be `next` or more. */
   pulled(offset: bigint): void {
     this.#unfinished.add(offset);
     this.#next = offset + 1n;

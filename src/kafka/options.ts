@@ -15,7 +15,7 @@ export interface KafkaRecord {
 export interface KafkaPumpOptions {
   /** A kafkajs consumer. The pump connects it, runs it and disconnects it. */
   readonly consumer: KafkaConsumer;
-  /** What it subscribes to. */
+  /** The topics to subscribe to. */
   readonly topics: readonly (string | RegExp)[];
   /** Where a group with no committed offset starts. Default: at the end. */
   readonly fromBeginning?: boolean;
@@ -29,11 +29,13 @@ export interface KafkaPumpOptions {
   readonly ordering?: 'key' | 'partition' | 'none';
   /** How often a failed message is tried again, with back-off. Default: 3. */
   readonly retries?: number;
-  /** Takes a message whose retries are used up. With none, or if it throws, the application shuts down. */
+  /**
+   * Is given a message whose retries are used up. If this is not set, or throws, the application shuts down.
+   */
   readonly onDeadLetter?: (record: KafkaRecord, error: unknown) => unknown;
   /** How many messages may be pulled and not finished. Default: 10 for each of the executor's slots. */
   readonly maxPending?: number;
-  /** How often finished work is committed while more is in hand. Default: 1 s. */
+  /** How often finished messages are committed while others are still pending. Default: 1 s. */
   readonly commitInterval?: Duration;
 }
 
@@ -79,7 +81,8 @@ export function pumpSettings(options: KafkaPumpOptions): PumpSettings {
     'executor',
     'handler',
   ]);
-  // Confluent's look-alike has these methods too, and throws "Not implemented" from this one.
+  // Confluent's KafkaJS-compatible consumer has all of `CONSUMER_METHODS`, but its `on()` throws "Not
+  // implemented".
   try {
     given.consumer.on('consumer.crash', () => {});
   } catch (cause) {

@@ -11,7 +11,7 @@ import { pumpSettings, type KafkaPumpOptions, type PumpSettings } from './option
 
 /** How often a heartbeat is offered while the pump waits. kafkajs sends one only when it is due. */
 const HEARTBEAT_MS = 100;
-/** How long the group is kept waiting in a rebalance, for the messages in hand. */
+/** How long the pump delays a rebalance at most, so that its pending messages can finish. */
 const HAND_OVER_MS = 3000;
 
 /**
@@ -35,10 +35,14 @@ class Pump {
   readonly #assignment: Assignment;
   readonly #source: WorkSource;
   readonly #log = new Log();
-  /** For each claim and key, whether its latest message gets finished. */
+  /**
+   * A lane is a series of messages that must be handled in order (see `ordering`). For each claim and lane,
+   * this holds the promise of the latest message, which gives whether that message was finished.
+   */
   readonly #lanes = new WeakMap<Claim, Map<string, Promise<boolean>>>();
   readonly #oneFinished = new Waiters();
   readonly #closing = new AbortController();
+  /** How many messages have been pulled and are still queued or being handled. */
   #pending = 0;
 
   constructor(shutdown: ShutdownService, settings: PumpSettings) {
@@ -48,7 +52,7 @@ class Pump {
     this.#assignment = new Assignment(settings.consumer);
     this.#source = shutdown.addSource({
       name: settings.name,
-      // A consumer that is stopped, not paused, can neither commit nor keep its partitions.
+      // The consumer is only paused. A stopped consumer could neither commit nor keep its partitions.
       stop: () => this.#pause(this.#assignment.topics),
       finish: () => this.#finish(),
     });
@@ -82,12 +86,16 @@ class Pump {
       const claim = await this.#assignment.claim(topic, partition, offset);
       if (!claim || this.#shutdown.stopping.aborted) return;
       if (offset >= claim.offsets.next) this.#accept(claim, message, offset);
-      // This moves the place from which kafkajs fetches, and commits nothing.
+      // `resolveOffset()` moves the place from which kafkajs fetches, and commits nothing.
       payload.resolveOffset(message.offset);
     }
   }
 
-  /** A heartbeat has told of a rebalance. kafkajs joins it as soon as the error reaches it. */
+  /**
+   * Handles an error of `#pull()`. If a heartbeat has reported a rebalance, the pending messages get some
+   * time to finish and are committed before the error is rethrown, since kafkajs joins the rebalance as soon
+   * as the error reaches it.
+   */
   async #handOver(error: unknown): Promise<never> {
     if ((error as { type?: unknown } | undefined)?.type !== 'REBALANCE_IN_PROGRESS') throw error;
     const giveUpAt = systemClock.now() + HAND_OVER_MS;
@@ -98,7 +106,9 @@ class Pump {
     throw error;
   }
 
-  /** kafkajs fetches no more while a batch is in hand. */
+  /**
+   * Waits until another message fits. This is back-pressure: kafkajs fetches no more while `eachBatch` runs.
+   */
   async #waitForRoom({ heartbeat }: KafkaBatchPayload): Promise<void> {
     const { executor, maxPending } = this.#settings;
     await heartbeat();
@@ -118,7 +128,8 @@ class Pump {
 
     const handle = async (signal: AbortSignal): Promise<boolean> => {
       const isWanted = (): boolean => !claim.isLost && !signal.aborted;
-      // It must not overtake a message of its key that will be read again.
+      // If the previous message of the lane was not finished, it will be read again, and this message must
+      // not overtake it.
       if (!(await predecessor) || !isWanted()) return false;
       try {
         const rebalance = (): Promise<void> | undefined => this.#assignment.rebalance;
@@ -143,7 +154,7 @@ class Pump {
       const isFinished = await Promise.race([handle(signal), timeIsUp]);
       if (isFinished) claim.offsets.finished(offset);
       if (isFinished && lanes.get(lane) === finished) lanes.delete(lane);
-      // While it is idle, the pump would hear of a rebalance too late to commit.
+      // Commit as soon as nothing is pending: an idle pump would hear of a rebalance too late to commit.
       if (--this.#pending === 0 && !this.#shutdown.stopping.aborted) void this.#commit();
       this.#oneFinished.wake();
       return isFinished;

@@ -10,9 +10,9 @@ export interface FileWatch {
 }
 
 /**
- * Calls `onChange` once, a random time up to `jitter` after a file's content has changed. It reads
- * by path, which sees through the symlink swaps and renames that a watcher on the inode misses.
- * Resolves when the files have been read for the first time, and rejects if one cannot be.
+ * Calls `onChange` once, a random time of up to `jitter` after a file's content has changed. The files are
+ * polled by path, which also detects the symlink swaps and renames that a watcher on the inode misses.
+ * Resolves when the files have been read for the first time, and rejects if one cannot be read.
  */
 export async function watchFiles(
   { files, jitter }: FileWatch,

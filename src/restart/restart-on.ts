@@ -1,7 +1,7 @@
 import type { Run } from '../core/run.js';
 import { watchFiles, type FileWatch } from './file-watch.js';
 
-/** The `restartOn` option. */
+/** Implements the `restartOn` option: when a watched file changes, the application shuts down for a restart. */
 export function restartOnChange(watch: FileWatch, run: Run): Promise<void> {
   const restart = (file: string): void =>
     run.exit({ kind: 'restart', detail: `${file} has changed` });

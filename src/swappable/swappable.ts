@@ -3,10 +3,11 @@ import { InFlight } from '../tracking/in-flight.js';
 import { callback } from '../util/option-checks.js';
 import { ignore, onAbort } from '../util/waiters.js';
 
+/** One value of a `Swappable`, with the calls of `use()` that are using it. */
 interface Lease<T> {
   readonly value: T;
   readonly users: InFlight;
-  /** Set while the value is on its way out. */
+  /** Set while the value waits for its last user, or is being disposed of. */
   retirement?: Promise<void>;
   isDisposing?: boolean;
 }
@@ -45,8 +46,9 @@ export class Swappable<T> {
   }
 
   /**
-   * New users get `next` at once. Settles when the old value has been disposed of, so never await it
-   * inside `use()`. Once closed, it disposes of `next` and rejects with `ShuttingDownError`.
+   * Replaces the value: new users get `next` at once. Settles when the old value has been disposed of, so
+   * never await it inside `use()`. After `close()`, it disposes of `next` and rejects with
+   * `ShuttingDownError`.
    */
   async swap(next: T): Promise<void> {
     const old = this.#current;
@@ -76,14 +78,14 @@ export class Swappable<T> {
   }
 
   async #retireAll(): Promise<void> {
-    // By the next line `#closing` is set.
+    // Yield once, so that `close()` has set `#closing` before the code below runs.
     await Promise.resolve();
     this.#retire(this.#current).catch(ignore);
     const errors: unknown[] = [];
     for (const { retirement } of [...this.#retiring.values()]) {
       await retirement?.catch((error: unknown) => errors.push(error));
     }
-    // A swap that came too late may still be disposing of its value.
+    // A `swap()` that was called after `close()` may still be disposing of the value that it was given.
     await Promise.allSettled(Array.from(this.#retiring.values(), (lease) => lease.retirement));
     if (errors.length > 1) throw new AggregateError(errors, 'Swappable: several disposals failed.');
     if (errors.length > 0) throw errors[0];

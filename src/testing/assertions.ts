@@ -3,14 +3,14 @@ import type { ShutdownReport, StepReport } from '../core/report/report.js';
 import { workFindingsOf } from '../core/report/verdict.js';
 import { show } from '../util/text.js';
 
-/** Throws, with the timeline and the fixes, unless the summary says "all clean". */
+/** Throws unless the report's summary says "all clean". The error has the timeline and the suggested fixes. */
 export function assertClean(report: ShutdownReport): void {
   if (report.clean) return;
   const fixes = workFindingsOf(report).map(({ message }) => message);
   fail(['Expected a clean shutdown.', report, ...fixes].join('\n'));
 }
 
-/** Throws, with the timeline, unless each of these steps ran, and ended before the next began. */
+/** Throws unless each of these steps ran, and ended before the next began. The error has the timeline. */
 export function assertOrder(report: ShutdownReport, names: readonly string[]): void {
   const stepsNamed = (name: string): StepReport[] => {
     const steps = report.steps.filter((step) => step.name === name);

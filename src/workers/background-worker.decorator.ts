@@ -16,9 +16,15 @@ export interface BackgroundWorkerOptions {
   readonly name?: string;
   /** How many calls of the method run side by side. Default: 1. */
   readonly instances?: number;
-  /** When it is told to stop. Default: `Phase.Drain`. A poller of an outside source uses Announce. */
+  /**
+   * The phase in which the worker's signal fires. Default: `Phase.Drain`. A worker that polls an outside
+   * source should use `Phase.Announce`.
+   */
   readonly phase?: Phase | `${Phase}`;
-  /** If it throws: shut the application down with exit 1 (the default), or first call it again. */
+  /**
+   * What happens if the method throws. `'shutdown'` (the default) shuts the application down with exit code
+   * 1. `'retry'` calls the method again, and shuts down only when `maxRetries` is used up.
+   */
   readonly onError?: 'shutdown' | 'retry';
   /** How many failures in a row are retried. Default: 5. */
   readonly maxRetries?: number;
@@ -32,7 +38,7 @@ export type WorkerSettings = BackgroundWorkerOptions &
 export const workerMarks = new MethodMarks<WorkerSettings>('@BackgroundWorker()');
 
 /**
- * Calls the method once the application is ready. It loops until its signal fires.
+ * Calls the method once the application is ready. The method should loop until its signal fires.
  *
  * @example
  * ```ts

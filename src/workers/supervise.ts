@@ -2,7 +2,7 @@ import { backOff } from '../util/back-off.js';
 import { pause, type Clock } from '../util/clock.js';
 import { isAbort } from '../util/waiters.js';
 
-/** A run that lasts this long is healthy: a failure after it counts as the first. */
+/** A worker that has run this long counts as healthy: if it then fails, the count of retries starts again. */
 const HEALTHY_MS = 60_000;
 
 export interface Supervision {
@@ -14,8 +14,9 @@ export interface Supervision {
 }
 
 /**
- * Runs a worker, again after a failure, until it returns or stops. Rejects with its error when the
- * retries are used up, or when it fails after its signal with anything but an abort.
+ * Runs a worker until it returns or is stopped, and calls it again after a failure. Rejects with the worker's
+ * error when the retries are used up, or if the worker fails after its signal with anything but an abort
+ * error.
  */
 export async function supervise(worker: () => unknown, supervision: Supervision): Promise<void> {
   const { signal, maxRetries, clock } = supervision;

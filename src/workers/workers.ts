@@ -50,7 +50,8 @@ function start(
   const keepAlive = markAsKnown(setInterval(ignore, MAX_TIMER_MS));
   if (run.settings.isTesting) keepAlive.unref();
   onAbort(signal, () => keepAlive.close());
-  // A worker that is stopped after Drain must not hold Drain with its calls, so those are not counted.
+  // A worker that is stopped after Drain must not keep Drain waiting with its calls. Calls made inside this
+  // `Origin` are not counted.
   const origin = PHASES.indexOf(settings.phase) > PHASES.indexOf(Phase.Drain) && new Origin();
   const call = (): unknown => owner[method]!({ signal, index });
   const done = supervise(origin ? () => origin.run(call) : call, {
@@ -84,7 +85,7 @@ function start(
       run.sources.remove(source);
     },
     (error: unknown) => {
-      // After its signal, the failure is that of its step.
+      // After the signal, the worker's shutdown step awaits `done`, and reports the failure.
       if (signal.aborted) return;
       log.error(`${label} failed: ${messageOf(error)}`);
       run.exit({ kind: 'crash', error });

@@ -37,7 +37,7 @@ const FLAGS = {
   verbose: { type: 'boolean', default: false },
 } as const;
 
-/** Throws an error that names the flag. */
+/** If an argument is invalid, throws an error that names the flag. */
 export function parseCheckOptions(args: readonly string[]): CheckOptions | 'help' {
   const { values, positionals, tokens } = parseArgs({
     args: [...args],

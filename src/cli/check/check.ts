@@ -3,8 +3,8 @@ import type { PlanData } from '../../core/plan/plan-data.js';
 import { failure, type Finding } from '../../core/report/verdict.js';
 import { AS_ON_PLATFORM } from '../../process/platform.js';
 import { formatMs } from '../../util/text.js';
-import { findUncleanExit, havePassed, START_DIRECTLY } from '../findings.js';
-import { IS_CHECK, type Ending, type Readiness } from '../inspection-file.js';
+import { findUncleanExit, noneIsFatal, START_DIRECTLY } from '../findings.js';
+import { IS_CHECK, type ReportData, type ReadyInfo } from '../inspection-file.js';
 import { applyPolicy, type Judgement } from '../policy.js';
 import { isReady, probe } from '../requests.js';
 import { describeExit, type ExitStatus } from '../service-process.js';
@@ -14,7 +14,7 @@ import { readTarget } from './manifest.js';
 import { judgePod } from './pod-rules.js';
 import { podOf, type Pod, type Probe } from './pod.js';
 
-/** How long after its own deadline the application is killed. */
+/** How long after the deadline of its shutdown the application is killed. */
 const MARGIN_MS = 2000;
 const PROBE_MS = 200;
 
@@ -22,13 +22,13 @@ export interface CheckResult extends Judgement {
   readonly plan: PlanData;
   readonly planText: string;
   readonly pod: Pod | null;
-  readonly report: Ending | null;
+  readonly report: ReportData | null;
   readonly exit: ExitStatus;
   /** The end of what the command printed. */
   readonly output: string;
 }
 
-/** Starts the command, and shuts it down once it is ready. Throws `CannotRun` if it cannot. */
+/** Starts the command, and shuts it down once it is ready. Throws `CannotRun` if the check cannot be run. */
 export async function check(options: CheckOptions): Promise<CheckResult> {
   const { manifest, container, command, startTimeoutMs } = options;
   const pod =
@@ -48,11 +48,11 @@ export async function check(options: CheckOptions): Promise<CheckResult> {
       probeStaysReady(pod?.readiness, ready, inspection.until('begin', service)),
     ]);
     await service.dispose();
-    const report = inspection.ending;
-    const ofShutdown = report?.findings ?? [noShutdown(exit, wasKilled, plan)];
+    const report = inspection.report;
+    const shutdownFindings = report?.findings ?? [noShutdown(exit, wasKilled, plan)];
     const findings = [
-      ...(havePassed(ofShutdown) ? findUncleanExit(exit) : []),
-      ...ofShutdown,
+      ...(noneIsFatal(shutdownFindings) ? findUncleanExit(exit) : []),
+      ...shutdownFindings,
       ...(pod ? judgePod(pod, { ...ready, staysReady }) : []),
     ];
     const planned = plan.phases.flatMap(({ steps }) => steps.map(({ name }) => name));
@@ -80,14 +80,14 @@ function noShutdown(exit: ExitStatus, wasKilled: boolean, plan: PlanData): Findi
 /** Whether the route of the readiness probe answers "ready" from the trigger until its listener closes. */
 async function probeStaysReady(
   { path, port }: Partial<Probe> = {},
-  { plan, origins, probePort }: Readiness,
+  { plan, origins, probePort }: ReadyInfo,
   begun: Promise<boolean>,
 ): Promise<boolean> {
   if (!(await begun) || path === undefined || plan.readinessDelayMs === 0) return false;
   const answers = await Promise.all(
     (port === probePort ? [`http://127.0.0.1:${port}`] : origins).map(async (origin) => {
       for (let wasReady = false; ; wasReady = true, await setTimeout(PROBE_MS)) {
-        // The path begins with one slash, so the host stays ours.
+        // pod.ts gives the path exactly one leading slash, so a manifest cannot send the probe to another host.
         const reply = await probe(new URL(origin + path));
         if (!isReady(reply)) return wasReady && reply.status === undefined;
       }

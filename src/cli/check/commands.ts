@@ -1,5 +1,5 @@
-// Reads a container's command and its preStop hook. It knows a few usual forms, and is no shell parser:
-// any other form is unknown.
+// Analyses a container's command and its preStop hook. This is no shell parser: it knows a few usual forms,
+// and reports any other form as unknown.
 import { basename } from 'node:path';
 
 /** What becomes of the SIGTERM that a container's first process gets. */
@@ -7,9 +7,10 @@ export type SignalPath =
   | { readonly outcome: 'arrives' }
   | { readonly outcome: 'swallowed' | 'depends-on-image' | 'unknown'; readonly program: string };
 
-/** How long a hook sleeps, in seconds. Unless that is all that it does, it may take longer. */
+/** How long a preStop hook sleeps, in seconds. */
 export interface Sleep {
   readonly seconds: number;
+  /** Whether sleeping is all that the hook does. If not, the hook may take longer than `seconds`. */
   readonly isAll: boolean;
 }
 
@@ -18,7 +19,10 @@ const RUNNERS = ['npm', 'npx', 'yarn', 'pnpm'];
 const SHELLS = ['sh', 'bash', 'ash', 'dash', 'zsh'];
 const SECONDS: Record<string, number> = { '': 1, s: 1, m: 60, h: 3600 };
 
-/** The program that a command runs, behind an init and its variables, and its script if it is a shell with `-c`. */
+/**
+ * Finds the program that a command runs, skipping wrappers such as `tini` or `env`, their flags, and variable
+ * assignments. If the program is a shell with `-c`, this also gives the script.
+ */
 function programOf(command: readonly string[]): { program: string; script?: string } {
   const isPrefix = (word: string): boolean =>
     INITS.includes(basename(word)) || /^(-|\w+=)/.test(word);
@@ -29,8 +33,11 @@ function programOf(command: readonly string[]): { program: string; script?: stri
   return { program, script: args.slice(flag + 1).find((arg) => arg !== '--') ?? '' };
 }
 
-/** The script without its comments and continued lines, and with a word in place of all that is quoted. */
-function plain(script: string): string {
+/**
+ * Removes comments, joins continued lines, and puts `_` in place of quoted text, substitutions and escaped
+ * characters, so that an operator inside those is not taken for the script's own.
+ */
+function simplifyScript(script: string): string {
   return script
     .replace(/\\\r?\n|(?<=\|)\s*\n/g, ' ')
     .replace(/(?<=^|\s)#.*|'[^']*'|"(?:\\.|[^"\\])*"|`[^`]*`|[$<>]\([^()]*\)|\\./gm, (match) =>
@@ -41,13 +48,18 @@ function plain(script: string): string {
 const commandsIn = (script: string): string[] =>
   script.split(/&&|\|\||[;\n]/).flatMap((command) => command.trim() || []);
 
+/**
+ * Works out whether SIGTERM reaches the application. Only the container's first process gets the signal, so
+ * the question for a shell script is whether the shell replaces itself with the application. The script's
+ * last `exec` decides that or, if there is none, its last command.
+ */
 export function signalPathOf(command: readonly string[]): SignalPath {
   const { program, script } = programOf(command);
-  // They run the package's script in `sh -c`.
+  // Package managers run the package's script in `sh -c`, so the outcome depends on the image's `sh`.
   if (RUNNERS.includes(program)) return { outcome: 'depends-on-image', program };
   if (script === undefined) return { outcome: 'arrives' };
 
-  const text = plain(script);
+  const text = simplifyScript(script);
   const commands = commandsIn(text);
   const execs = commands.flatMap(
     (one) => /^(?:(?:then|else|\w+=\S*) +)*(exec +[^\d<>\s].*)/.exec(one)?.[1] ?? [],
@@ -71,9 +83,10 @@ export function signalPathOf(command: readonly string[]): SignalPath {
   return isReplaced ? signalPathOf(words) : { outcome: 'depends-on-image', program };
 }
 
+/** Adds up the `sleep` commands of a preStop hook. */
 export function sleepOf(command: readonly string[]): Sleep {
   const script = programOf(command).script ?? command.join(' ');
-  const text = plain(script);
+  const text = simplifyScript(script);
   // With a condition, a loop or a job in the background, even a sleep that is there may not be waited for.
   if (/\b(if|for|while|until|case|test|exit)\b|[|(){}[]|(?<![>&])&(?![>&])/.test(text))
     return { seconds: 0, isAll: false };

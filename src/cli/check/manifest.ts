@@ -1,3 +1,4 @@
+// Finds the container to check in a file of manifests, and has helpers that read the unchecked YAML fields.
 import { isObject } from '../../util/shape.js';
 import { oneLine, show } from '../../util/text.js';
 import { CannotRun } from '../cannot-run.js';
@@ -27,11 +28,14 @@ export function fieldsAt(value: unknown, ...path: string[]): Fields | undefined 
   return isObject(found) ? (found as Fields) : undefined;
 }
 
-/** For resources of any kind, in which a field of the same name may be anything. */
+/**
+ * Like `listAt()`, but never throws. It is for resources of any kind, in which a field of this name need not
+ * be a list.
+ */
 const anyListAt = (fields: Fields | undefined, key: string): unknown[] =>
   Array.isArray(fields?.[key]) ? fields[key] : [];
 
-/** A list, which is empty if the field is not there. */
+/** The list at `key`, or an empty list if the field is not there. Throws `CannotRun` for any other value. */
 export function listAt(fields: Fields | undefined, key: string): unknown[] {
   const value = fields?.[key] ?? [];
   if (Array.isArray(value)) return value;
@@ -41,7 +45,7 @@ export function listAt(fields: Fields | undefined, key: string): unknown[] {
   throw new CannotRun(`In the manifest, ${key} must be a list, but is ${show(value)}.${hint}`);
 }
 
-/** A whole number, also in quotes. */
+/** The whole number at `key`, which may be in quotes. Throws `CannotRun` for any other value. */
 export function numberAt(fields: Fields | undefined, key: string, otherwise: number): number {
   const value = fields?.[key] ?? otherwise;
   if (typeof value !== 'object' && /^\s*\d+\s*$/.test(String(value))) return Number(value);
@@ -72,8 +76,8 @@ export async function readTarget(path: string, wanted: string | undefined): Prom
   const matches = targets.filter(
     (target) => wanted === undefined || idsOf(target).includes(wanted),
   );
-  const lasting = matches.filter(({ isHook }) => !isHook);
-  if (lasting.length === 1 || matches.length === 1) return lasting[0] ?? matches[0]!;
+  const nonHooks = matches.filter(({ isHook }) => !isHook);
+  if (nonHooks.length === 1 || matches.length === 1) return nonHooks[0] ?? matches[0]!;
 
   const choices = (matches.length > 0 ? matches : targets).map(
     ({ workload, name }) => `\n  --container ${oneLine(`${workload}/${name}`)}`,
@@ -117,7 +121,10 @@ function targetsIn(fields: Fields, configMaps: Target['configMaps']): Target[] {
   });
 }
 
-/** A Cloud Run service has Knative's `apiVersion`, and only Google's annotations or labels tell them apart. */
+/**
+ * A Cloud Run service has Knative's `apiVersion`, so only Google's annotations or labels tell it from a
+ * Knative service.
+ */
 function platformOf(fields: Fields): Target['platform'] {
   const marks = [fields, fieldsAt(fields, 'spec', 'template')].flatMap((holder) =>
     ['annotations', 'labels'].flatMap((key) =>

@@ -1,12 +1,13 @@
+// Works out a container's environment variables from the manifest, and which of them `check` may pass on.
 import { VARIABLE_PREFIX } from '../../core/settings.js';
 import { fieldsAt, listAt, type Target } from './manifest.js';
 
-/** A container's variables. One whose value cannot be read from the manifest is there as `undefined`. */
+/** A container's variables. A variable whose value is not in the manifest has the value `undefined`. */
 export type Variables = ReadonlyMap<string, string | undefined>;
 
 const TIME = /^\d+(\.\d+)? ?(ms|s|m|h)$/;
 
-/** As the kubelet builds them: `envFrom` first, and then `env` in its order. */
+/** Builds the container's variables as the kubelet does: `envFrom` first, and then `env` in its order. */
 export function variablesOf({ container, configMaps }: Target): Variables {
   const variables = new Map<string, string | undefined>();
   for (const source of listAt(container, 'envFrom')) {
@@ -35,7 +36,7 @@ export function absentConfigMapsOf({ container, configMaps }: Target): string[] 
   });
 }
 
-/** Puts in the value of each `$(NAME)`, as Kubernetes does. Unset if one of them is not known. */
+/** Replaces each `$(NAME)` with its value, as Kubernetes does. Gives `undefined` if any value is not known. */
 export function expand(text: string, variables: Variables): string | undefined {
   let isKnown = true;
   const expanded = text.replace(/\$\$|\$\(([\w.-]+)\)/g, (match, name?: string) => {
@@ -46,7 +47,10 @@ export function expand(text: string, variables: Variables): string | undefined {
   return isKnown ? expanded : undefined;
 }
 
-/** Whether it may be an option of the shutdown. Any other variable could lead the application to production. */
+/**
+ * Whether a variable looks like a shutdown setting. `check` passes only those on to the application, since
+ * any other variable could connect it to production.
+ */
 export function isShutdownSetting(name: string, value = ''): boolean {
   const isAboutShutdown = /SHUTDOWN|READINESS|GRACE|DRAIN|TERMINATION/i.test(name);
   return (

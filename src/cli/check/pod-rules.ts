@@ -3,12 +3,12 @@
 import { failure, note, type Finding } from '../../core/report/verdict.js';
 import { VARIABLE_PREFIX } from '../../core/settings.js';
 import { listNames, oneLine, show } from '../../util/text.js';
-import type { Readiness } from '../inspection-file.js';
+import type { ReadyInfo } from '../inspection-file.js';
 import { signalPathOf } from './commands.js';
 import { TIMEOUT_VARIABLE, type Pod } from './pod.js';
 
-/** What is left between the deadline and SIGKILL in the values that are suggested. */
-const MARGIN = 5;
+/** The seconds that the suggested values leave between the shutdown's deadline and SIGKILL. */
+const MARGIN_S = 5;
 
 /** The field that sets the grace period. Cloud Run has none. */
 const GRACE_FIELDS = {
@@ -17,9 +17,9 @@ const GRACE_FIELDS = {
   'Cloud Run': '',
 };
 
-/** What the running application has shown. */
+/** What `check` has learned by running the application. */
 export interface ObservedApplication extends Pick<
-  Readiness,
+  ReadyInfo,
   'plan' | 'isListening' | 'probePort' | 'restarts'
 > {
   /** Whether the route of the readiness probe has answered "ready" all through the readiness delay. */
@@ -46,8 +46,8 @@ function* judgeGrace(
 ): Iterable<Finding> {
   const needed = preStop.seconds + timeout;
   const left = grace - preStop.seconds;
-  const fitting = Math.floor(left - Math.min(MARGIN, left / 5));
-  // The option would change nothing while the variable overrides it.
+  const fitting = Math.floor(left - Math.min(MARGIN_S, left / 5));
+  // If the manifest sets the variable, suggest a new value for the variable, since it overrides the option.
   const setting = env[TIMEOUT_VARIABLE]
     ? `${TIMEOUT_VARIABLE}=${fitting}s`
     : `timeout: '${fitting}s'`;
@@ -68,12 +68,12 @@ function* judgeGrace(
         ? `, unless the ConfigMap ${listNames(unreadConfigMaps)} sets another`
         : '';
     const whose = platform === 'Knative' ? "Knative's " : '';
-    const ofPreStop = preStop.seconds > 0 ? `${whose}preStop (${s(preStop.seconds)}) plus ` : '';
+    const preStopPart = preStop.seconds > 0 ? `${whose}preStop (${s(preStop.seconds)}) plus ` : '';
     const field = GRACE_FIELDS[platform];
-    const fixes = [field && `${field}: ${Math.ceil(needed + MARGIN)}`, fitting > 0 && setting];
+    const fixes = [field && `${field}: ${Math.ceil(needed + MARGIN_S)}`, fitting > 0 && setting];
     yield (isCertain ? failure : note)(
       'grace-too-short',
-      `${ofPreStop}timeout (${s(timeout)}) does not fit the grace period of ${s(grace)}${unless}. ` +
+      `${preStopPart}timeout (${s(timeout)}) does not fit the grace period of ${s(grace)}${unless}. ` +
         `Set ${fixes.filter(Boolean).join(', or ')}.`,
     );
   } else if (!preStop.isAll) {

@@ -4,7 +4,10 @@ import { sleepOf, type Sleep } from './commands.js';
 import { fieldsAt, listAt, numberAt, type Fields, type Target } from './manifest.js';
 import { absentConfigMapsOf, expand, isShutdownSetting, variablesOf } from './pod-env.js';
 
-/** What a container's part of a manifest comes to, with Kubernetes' defaults. Times are seconds. */
+/**
+ * What a manifest says about one container's shutdown, with Kubernetes' defaults filled in. Times are
+ * seconds.
+ */
 export interface Pod {
   readonly workload: string;
   readonly container: string;
@@ -14,9 +17,12 @@ export interface Pod {
   readonly command: readonly string[];
   readonly readiness?: Probe;
   readonly sidecars: readonly { readonly name: string; readonly preStop: Sleep }[];
-  /** The variables that may be options of the shutdown. */
+  /** The container's variables that look like shutdown settings. The application is started with them. */
   readonly env: Readonly<Record<string, string>>;
-  /** Those of them that have no value in the manifest, nor in our own environment. */
+  /**
+   * The names of shutdown settings that have a value neither in the manifest nor in the environment of
+   * `check`.
+   */
   readonly unknownEnv: readonly string[];
   /** The ConfigMaps that are not in the file, and so may set another `timeout`. */
   readonly unreadConfigMaps: readonly string[];
@@ -75,7 +81,7 @@ function timesOf({ platform, pod, container }: Target): Pick<Pod, 'grace' | 'pre
     : { grace: CLOUD_RUN.graceMs! / 1000, preStop: { seconds: 0, isAll: true } };
 }
 
-/** Kubernetes expands no `$(NAME)` in a hook. */
+/** Unlike the container's command, a hook is read as it stands: Kubernetes expands no `$(NAME)` in a hook. */
 function preStopOf(container: Fields): Sleep {
   const hook = fieldsAt(container, 'lifecycle', 'preStop');
   if (hook && !hook.sleep) return sleepOf(listAt(fieldsAt(hook, 'exec'), 'command').map(String));
@@ -91,7 +97,7 @@ function readinessProbeOf(container: Fields): Probe | undefined {
     (port) => action && fieldsAt(port)?.name === action.port,
   );
   return {
-    // As for Kubernetes, 0 stands for the default.
+    // Kubernetes takes 0 to mean the default.
     period: numberAt(probe, 'periodSeconds', 0) || 10,
     threshold: numberAt(probe, 'failureThreshold', 0) || 3,
     port: action && (Number(fieldsAt(named)?.containerPort ?? action.port) || 0),

@@ -1,13 +1,16 @@
-// Turns a file of manifests into plain values, or says why it cannot.
+// Parses a file of manifests into plain values, or throws `CannotRun` with the reason why that is not possible.
 import { createReadStream } from 'node:fs';
 import { isNode, Lexer, parseAllDocuments, visit, type Document } from 'yaml';
 import { messageOf } from '../../util/text.js';
 import { CannotRun } from '../cannot-run.js';
 
 const MAX_BYTES = 10 * 2 ** 20;
-/** The parser needs up to 1 KB for each key, value, space or mark. This many fit a heap of 512 MB. */
+/** The parser needs up to 1 KB for each token (a key, value, space or mark). This many fit a heap of 512 MB. */
 const MAX_TOKENS = 500_000;
-/** How often one anchor may be repeated, also through other aliases. It stops a file that grows exponentially. */
+/**
+ * How often one anchor may be repeated, also through other aliases. The limit stops a file whose aliases
+ * expand exponentially.
+ */
 const MAX_ALIASES = 10_000;
 
 export const RENDER_FIRST =
@@ -27,8 +30,10 @@ export async function readYaml(path: string, source: string): Promise<unknown[]>
   const options = { merge: true, uniqueKeys: false, stringKeys: true, prettyErrors: false };
   return parseAllDocuments(text, options).map((document) => {
     const [error] = document.errors;
-    // A rendered manifest may still hold templates of other programs, as in a ConfigMap of alerts.
-    // OpenShift's `${{NAME}}` is valid YAML, and so is never the cause of an error.
+    // Looks for a template that was not rendered. A rendered manifest may still hold templates of other
+    // programs, as in a ConfigMap of alerts, so in valid YAML only a Helm value in `image` or `name` counts.
+    // In invalid YAML any `{{` counts, except OpenShift's `${{NAME}}`, which is valid and so never causes an
+    // error.
     const template = error
       ? /(?<!\$)\{\{/
       : /^[ \t]*(- )?(image|name): *["']\{\{-? *\.(Values|Release|Chart)\b/m;

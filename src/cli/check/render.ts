@@ -20,14 +20,15 @@ export function renderCheck(result: CheckResult, { verbose }: CheckOptions): str
   const timers = [...countEach(report?.timersLeft ?? [])].map(
     (timer) => `  ${listCounts([timer])}`,
   );
-  const ofTimers = verbose || timers.length === 0 ? timers : ['--verbose lists those timers.'];
+  const timerLines = verbose || timers.length === 0 ? timers : ['--verbose lists those timers.'];
   const parts = [
     pod && renderPod(pod),
     verbose ? result.planText : renderBriefPlan(result),
-    report && [report.text.split('\n')[0], ...ofTimers].join('\n'),
+    report && [report.text.split('\n')[0], ...timerLines].join('\n'),
     [renderVerdict(passed, verdict), ...renderFindings(findings, allowed)].join('\n'),
   ];
-  // What the command has printed explains no fault of the manifest.
+  // The command's output is shown only if its shutdown gave no report or an unclean exit. The output cannot
+  // explain a fault of the manifest.
   const hasEndedWell = report && findUncleanExit(result.exit).length === 0;
   return parts.filter(Boolean).join('\n\n') + (hasEndedWell ? '' : renderOutput(result.output));
 }
@@ -41,7 +42,7 @@ function renderPod({ container, workload, platform, grace, env, unreadConfigMaps
   );
 }
 
-/** A long plan gets one line for each phase. */
+/** The whole plan if it is short, and otherwise one line for each phase. */
 function renderBriefPlan({ plan, planText }: CheckResult): string {
   const lines = planText.split('\n');
   if (lines.length <= MAX_PLAN_LINES) return planText;

@@ -4,17 +4,20 @@ import { parseArgs } from 'node:util';
 import * as checks from '../../util/option-checks.js';
 import { parseJson } from '../../util/text.js';
 import { COMMON_FLAGS, COMMON_USAGE, commonOptions, type CommonOptions } from '../arguments.js';
-import { numbered, type LoadOptions } from './load.js';
+import { fillInNumber, type LoadOptions } from './load.js';
 
 export interface DrillOptions extends CommonOptions, Omit<LoadOptions, 'url'> {
-  /** With none, the command is a worker, and gets no load. */
+  /** Where the load goes. With no URL, the command is taken for a worker, and gets no load. */
   readonly url?: URL;
   readonly before?: string;
   readonly verify?: string;
   readonly ready?: URL;
   readonly warmUpMs: number;
   readonly lagMs: number;
-  /** With no `--lag` it rehearses a deploy in Kubernetes, so ShutdownModule has the defaults of a pod. */
+  /**
+   * Set if there is a `--url` and no `--lag`. The drill then rehearses a deploy in Kubernetes, and
+   * ShutdownModule uses the defaults that it has in a pod.
+   */
   readonly isAsInPod: boolean;
   readonly graceMs: number;
 }
@@ -63,7 +66,7 @@ const FLAGS = {
   ...COMMON_FLAGS,
 } as const;
 
-/** Throws an error that names the flag. */
+/** If an argument is invalid, throws an error that names the flag. */
 export function parseDrillOptions(args: readonly string[]): DrillOptions | 'help' {
   const { values, positionals } = parseArgs({
     args: [...args],
@@ -80,7 +83,7 @@ export function parseDrillOptions(args: readonly string[]): DrillOptions | 'help
   const method = values.method?.toUpperCase() ?? (body === undefined ? 'GET' : 'POST');
   if (!METHODS.includes(method)) checks.refuse('--method', 'an HTTP method', values.method);
   const headers = parseHeaders(values.header ?? []);
-  if (body !== undefined && parseJson(numbered(body, 1)) !== undefined)
+  if (body !== undefined && parseJson(fillInNumber(body, 1)) !== undefined)
     headers['content-type'] ??= ['application/json'];
 
   return {
@@ -102,7 +105,7 @@ export function parseDrillOptions(args: readonly string[]): DrillOptions | 'help
 }
 
 function loopbackUrl(flag: string, text: string | undefined, base?: string): URL {
-  // As with curl, `localhost:3000/orders` will do.
+  // As with curl, the scheme may be left out: `localhost:3000/orders`.
   const full = /^[^/]+:\d+(\/|$)/.test(text ?? '') ? `http://${text}` : (text ?? '');
   const url = URL.canParse(full, base) ? new URL(full, base) : undefined;
   if (!url || !/^https?:$/.test(url.protocol)) {

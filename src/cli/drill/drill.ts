@@ -12,7 +12,9 @@ import { Load } from './load.js';
 import { runScript } from './script.js';
 import { judge, type DrillResult, type Observations, type TimedReply } from './verdict.js';
 
-/** The time for a request to be written, and for the last responses to arrive after the exit. */
+/**
+ * How long the drill waits for a request to be written, and for the last responses to arrive after the exit.
+ */
 const LOOPBACK_MS = 1000;
 
 export interface DrillHooks {
@@ -20,7 +22,10 @@ export interface DrillHooks {
   onReply?(reply: Reply): void;
 }
 
-/** Rehearses one shutdown of the command. Throws `CannotRun` if it cannot. No process outlives it. */
+/**
+ * Rehearses one shutdown of the command, and leaves no process behind. Throws `CannotRun` if the drill cannot
+ * be run.
+ */
 export async function drill(options: DrillOptions, hooks: DrillHooks = {}): Promise<DrillResult> {
   for (const url of [options.url, options.ready]) {
     if (!url || !(await acceptsConnections(url))) continue;
@@ -41,7 +46,7 @@ export async function drill(options: DrillOptions, hooks: DrillHooks = {}): Prom
     const acknowledged = seen.replies.filter(({ status }) => status && status < 300).length;
     const verifyEnv = { ...env, DRILL_ACKNOWLEDGED: String(acknowledged) };
     const verification = verify ? await runScript(verify, verifyEnv) : null;
-    const report = inspection.ending ?? null;
+    const report = inspection.report ?? null;
     return judge(options, seen, { acknowledged, verification, report, output: service.output });
   });
 }
@@ -66,13 +71,14 @@ async function runBefore(script: string, env: NodeJS.ProcessEnv): Promise<void> 
   );
 }
 
+/** Puts the ready service under load, sends it SIGTERM, and records what happens until it has exited. */
 async function rehearse(
   service: ServiceProcess,
   inspection: InspectionReader,
   options: DrillOptions,
   hooks: DrillHooks,
 ): Promise<Observations> {
-  // Their times are readings of the clock, until that of the signal is known.
+  // Here `atMs` is a reading of the clock. It is made relative to the signal at the end.
   const replies: TimedReply[] = [];
   const startedAt = systemClock.now();
   const onReply = (reply: Reply): void => {
@@ -92,13 +98,14 @@ async function rehearse(
     }
     showProgress('SIGTERM sent, waiting for the exit');
     inspection.forgetEnded();
-    // Between two requests to a quick route none is open, so the signal follows one at once.
+    // The signal should arrive while a request is open. A quick route has none open between two requests, so
+    // one more request is written just before the signal.
     if (load) await settlesWithin(load.sendOne(), LOOPBACK_MS);
     const signalledAt = systemClock.now();
     const since = (at: number): number => Math.floor(at - signalledAt);
     const terminated = service.terminateWithin(options.graceMs);
     if (options.lagMs === 0) load?.stop();
-    const noticed = load && setTimeout(options.lagMs).then(() => load?.stop());
+    const lagOver = load && setTimeout(options.lagMs).then(() => load?.stop());
     const readinessFell = options.ready && whenReadinessFalls(options.ready, service);
 
     const { exit, wasKilled } = await terminated;
@@ -106,10 +113,10 @@ async function rehearse(
     const server = options.ready ?? (url && new URL(url.origin));
     const leftServerBehind =
       !wasKilled && server !== undefined && (await probe(server)).status !== undefined;
-    // A container ends with its first process.
+    // A container ends when its first process does, so the processes that are left are killed.
     service.killAll();
 
-    await noticed;
+    await lagOver;
     if (load) await settlesWithin(load.onIdle(), LOOPBACK_MS);
     // What is unanswered by now counts as cut.
     await load?.dispose();
@@ -126,7 +133,7 @@ async function rehearse(
   }
 }
 
-/** When the probe first answers "not ready". A closed port is no such answer. */
+/** Gives the time at which the probe first answers "not ready", if it does. A closed port is no such answer. */
 async function whenReadinessFalls(url: URL, service: ServiceProcess): Promise<number | undefined> {
   while (!service.exit) {
     const reply = await probe(url);

@@ -2,7 +2,10 @@ import type { Agent } from 'node:http';
 import { pause, systemClock } from '../../util/clock.js';
 import { keepAliveAgent, send, type Reply } from '../requests.js';
 
-/** A request that falls due beyond this is not sent, so that a hung service exhausts no sockets. */
+/**
+ * While this many requests are open, no further one is sent, so that a hung service cannot exhaust the
+ * sockets.
+ */
 const MAX_IN_FLIGHT = 1000;
 
 export interface LoadOptions {
@@ -14,11 +17,11 @@ export interface LoadOptions {
   readonly rate: number;
 }
 
-/** Puts a request's number in the place of `{n}`, which in a URL's path has been encoded. */
-export const numbered = (text: string, n: number): string =>
+/** Replaces `{n}` with a request's number. In a URL's path, the braces have been percent-encoded. */
+export const fillInNumber = (text: string, n: number): string =>
   text.replace(/\{n\}|%7Bn%7D/g, String(n));
 
-/** Requests at a steady rate over keep-alive connections, however slowly they are answered. */
+/** Sends requests at a steady rate over keep-alive connections, however slowly they are answered. */
 export class Load {
   readonly #options: LoadOptions;
   readonly #onReply: (reply: Reply) => void;
@@ -54,7 +57,7 @@ export class Load {
     return Promise.all(this.#open);
   }
 
-  /** Stops, and cuts what is unanswered. */
+  /** Stops sending, and cuts the requests that are unanswered. */
   async dispose(): Promise<void> {
     this.stop();
     this.#agent.destroy();
@@ -76,9 +79,9 @@ export class Load {
 
   #send(n: number, onWritten: () => void): Promise<Reply> {
     const { url, method } = this.#options;
-    const body = this.#options.body && numbered(this.#options.body, n);
+    const body = this.#options.body && fillInNumber(this.#options.body, n);
     const given = Object.entries(this.#options.headers).map(([name, values]) => {
-      const all = values.map((value) => numbered(value, n));
+      const all = values.map((value) => fillInNumber(value, n));
       // Node wants a single value, such as Host's, as a string.
       return [name, all.length > 1 ? all : all[0]];
     });
@@ -86,7 +89,7 @@ export class Load {
       ...Object.fromEntries(given),
       ...(body !== undefined && { 'content-length': Buffer.byteLength(body) }),
     };
-    const target = new URL(numbered(url.href, n));
+    const target = new URL(fillInNumber(url.href, n));
     return send(target, { method, headers, agent: this.#agent }, body, onWritten);
   }
 }

@@ -1,5 +1,5 @@
 import { formatMs, listNames } from '../../util/text.js';
-import { havePassed, renderFindings, renderOutput, renderVerdict } from '../findings.js';
+import { noneIsFatal, renderFindings, renderOutput, renderVerdict } from '../findings.js';
 import { describeExit } from '../service-process.js';
 import type { DrillResult } from './verdict.js';
 
@@ -16,7 +16,7 @@ export function renderResult(result: DrillResult): string {
   );
   const reportLines = report?.text.split('\n') ?? [];
   const statuses = Object.entries(result.statuses).map(([status, count]) => `${count} × ${status}`);
-  const ofLoad = [
+  const loadLines = [
     `Requests   ${requests.answered} answered, ${requests.refused} refused, ${requests.reset} reset, ${requests['5xx']} with 5xx`,
     `Answers    ${statuses.join(', ') || 'none'}`,
     `Readiness  ${result.readinessFellMs === null ? 'not seen to fall' : `fell after ${formatMs(result.readinessFellMs)}`}`,
@@ -29,7 +29,7 @@ export function renderResult(result: DrillResult): string {
       : []),
     ...(result.isWorker
       ? [`Running    ${listNames(report?.runningAtSignal ?? []) || 'nothing seen'} at the signal`]
-      : ofLoad),
+      : loadLines),
     ...(result.isAsInPod && report ? [AS_IN_POD] : []),
     ...(verification ? [`Verify     ${describeExit(verification)}`] : []),
     `Exit       ${describeExit(exit)} after ${formatMs(exit.afterMs)}, of a grace period of ${formatMs(result.graceMs)}`,
@@ -38,21 +38,21 @@ export function renderResult(result: DrillResult): string {
     ...renderFindings(result.findings, result.allowed),
   ];
   const ofVerify = verification?.code === 0 ? '' : renderOutput(verification?.output, "--verify's");
-  const ofCommand = havePassed(result.findings) ? '' : renderOutput(result.output);
+  const ofCommand = noneIsFatal(result.findings) ? '' : renderOutput(result.output);
   return lines.join('\n') + ofVerify + ofCommand;
 }
 
 function verdictOf({ requests, passed, isWorker, findings, allowed }: DrillResult): string {
   const lost = requests.refused + requests.reset + requests['5xx'];
   if (lost > 0) return `${lost} of ${lost + requests.answered} requests were lost.`;
-  if (!havePassed([...findings, ...allowed])) {
+  if (!noneIsFatal([...findings, ...allowed])) {
     return isWorker
       ? 'The worker did not shut down in order.'
       : 'Every request was answered, but the shutdown was not in order.';
   }
-  const isUntried = findings.some(({ cause }) => /^(only-|nothing-running)/.test(cause));
+  const isUntested = findings.some(({ cause }) => /^(only-|nothing-running)/.test(cause));
   const tried = isWorker ? 'The worker shut down in order' : 'No request was lost';
-  const outcome = isUntried ? 'No real work was tested' : tried;
+  const outcome = isUntested ? 'No real work was tested' : tried;
   if (findings.length === 0) return `${outcome}.`;
   return `${outcome}; ${findings.length} to look at${passed ? '' : ', which --strict does not accept'}.`;
 }

@@ -7,7 +7,10 @@ export interface ScriptResult extends ExitStatus {
   readonly output: string;
 }
 
-/** Runs `--before` or `--verify`, in a shell, for a minute at most. What it has started ends with it. */
+/**
+ * Runs the script of `--before` or `--verify` in a shell, for a minute at most. Processes that the script has
+ * started are killed when it ends.
+ */
 export async function runScript(script: string, env: NodeJS.ProcessEnv): Promise<ScriptResult> {
   const shell = await ServiceProcess.start(['sh', '-c', script], env);
   await settlesWithin(shell.exited, SCRIPT_MS);

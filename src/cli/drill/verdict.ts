@@ -1,7 +1,8 @@
+// Turns what the drill has observed into its result: a timeline, counts of requests, and findings.
 import { failure, note, type Finding } from '../../core/report/verdict.js';
 import { countEach, formatMs, show } from '../../util/text.js';
 import { findUncleanExit, START_DIRECTLY } from '../findings.js';
-import type { Ending } from '../inspection-file.js';
+import type { ReportData } from '../inspection-file.js';
 import { applyPolicy, type Judgement } from '../policy.js';
 import type { ReplyOutcome, Reply } from '../requests.js';
 import { describeExit, type ExitStatus } from '../service-process.js';
@@ -15,12 +16,13 @@ export interface TimedReply extends Pick<Reply, 'outcome' | 'status'> {
   readonly atMs: number;
 }
 
-/** What happened from the begin of the load to the exit. Times are milliseconds since SIGTERM. */
+/** What happened from the start of the load to the exit. Times are milliseconds since SIGTERM. */
 export interface Observations {
   readonly replies: readonly TimedReply[];
   readonly startedMs: number;
   readonly readinessFellMs: number | null;
   readonly exit: ExitStatus & { readonly afterMs: number; readonly killed: boolean };
+  /** Whether the server still answered after the command's first process had exited. */
   readonly leftServerBehind: boolean;
 }
 
@@ -29,8 +31,8 @@ interface Aftermath {
   /** How many answers were 2xx. */
   readonly acknowledged: number;
   readonly verification: ScriptResult | null;
-  /** The service's own, if it has ShutdownModule. */
-  readonly report: Ending | null;
+  /** The service's own shutdown report, if the service has ShutdownModule. */
+  readonly report: ReportData | null;
   /** The end of what the command printed. */
   readonly output: string;
 }
@@ -77,7 +79,7 @@ export function judge(
   const findings = [
     ...findCauses(options, seen),
     ...findLostWork(options, aftermath),
-    ...findUntried(options, seen, aftermath),
+    ...findUntested(options, seen, aftermath),
   ];
   return {
     ...applyPolicy(options, findings, aftermath.report?.steps ?? []),
@@ -94,6 +96,7 @@ export function judge(
   };
 }
 
+/** The findings that can be seen from outside the service: in its replies, its readiness and its exit. */
 function* findCauses(
   { ready, graceMs, lagMs }: DrillOptions,
   { exit, replies, leftServerBehind, readinessFellMs }: Observations,
@@ -136,7 +139,7 @@ function* findCauses(
       'Requests were cut: their connections closed, or the process ended, before the answer.',
     );
   }
-  // GraphQL's errors are the shutdown's doing only if the same requests had none before it.
+  // GraphQL errors are blamed on the shutdown only if the requests before the signal had none.
   const hadNoErrors = before.length > 0 && !before.some(({ hasErrors }) => hasErrors);
   if (after.some(({ outcome, hasErrors }) => outcome === '5xx' || (hasErrors && hadNoErrors))) {
     yield failure(
@@ -154,6 +157,7 @@ function* findCauses(
   }
 }
 
+/** The findings from the service's own report, and from `--verify`. */
 function* findLostWork(
   options: DrillOptions,
   { report, verification, acknowledged }: Aftermath,
@@ -170,7 +174,7 @@ function* findLostWork(
 }
 
 /** Notes where the drill has tested less than a pass would suggest. */
-function* findUntried(
+function* findUntested(
   { url }: DrillOptions,
   { replies }: Observations,
   { report }: Aftermath,

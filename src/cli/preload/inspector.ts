@@ -6,17 +6,21 @@ import { findingsOf, note, type Finding } from '../../core/report/verdict.js';
 import type { Run } from '../../core/run.js';
 import type { Step } from '../../core/step.js';
 import { backgroundClock } from '../../util/clock.js';
-import { INSPECTION_FILE, IS_CHECK, WATCH_MS, type Inspection } from '../inspection-file.js';
+import { INSPECTION_FILE, IS_CHECK, WATCH_MS, type InspectionMessage } from '../inspection-file.js';
 import type { Inspected } from './inspected.js';
 import { listenerFindings } from './listener-findings.js';
 import { TimerWatch } from './timer-watch.js';
 
-/** What main.ts does after `listen()`, such as starting a queue, or a tick after its query, is seen by then. */
+/**
+ * The pause before the application is reported as ready, and between two looks at its timers. It gives time
+ * to what the application's main.ts does after `listen()`, such as starting a queue, and to a timer's tick
+ * that goes on after a query.
+ */
 const SETTLE_MS = 300;
-/** An HTTP application that has been initialised may never listen. */
+/** How many more pauses are spent waiting for `listen()`. An initialised HTTP application may never call it. */
 const MAX_WAITS_FOR_LISTEN = 10;
 
-/** Tells `nestjs-predestroy check` or `drill` about the application. */
+/** Reports on one application to `nestjs-predestroy check` or `drill`, by writing to the inspection file. */
 export class Inspector {
   readonly #id = randomUUID();
   readonly #file = process.env[INSPECTION_FILE]!;
@@ -55,14 +59,15 @@ export class Inspector {
     });
   }
 
-  /** Tells how the shutdown of this run ends. */
+  /** Reports when the shutdown of this run begins, and how it ends. */
   follow(run: Run): void {
     const { undeclared, log } = this.#app;
     let runningAtSignal: string[] = [];
     let ofListeners: Finding[] = [];
     run.events.subscribe((event) => {
       if (event.type === 'begin') {
-        // Loops and outbound requests, such as a long poll, run in an idle worker too.
+        // Loops and outbound requests, such as a long poll, are left out, since they also run in an idle
+        // worker.
         const calls = undeclared.running().filter(({ kind, isLoop }) => kind === 'call' && !isLoop);
         const declared = run.sources.all.flatMap(({ work }) => work.names());
         runningAtSignal = [...declared, ...calls.map(({ name }) => name)];
@@ -79,21 +84,24 @@ export class Inspector {
         steps: report.steps.map(({ name }) => name),
         stillRunning: report.stillRunning,
         runningAtSignal,
-        timersLeft: report.leftAtExit ? this.#timers.allLeft : [],
+        timersLeft: report.leftAtExit ? this.#timers.leftAtExit : [],
         findings: [findingsOf(report), warnings, ofListeners, this.#timers.findings(report)].flat(),
       });
     });
   }
 
-  /** A tick needs a moment to set its next timer, so it ends only when two looks in a row find nothing to wait for. */
+  /**
+   * Writes `watched` when no timer's tick is worth waiting for, or at the time `until`. A tick needs a moment
+   * to set its next timer, so two looks in a row must find nothing to wait for.
+   */
   #watchTimers(until: number, wasSettled = true): void {
-    const isSettled = !this.#timers.awaitsTick;
+    const isSettled = !this.#timers.isWaitingForTick;
     if ((isSettled && wasSettled) || backgroundClock.now() >= until)
       return this.#write({ type: 'watched' });
     backgroundClock.after(SETTLE_MS, () => this.#watchTimers(until, isSettled));
   }
 
-  #write(message: Inspection): void {
+  #write(message: InspectionMessage): void {
     appendFileSync(this.#file, `${JSON.stringify({ app: this.#id, ...message })}\n`);
   }
 }

@@ -6,32 +6,35 @@ import type { Inspected } from './inspected.js';
 import { recorder } from './recorder.js';
 import { describeFrames } from './stack-frames.js';
 
-const OF_SIGNAL =
+const SIGNAL_FIX =
   'It runs at the signal, while work still drains, and its first process.exit() is postponed. If it closes or ' +
   'flushes something, move that into a hook: shutdown.register(hook, { name, phase: Phase.Final }).';
-const OF_BROWSER =
+const BROWSER_FIX =
   'It closes the browser under the requests that are still running. Launch it with handleSIGTERM: false and ' +
   'handleSIGINT: false, and close it in onModuleDestroy.';
-const OF_CRASH =
+const CRASH_FIX =
   'If it exits, the application drains first. If it does not, the application serves on after a crash: ' +
   'set handleCrashes: true to shut down then too.';
 
-const BROWSER_DRIVER = /^@?(puppeteer|playwright)\b/;
+const BROWSER_LIB = /^@?(puppeteer|playwright)\b/;
 
-/** For `check` and the drill: the other code that listens for a signal or for crashes, and where it is. */
+/** Notes on other code that listens for a shutdown signal or for crashes, with the place of that code. */
 export function listenerFindings({ settings, processListeners }: Inspected): Finding[] {
   const { signals, handleCrashes } = settings;
-  const ofSignals = listenersFor(signals, processListeners).map(({ text, packageName = '' }) =>
-    note('signal-listener', `${text} ${BROWSER_DRIVER.test(packageName) ? OF_BROWSER : OF_SIGNAL}`),
+  const signalNotes = listenersFor(signals, processListeners).map(({ text, packageName = '' }) =>
+    note('signal-listener', `${text} ${BROWSER_LIB.test(packageName) ? BROWSER_FIX : SIGNAL_FIX}`),
   );
-  const ofCrashes = listenersFor(
+  const crashNotes = listenersFor(
     handleCrashes === undefined ? ['uncaughtException'] : [],
     processListeners,
-  ).map(({ text }) => note('crash-listener', `${text} ${OF_CRASH}`));
-  return [...ofSignals, ...ofCrashes];
+  ).map(({ text }) => note('crash-listener', `${text} ${CRASH_FIX}`));
+  return [...signalNotes, ...crashNotes];
 }
 
-/** One for each package, and one for each place in the application, whatever events they listen for. */
+/**
+ * Describes the listeners that other code has for these events. It gives one description for each package,
+ * and one for each place in the application, however many of the events they listen for.
+ */
 function listenersFor(
   events: readonly string[],
   processListeners: ProcessListeners,
@@ -42,8 +45,8 @@ function listenersFor(
   return [...groupBy(all, (one) => one.packageName ?? one.where).values()].map((group) => {
     const { where, packageName } = group[0]!;
     const who = packageName ? `The package ${packageName}` : 'Other code';
-    const its = [...new Set(group.map(({ event }) => event))].join(' and ');
-    return { text: oneLine(`${who} listens for ${its}: ${where}.`), packageName };
+    const eventNames = [...new Set(group.map(({ event }) => event))].join(' and ');
+    return { text: oneLine(`${who} listens for ${eventNames}: ${where}.`), packageName };
   });
 }
 

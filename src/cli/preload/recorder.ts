@@ -1,43 +1,50 @@
-// Records where each timer is set and each listener of the process is added. It slows every promise
-// down, so it runs only in a process that `check` or the drill has started.
+// Records where each timer is set, and where each listener is added to `process`. Its async hook slows every
+// promise down, so it runs only in a process that `check` or the drill has started.
+//
+// It also recognises a timeout that repeats, as in a loop around `await sleep()`. Each promise and callback
+// inherits a `Lineage` from the code that creates it. If a line of code sets a timer, and the lineage holds
+// an earlier timer from that line which has fired, both timers belong to one `Series`.
 import { createHook, executionAsyncResource } from 'node:async_hooks';
 import { KNOWN_TIMER } from '../../util/clock.js';
 import { captureStack, describeFrames, framesOf, type Frame } from './stack-frames.js';
 
-/** Of Node 20 to 26. */
+/** The members of Node's timer object that the recorder relies on, as they are in Node 20 to 26. */
 interface Timeout {
   hasRef(): boolean;
   readonly _idleTimeout: number;
   /** Set for an interval. */
   readonly _repeat: number | null;
-  /** Whether it was cleared, or has fired for the last time. */
+  /** Whether the timer was cleared, or has fired for the last time. */
   readonly _destroyed: boolean;
-  /** `clearTimeout()` sets it to null, also on a timer that has fired. */
+  /** The timer's callback. `clearTimeout()` sets it to null, also on a timer that has fired. */
   _onTimeout: unknown;
   readonly [KNOWN_TIMER]?: boolean;
 }
 
-/** The latest timer that one chain of promises and callbacks has set from each line of code. */
+/**
+ * For one chain of promises and callbacks: the latest timer that each line of code has set, by file, line and
+ * column.
+ */
 type Lineage = ReadonlyMap<string, RecordedTimer>;
 
 const IN_TIMERS = /^node:(internal\/)?(async_hooks|timers)/;
 
-/** What the timers have in common that one piece of code sets, each after the one before has fired. */
+/** The state shared by timers that one line of code sets again and again, each after the previous has fired. */
 interface Series {
-  /** Where the first was set. */
+  /** Where the first timer of the series was set. */
   readonly stack: NodeJS.CallSite[];
   hasTicked: boolean;
-  /** Whether a tick has begun asynchronous work, as one that fetches something must. */
+  /** Whether a tick has begun asynchronous work. A tick that fetches something has to. */
   awaits: boolean;
 }
 
 export class RecordedTimer {
   readonly ms: number;
   readonly series: Series;
-  /** Whether it is an interval, or not the first of its series. */
+  /** Whether the timer is an interval, has fired again after `refresh()`, or is not the first of its series. */
   repeats: boolean;
   hasFired = false;
-  /** Whether a hook or a signal listener has set it. */
+  /** Whether a hook or a signal listener has set the timer. Such a timer is left out of the findings. */
   isExempt = false;
   #frames?: Frame[];
 
@@ -51,7 +58,10 @@ export class RecordedTimer {
     this.repeats = timer._repeat !== null || previous !== undefined;
   }
 
-  /** Where it was set. If a package has set it again by itself, where the application has started that. */
+  /**
+   * Where the timer was set. If a package has set it again by itself, with no application code on the stack,
+   * this is where the application started the series.
+   */
   get frames(): Frame[] {
     if (this.#frames) return this.#frames;
     const all = [this.stack, this.series.stack].map((stack) => framesOf(stack));
@@ -62,7 +72,7 @@ export class RecordedTimer {
     return describeFrames(this.frames);
   }
 
-  /** Whether the application has set it, and not a package. */
+  /** Whether the application's own code has set the timer, and not a package. */
   get isOwn(): boolean {
     return !this.frames[0]!.package;
   }
@@ -75,7 +85,10 @@ export class RecordedTimer {
     return this.timer.hasRef();
   }
 
-  /** Whoever calls `unref()` says that the process may end without this timer. */
+  /**
+   * Whether the timer may become a finding. One that is `unref()`ed may not, since that call says that the
+   * process may end without the timer.
+   */
   get matters(): boolean {
     return this.hasRef && !this.isExempt && !this.timer[KNOWN_TIMER];
   }
@@ -90,17 +103,22 @@ class Recorder {
   readonly #unended = new Set<RecordedTimer>();
   readonly #lineages = new WeakMap<object, Lineage>();
   readonly #listeners = new WeakMap<object, NodeJS.CallSite[]>();
-  /** That of the code which is running. It ends with that callback, so one request leaves none to the next. */
+  /**
+   * The lineage of the code that is running. It is dropped when the current callback ends, so that one
+   * request does not pass its lineage on to the next.
+   */
   #lineage?: Lineage;
   #pruneAt = 1000;
 
   constructor() {
     const init = (_id: number, type: string, _trigger: number, resource: object): void => {
-      // Node's timers for sockets are `unref()`ed from the start.
+      // Node's own timers for sockets are `unref()`ed from the start, so `hasRef()` leaves them out.
       if (type === 'Timeout' && (resource as Timeout).hasRef()) {
         this.#add(resource as Timeout, executionAsyncResource(), captureStack(init));
       }
-      // On Bun, asking for the current resource makes a tick, and so must not be done for one.
+      // A promise that is made inside a timer's callback shows that the tick awaits something. The type is
+      // tested first: on Bun, asking for the current resource makes a tick, and so must not be done for a
+      // tick.
       const ticking = type === 'PROMISE' && this.#timers.get(executionAsyncResource());
       if (ticking) ticking.series.awaits = true;
       if (this.#lineage) this.#lineages.set(resource, this.#lineage);
@@ -148,8 +166,10 @@ class Recorder {
     const previous = lineage?.get(line)?.hasFired ? lineage.get(line) : undefined;
     const timer = new RecordedTimer(timeout, stack, previous);
     timer.isExempt = this.isExempt?.() ?? false;
+    // The timer is set again from a promise's callback, so the series has awaited something since it fired.
     if (previous && current instanceof Promise) timer.series.awaits = true;
-    // `await sleep()` goes on in a promise that is made just after this timer, and so inherits this.
+    // The code after `await sleep()` runs in a promise that is made just after this timer, and so inherits
+    // the new lineage.
     this.#lineage = new Map(lineage).set(line, timer);
     this.#timers.set(timeout, timer);
     this.#unended.add(timer);
@@ -157,6 +177,7 @@ class Recorder {
     if (this.#unended.size >= this.#pruneAt) this.#prune();
   }
 
+  /** Calls `onClear` when the timer is cleared, which shows as `_onTimeout` being set to null. */
   #followClear(timeout: Timeout, timer: RecordedTimer): void {
     let callback = timeout._onTimeout;
     Object.defineProperty(timeout, '_onTimeout', {
@@ -174,5 +195,5 @@ class Recorder {
   }
 }
 
-/** It records from when this file is loaded. */
+/** Recording begins when this file is loaded. */
 export const recorder = new Recorder();

@@ -1,10 +1,10 @@
-// Says where in the user's source, or in which package, something was done. Only `check` and the drill use it.
+// Turns a stack into places in the user's source or in a package. Only `check` and the drill use it.
 import { readFileSync } from 'node:fs';
 import { findSourceMap, SourceMap } from 'node:module';
 import { dirname, join, relative, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
-/** Enough to get through the operators of rxjs to the code that has subscribed. */
+/** Enough frames to get past the operators of rxjs to the code that has subscribed. */
 const MAX_FRAMES = 50;
 /** What V8 gives as the type of `this` in a function that is no method. */
 const NO_CLASS = /^(Object|Function|Array|Promise|Timeout|Immediate|Module|process|global)$/;
@@ -17,7 +17,7 @@ export interface Frame {
   readonly className?: string;
   /** `Class.method`, or the class alone for its constructor. */
   readonly label?: string;
-  /** Whether it only awaits the frame above it. */
+  /** Whether this is an async frame: the function has not called the frame above it, but only awaits it. */
   readonly isAsync: boolean;
 }
 
@@ -39,7 +39,7 @@ export function captureStack(callee: (...args: never[]) => unknown): CallSite[] 
   }
 }
 
-/** This file runs as part of dist/cjs/cli/preload.js. */
+/** The library's dist/ folder. This file runs as part of the bundle dist/cjs/cli/preload.js. */
 const OWN_FOLDER = join(__dirname, '../../');
 
 /** The frames outside Node and outside this library. */
@@ -56,7 +56,10 @@ export function framesOf(stack: readonly NodeJS.CallSite[]): Frame[] {
   });
 }
 
-/** Where it happened and, if that is a package or a helper function, the application's code behind it. */
+/**
+ * Describes the top frame and, if that is in a package or a helper function, the application's code that has
+ * called it.
+ */
 export function describeFrames(frames: readonly Frame[]): string {
   const describe = ({ place, label }: Frame): string => (label ? `${place} (${label})` : place);
   const [top] = frames;
@@ -75,7 +78,10 @@ function namesOf(site: NodeJS.CallSite): Pick<Frame, 'className' | 'label'> {
 
 const maps = new Map<string, SourceMap | undefined>();
 
-/** A package's own files are what its user has, so only the application's are mapped. */
+/**
+ * Applies the file's source map, if the file is the application's. A package's files are not mapped, since
+ * its user has the installed files and not their sources.
+ */
 function sourceOf(file: string, line: number, column: number): { file: string; line: number } {
   if (!maps.has(file)) maps.set(file, file.includes('/node_modules/') ? undefined : mapOf(file));
   const entry = maps.get(file)?.findEntry(line - 1, column - 1);
@@ -90,7 +96,10 @@ function sourceOf(file: string, line: number, column: number): { file: string; l
   return { file: mapped, line: originalLine + 1 };
 }
 
-/** Node knows a map only under `--enable-source-maps`, which would change the application's stack traces. */
+/**
+ * Node knows a source map only under `--enable-source-maps`. That flag would change the application's stack
+ * traces, so without it the map is read from the `.map` file.
+ */
 function mapOf(file: string): SourceMap | undefined {
   try {
     return findSourceMap(file) ?? new SourceMap(JSON.parse(readFileSync(`${file}.map`, 'utf8')));

@@ -1,19 +1,24 @@
-// What `check` and the drill say of a timer, with the fix.
+// The messages of the findings on timers, each with its fix. timer-watch.ts decides which timers get one.
 import { note, type Finding } from '../../core/report/verdict.js';
 import type { Step } from '../../core/step.js';
 import { formatMs, oneLine } from '../../util/text.js';
 import type { RecordedTimer } from './recorder.js';
 
 const FLUSH = '@PreDestroy({ phase: Phase.Flush })';
-/** A hook that already writes must stay where it is: in Flush it would miss what a loop adds later. */
+/** A hook that already writes the buffer must not move to Flush, where it would miss what a loop adds later. */
 const IF_HARMLESS =
   'If a hook already writes what is left, or the timer does not matter, unref() it.';
-const OF_PACKAGE = 'Flush, stop or close the object of that package in a hook.';
+const PACKAGE_FIX = 'Flush, stop or close the object of that package in a hook.';
 
 const timerNote = (cause: string, message: string): Finding => note(cause, oneLine(message));
 const times = (count: number): string => (count > 1 ? ` (×${count})` : '');
 
-/** @param stopFirstName Set if its class has an `onModuleDestroy`, which may set a flag. */
+/**
+ * For a repeating timer that is still set at the exit.
+ *
+ * @param stopFirstName Set if the class that has set the timer has an `onModuleDestroy`, which may stop the
+ * timer's work with a flag.
+ */
 export function neverStopped(
   { place, ms, isOwn }: RecordedTimer,
   count: number,
@@ -25,23 +30,25 @@ export function neverStopped(
   const fix = isOwn
     ? `If it writes a buffer that no hook writes, every deploy loses that: clear the timer and write the buffer in a ${FLUSH} hook. ` +
       `If it fetches work, clear it in onModuleDestroy and ${first}. ${IF_HARMLESS}`
-    : `If it writes a buffer or fetches work, every deploy may lose some. ${OF_PACKAGE}`;
+    : `If it writes a buffer or fetches work, every deploy may lose some. ${PACKAGE_FIX}`;
   return timerNote(
     'timer-never-stopped',
     `Nothing clears the timer of ${place}, which repeats every ${formatMs(ms)}${times(count)}. ${fix}`,
   );
 }
 
+/** For a timer that was not seen to repeat, and had not fired at the exit. */
 export function stillPending({ place, ms, isOwn }: RecordedTimer, count: number): Finding {
   const fix = isOwn
     ? `If it delays a write that no hook makes, that was lost: clear it and write at once in a ${FLUSH} hook. ${IF_HARMLESS}`
-    : OF_PACKAGE;
+    : PACKAGE_FIX;
   return timerNote(
     'timer-pending',
     `A timer of ${formatMs(ms)} from ${place} had not fired at the exit${times(count)}. ${fix}`,
   );
 }
 
+/** For a timer that may fetch work, and is stopped only by a hook that runs after the drain. */
 export function stoppedLate(
   { place, ms, isOwn }: RecordedTimer,
   { name, stopFirstName }: Step,
@@ -49,11 +56,11 @@ export function stoppedLate(
   const fix = stopFirstName
     ? `start that hook at the trigger: stopFirst: [${stopFirstName}]`
     : 'stop it at the trigger: in an onModuleDestroy, whose provider you list in stopFirst';
-  const ofWriter = isOwn
+  const writerFix = isOwn
     ? ' If it only writes a buffer, leave the hook where it is, have it write what is left, and unref() the timer.'
     : '';
   return timerNote(
     'timer-stopped-late',
-    `The timer of ${place} runs every ${formatMs(ms)} until ${name}, after the drain. If it fetches work, ${fix}.${ofWriter}`,
+    `The timer of ${place} runs every ${formatMs(ms)} until ${name}, after the drain. If it fetches work, ${fix}.${writerFix}`,
   );
 }

@@ -1,4 +1,7 @@
-// Finds the timers behind which work may be lost. docs/check.md states the rules for users.
+// Finds the timers whose work a shutdown may lose. docs/check.md states the rules for users.
+//
+// A "late hook" here is a hook of Close or Final that `stopFirst` has not moved. It runs after the drain, so
+// a poller that it stops goes on fetching work all through the drain.
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { isClosing } from '../../core/phase.js';
 import type { ShutdownReport } from '../../core/report/report.js';
@@ -12,57 +15,67 @@ import type { Inspected } from './inspected.js';
 import { recorder, type RecordedTimer } from './recorder.js';
 import { neverStopped, stillPending, stoppedLate } from './timer-findings.js';
 
-/** Inside a hook, what takes the timers that it clears. */
+/** Set while a hook runs. Its value is the callback that is given each timer which the hook clears. */
 const inHook = new AsyncLocalStorage<(timer: RecordedTimer) => void>();
 
-/** A stack has the name that a bundler has given a class, such as `Poller2` or `_Poller`, even if it keeps `name`. */
-const unbundled = (name = ''): string => name.replace(/^_|\d+(?=\.|$)/g, '');
+/**
+ * Undoes a bundler's renaming of a class, such as `Poller2` or `_Poller`. A stack shows the changed name even
+ * if the bundler preserves the class's `name` property.
+ */
+const sourceName = (name = ''): string => name.replace(/^_|\d+(?=\.|$)/g, '');
 
-/** A driver sets timers for itself, which hold none: one for an idle connection, or a check whose tick awaits nothing. */
+/**
+ * Whether work may be lost with this timer: the application's code has caused it, or it repeats and is not
+ * known to await nothing. This leaves out the timers that a driver sets for itself, such as one for an idle
+ * connection, or a periodic check whose tick awaits nothing.
+ */
 const mayHoldWork = ({ frames, repeats, series }: RecordedTimer): boolean =>
   frames.some((frame) => !frame.package && !frame.isAsync) ||
   (repeats && (series.awaits || !series.hasTicked));
 
 /** Follows the timers through the shutdown of one application. */
 export class TimerWatch {
-  /** For each hook that runs late, the timers that it has cleared, or that its class was waiting on. */
-  readonly #ofHooks = new Map<Step, Set<RecordedTimer>>();
+  /**
+   * For each late hook: the timers that it has cleared, and the repeating timers that its class had pending
+   * when it began.
+   */
+  readonly #lateHooks = new Map<Step, Set<RecordedTimer>>();
 
-  /** @param isIdle Whether the application gets no traffic, so that no timer is a request's. */
+  /** @param hasNoTraffic Whether the application gets no traffic, so that no timer belongs to a request. */
   constructor(
     private readonly app: Inspected,
-    private readonly isIdle: boolean,
+    private readonly hasNoTraffic: boolean,
   ) {
-    // What a hook or a signal listener sets is its own time limit, or its own wait.
+    // A timer that a hook or a signal listener sets is that code's own time limit or wait, and is no finding.
     recorder.isExempt = () => Boolean(inHook.getStore() ?? app.processListeners.currentCall);
     recorder.onClear = (timer) => inHook.getStore()?.(timer);
   }
 
   /** Whether a timer is due soon whose next tick may show that it repeats, or that it fetches something. */
-  get awaitsTick(): boolean {
+  get isWaitingForTick(): boolean {
     const isKnown = (timer: RecordedTimer): boolean =>
       timer.repeats && (timer.isOwn || timer.series.hasTicked);
     return this.#pending.some((timer) => timer.ms <= WATCH_MS && !isKnown(timer));
   }
 
-  /** A line for each timer that the exit drops, also for those that are no finding. */
-  get allLeft(): string[] {
-    // A timer of this library has no frames.
+  /** A line for each timer that the exit drops, also for the timers that give no finding. */
+  get leftAtExit(): string[] {
+    // This leaves out the library's own timers, which have no frames.
     return recorder.pending
       .filter(({ frames }) => frames.length > 0)
       .map((timer) => `${timer.repeats ? 'every' : 'after'} ${formatMs(timer.ms)}: ${timer.place}`);
   }
 
-  /** The same hook. What it does to timers is noted. */
+  /** Wraps a hook so that the timers which it sets or clears are noted. */
   follow(hook: Step): Step {
     const isLate = isClosing(hook.phase) && !hook.stopsIn;
     const run: Step['run'] = (context) => {
-      // A hook may stop a loop with a flag, and clear nothing.
-      const className = unbundled(classNameOf(hook.owner));
+      // A hook may stop a loop with a flag and clear no timer, so the repeating timers of its class count too.
+      const className = sourceName(classNameOf(hook.owner));
       const isOfItsClass = (timer: RecordedTimer): boolean =>
-        timer.repeats && timer.frames.some((frame) => unbundled(frame.className) === className);
+        timer.repeats && timer.frames.some((frame) => sourceName(frame.className) === className);
       const timers = new Set(isLate && className ? this.#pending.filter(isOfItsClass) : []);
-      if (isLate) this.#ofHooks.set(hook, timers);
+      if (isLate) this.#lateHooks.set(hook, timers);
       return inHook.run(
         (timer) => timers.add(timer),
         () => hook.run(context),
@@ -75,45 +88,49 @@ export class TimerWatch {
     const pending = this.#pending;
     return [
       ...this.#stoppedLate(pending),
-      ...(report.leftAtExit ? this.#left(pending, report) : []),
+      ...(report.leftAtExit ? this.#droppedAtExit(pending, report) : []),
     ];
   }
 
-  /** One for each hook after which a timer that may fetch work has ended. */
+  /** One finding for each late hook that has stopped a timer which may fetch work. */
   #stoppedLate(pending: readonly RecordedTimer[]): Finding[] {
     const pendingAt = new Set(pending.map(({ place }) => place));
-    return [...this.#ofHooks].flatMap(([hook, timers]) => {
+    return [...this.#lateHooks].flatMap(([hook, timers]) => {
       const timer = [...timers].find(
-        (one) => this.#counts(one) && this.#mayPoll(one) && !pendingAt.has(one.place),
+        (one) => this.#isRelevant(one) && this.#mayPoll(one) && !pendingAt.has(one.place),
       );
       return timer ? stoppedLate(timer, hook) : [];
     });
   }
 
-  /** One for each place in the code whose timers the exit drops. */
-  #left(pending: readonly RecordedTimer[], { work }: ShutdownReport): Finding[] {
-    // The report names a loop that has not stopped, and its `sleep()` is no second finding.
+  /** One finding for each place in the code whose timers the exit drops. */
+  #droppedAtExit(pending: readonly RecordedTimer[], { work }: ShutdownReport): Finding[] {
+    // The report already names a loop that has not stopped, so the loop's `sleep()` gets no second finding.
+    // Neither does a timer of a call that the settings ignore.
     const named = new Set(
-      [...work.map(({ name }) => name), ...this.app.settings.ignoredCalls].map(unbundled),
+      [...work.map(({ name }) => name), ...this.app.settings.ignoredCalls].map(sourceName),
     );
     const isNamed = ({ frames }: RecordedTimer): boolean =>
-      frames.some(({ label }) => named.has(unbundled(label)));
+      frames.some(({ label }) => named.has(sourceName(label)));
     const dropped = pending.filter((timer) => mayHoldWork(timer) && !isNamed(timer));
     return [...groupBy(dropped, ({ place }) => place)].map(([place, timers]) => {
       const repeating = timers.find(({ repeats }) => repeats);
       if (!repeating) return stillPending(timers[0]!, timers.length);
       const [hook] =
-        [...this.#ofHooks].find(([, its]) => [...its].some((one) => one.place === place)) ?? [];
+        [...this.#lateHooks].find(([, its]) => [...its].some((one) => one.place === place)) ?? [];
       return neverStopped(repeating, timers.length, hook?.stopFirstName);
     });
   }
 
   get #pending(): RecordedTimer[] {
-    return recorder.pending.filter((timer) => this.#counts(timer));
+    return recorder.pending.filter((timer) => this.#isRelevant(timer));
   }
 
-  /** It does not if a package that is drained has set it, directly or through other packages. */
-  #counts(timer: RecordedTimer): boolean {
+  /**
+   * Whether a timer may become a finding. It may not if a package that an integration drains has set it,
+   * directly or through other packages.
+   */
+  #isRelevant(timer: RecordedTimer): boolean {
     const frames = timer.frames;
     const firstOwn = frames.findIndex((frame) => !frame.package);
     const packages = frames
@@ -126,10 +143,13 @@ export class TimerWatch {
     return timer.matters && frames.length > 0 && !isDrained;
   }
 
+  /** Whether the timer may belong to a poller, which fetches new work on each tick. */
   #mayPoll(timer: RecordedTimer): boolean {
-    // With no traffic, a timer of the application that has not had the time to repeat is no request's.
-    if (timer.isOwn) return timer.repeats || (this.isIdle && !timer.hasFired);
-    // A driver's heartbeat is slower, and its search for idle connections awaits nothing.
+    // With no traffic, an application's timer that has not fired yet cannot belong to a request, so it is
+    // taken for a poller's that has not had the time to repeat.
+    if (timer.isOwn) return timer.repeats || (this.hasNoTraffic && !timer.hasFired);
+    // This leaves out a driver's heartbeat, which is slower, and its search for idle connections, which
+    // awaits nothing.
     return timer.repeats && timer.ms <= WATCH_MS && timer.series.awaits;
   }
 }
