@@ -1,4 +1,5 @@
-// The core imports no feature. This is all that it asks of them, and module/coordinator.ts provides it.
+// The core imports no feature. These interfaces are all that the core needs from the features, and
+// module/coordinator.ts provides them.
 import type { Provider } from '../nest-compat/providers.js';
 import type { ShutdownReason } from '../process/reason.js';
 import type { Entry } from '../tracking/entry.js';
@@ -11,65 +12,75 @@ import type { Settings } from './settings.js';
 import type { Trigger } from './source.js';
 import type { Graph, Step } from './step.js';
 
-/** What a run and its shutdown use of the things that live as long as the application. */
+/** The parts that live as long as the application, as far as a run and its shutdown use them. */
 export interface ApplicationParts {
   readonly clock: Clock;
   readonly log: Log;
   readonly settings: Settings;
   readonly providers: Graph & { readonly all: readonly Provider[] };
-  /** Looks for instances that Nest has built without telling, such as transient ones. */
+  /** Looks for instances that Nest has built without our noticing, such as those of transient providers. */
   findProviders(): void;
-  /** Makes sources of the consumers and executors in providers' fields, and gives the hooks of the other objects there. */
+  /**
+   * Searches the providers' fields. The consumers and executors there become sources, and the hooks of the
+   * other objects there are returned.
+   */
   searchFields(): Step[];
   hooksOf(provider: Provider): Step[];
-  /** The steps that run one hook in this shutdown. The last of them has the hook's place and outcome. */
+  /** The steps that run one hook in this shutdown. The last step has the hook's place and its outcome. */
   stepsForHook(hook: Step, shutdown: HookHost): Step[];
-  /** The step that waits for the start-up, if that has not ended well. */
+  /** The step that waits for the start-up, if the start-up is still running or its build has failed. */
   startUpStep(reason: ShutdownReason): Step | undefined;
   /** Counts other code's signal or crash listener as a running call, for as long as `isWorking()`. */
   followListener(name: string, isWorking: () => boolean): void;
   createCallWaits(engine: Engine, trigger: Trigger): CallWaits;
 }
 
-/** What the steps of a hook use of their shutdown. */
+/** The parts of a shutdown that the steps of a hook use. */
 export interface HookHost extends Trigger {
   readonly calls: CallWaits;
   /** Resolves when the shutdown has ended. */
   readonly ended: Promise<void>;
 }
 
-/** How one shutdown waits for the work that nobody has declared. calls/undeclared-drain.ts implements it. */
+/**
+ * How one shutdown waits for undeclared work: the calls, outbound requests and queries that belong to no
+ * source. calls/undeclared-drain.ts implements this interface.
+ */
 export interface CallWaits {
   /**
    * Begins to follow the calls that are running, and all that begin from now on.
    *
    * @param areLoops Whether the running calls are to count as loops, which only a hook can end.
-   * @param lookAtSources Makes the work of the sources notice that it has been garbage-collected.
+   * @param lookAtSources Checks the work of all sources, so that work which has been garbage-collected is
+   * found to have ended.
    */
   follow(areLoops: boolean, lookAtSources: () => void): void;
   /** The built-in steps that wait for connections, and for the last calls before the exit. */
   steps(): Step[];
-  /** Drain's wait for running calls. The later phases repeat it for what their hooks have started. */
+  /** Drain's wait for running calls. The later phases repeat the wait for what their hooks have started. */
   drain(): Promise<void>;
-  /** The same wait before Drain, for a fifth of `timeout` at most, or until `signal` fires. */
+  /** Waits like `drain()`, but before Drain, and for a fifth of `timeout` at most or until `signal` fires. */
   drainBriefly(signal: AbortSignal): Promise<void>;
-  /** If a step flushes or closes something, waits for the calls that need that. The step must then run at once. */
+  /**
+   * If the step flushes or closes something, waits for the calls that need that resource. The caller must
+   * then run the step at once.
+   */
   before(step: Step): Promise<void> | undefined;
   /** Notes that a hook has returned, and so may have stopped its provider's loops. */
   hookEnded(hook: Step): void;
   /** Follows a call or an outbound request that a hook has left running. */
   addFromHook(entry: Entry): void;
   /**
-   * Stops waiting for the calls that are running now. It is for when a limit that the user has given
-   * to Nest has cut a handler, since nothing tells that handler's calls from others.
+   * Stops waiting for the calls that are running now. This is used when a limit that the user has given to
+   * Nest has cut a handler, because that handler's calls cannot be told from other calls.
    */
   giveUp(): void;
-  /** For the log: the calls that something is waiting for now, and the longest that it will. */
+  /** For the log: the calls that the shutdown is waiting for now, and the longest that it will still wait. */
   awaitedCalls(): Required<Waiting>;
   /**
-   * Stops following the calls, and says what has become of them.
+   * Stops following the calls, and returns what has become of them.
    *
-   * @param cut The work of sources that the report names as cut, and that is not named again.
+   * @param cut The names of the sources' work that the report lists as cut. The result does not repeat them.
    */
   end(cut: string[]): Pick<ShutdownReport, 'work' | 'stillRunning' | 'unansweredConnections'>;
 }

@@ -1,38 +1,53 @@
-// Every limit on work that may never end, and on what a test's `close()` waits for. Each kind of work
-// is recognised where its protocol is known, and takes its time from here.
+// All the limits on work that may never end, and on what a test's `close()` waits for. The code that knows a
+// protocol recognises that protocol's work, and takes the time for it from here.
 import { stepLimit, type Limits } from './limits.js';
 import { Phase } from './phase.js';
 
-/** Just under the documented 3 s, so that a late timer does not break that promise. */
+/** Just under the documented 3 s for a loop, so that a late timer does not break that promise. */
 const LOOP_MS = 2900;
-/** Just under the documented 2 s and 100 ms, for the same reason. */
+/**
+ * Just under the documented 2 s for a developer's shutdown and 100 ms for a loop in a test, again to allow
+ * for a late timer.
+ */
 const BRIEF_MS = 1900;
 const TEST_LOOP_MS = 80;
-/** Of those 2 s, what may never end leaves the last part to the loops that hooks stop. */
+/**
+ * The part of a developer's 2 s that work which may never end can use. The rest is left for the loops that
+ * hooks stop.
+ */
 const BRIEF_GRACE_MS = 1500;
 
 /**
- * - `deploy`: nobody is waiting, and all work matters.
+ * An occasion is the situation in which a shutdown happens. It decides how long the shutdown waits for work
+ * that may never end. `Settings.occasionOf()` chooses it.
+ *
+ * - `deploy`: no person is waiting, and all work matters.
  * - `crash`: the error may have left any call hanging.
  * - `developer`: somebody is watching, after a bare `close()`, Ctrl+C or a restart by a watcher.
- * - `test`: a bare `close()` of a testing module or under fake timers. A suite has hundreds of them.
+ * - `test`: a bare `close()` of a testing module or under fake timers. A suite has hundreds of these.
  */
 export type Occasion = 'deploy' | 'crash' | 'developer' | 'test';
 
-/** The times of one shutdown, in milliseconds. What ends in `At` counts from the trigger. */
+/** The times of one shutdown, in milliseconds. A field whose name ends in `At` counts from the trigger. */
 export interface Budget {
   // Running calls, outbound requests and connections. docs/running-calls.md has the rule.
-  /** A call that begins this long into Drain's wait is late. It is also an HTTP write's time for its answer. */
+  /**
+   * A call that begins more than this long into Drain's wait is late, and does not hold Drain. This is also
+   * how long an outbound HTTP write may take to get its answer.
+   */
   readonly graceMs: number;
-  /** The wait for a loop. */
+  /** How long to wait for a loop, which is a call that has been running since the start-up. */
   readonly loopMs: number;
-  /** Each of the two waits for the answers on connections. */
+  /** The limit of each of the two waits, in Flush and in Final, for the answers on connections. */
   readonly connectionMs: number;
-  /** The time for calls, from the begin of Drain's wait. */
+  /** How long calls are awaited, from the start of Drain's wait. */
   readonly callsMs: number;
-  /** The same for all undeclared work. */
+  /** How long any undeclared work is awaited, from the start of Drain's wait. */
   readonly totalMs: number;
-  /** Where the hooks' reserve begins. From then on, no hook waits for what it may stop itself. */
+  /**
+   * When the time reserved for the hooks begins. From then on, no hook waits for calls that the hook itself
+   * may stop.
+   */
   readonly drainEndsAt: number;
   /** No wait goes on beyond this, so that the hooks keep half of the reserve or more. */
   readonly endsAt: number;
@@ -40,7 +55,10 @@ export interface Budget {
   readonly collectionMs: number;
 
   // The work of servers and consumers.
-  /** How long a gateway's streams and further messages, or MQTT's, may go on after their server has stopped. */
+  /**
+   * How long a WebSocket gateway's streams and further messages, or further MQTT messages, may go on after
+   * their server has stopped.
+   */
   readonly streamMs: number;
   /** Set only for a test's `close()`: the time for work that Nest alone would not wait for at all. */
   readonly testCloseMs?: number;

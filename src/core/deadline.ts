@@ -2,13 +2,16 @@ import type { Clock } from '../util/clock.js';
 import { listNames } from '../util/text.js';
 import type { Engine } from './engine.js';
 
-/** The engine keeps to the deadline by itself. If it has not ended this long after it, it is abandoned. */
+/**
+ * The engine keeps to the deadline by itself. It is abandoned if it still runs this long after the deadline.
+ */
 const MARGIN_MS = 100;
 
 /**
- * Runs the engine behind one hard timer, so that the shutdown ends whatever the engine does.
+ * Calls `run`, which drives the engine, under one hard timer, so that the shutdown ends whatever the engine
+ * does.
  *
- * @param isRehearsed Whether a test controls the shutdown, which may pause it for any time.
+ * @param isRehearsed Whether a test controls the shutdown. A test may pause it for any length of time.
  */
 export function withinDeadline(
   engine: Engine,
@@ -18,8 +21,9 @@ export function withinDeadline(
 ): Promise<void> {
   return new Promise((resolve) => {
     let cancel: () => void;
-    // Options that arrive late may move the deadline, so it is looked at again each second. The
-    // margin is a timer of its own, so that it is left even if a hook has blocked the event loop.
+    // Options that arrive late may move the deadline, so the deadline is read again each second. The margin
+    // has a timer of its own, so that the engine gets the whole margin even if a hook has blocked the event
+    // loop.
     const arm = (): void => {
       const { left } = engine;
       cancel = left > 0 ? clock.after(Math.min(left, 1000), arm) : clock.after(MARGIN_MS, expire);

@@ -7,7 +7,7 @@ import type { ShutdownEvent } from './report/events.js';
 import { describeFailure } from './report/verdict.js';
 import type { Sources } from './sources.js';
 
-/** Drains one microservice of a hybrid application, whose other servers go on. It runs no hook. */
+/** Drains one microservice of a hybrid application, while the other servers keep running. No hook runs. */
 export async function drainAlone(
   server: object | undefined,
   sources: Sources,

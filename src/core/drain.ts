@@ -34,16 +34,22 @@ export class Drain {
     }
   }
 
-  /** The step that waits for a source, and that of its `finish`. They do nothing once it is removed. */
+  /**
+   * The step that waits for a source's work, and the step of its `finish` if it has one. Both do nothing once
+   * the source has been removed.
+   */
   stepsOf(source: Source): Step[] {
     const { name, phase, work, timeout, owner, finish, isDiscovered } = source;
     const sources = this.#sources;
+    // Sources inside the process, such as executors, can give each other work, so each waits until all are
+    // idle.
     const isInside = !owner && phase === Phase.Drain;
     const builtIn = isInside ? SEQUENCE.insideSources : SEQUENCE.outsideSources;
     const common = {
       ...(owner ? amongHooks(awaitedIn(phase)) : (source.place ?? builtIn)),
       timeout,
-      // The two steps have one owner, and so follow each other. A worker runs beside its provider's hooks.
+      // Without a provider, the source itself is the owner, so that `finish` follows the wait. A worker's
+      // step runs beside its provider's hooks.
       owner: owner ?? source,
       concurrent: owner !== undefined,
     };
@@ -90,8 +96,8 @@ export class Drain {
   }
 
   /**
-   * Resolves when all sources are idle together, and the undeclared work has had its wait.
-   * All who wait share one promise, so that they all see the same idle moment.
+   * Resolves when all sources are idle together, and the wait for undeclared work is over. All callers share
+   * one promise, so that they all see the same idle moment.
    */
   #settle(): Promise<void> {
     const settle = async (): Promise<void> => {

@@ -12,56 +12,77 @@ import type { StepReport } from './report/report.js';
 import { runStep } from './run-step.js';
 import { Stage, type Graph, type Step } from './step.js';
 
-/** Whatever one of these callbacks throws is reported as a failed step, and stops nothing. */
+/**
+ * What the engine needs from its caller. If a callback throws, the error is reported as a failed step, and
+ * the shutdown goes on.
+ */
 export interface EngineHost {
   readonly clock: Clock;
   readonly graph: Graph;
-  /** Options may still arrive during a shutdown that has interrupted the start-up. */
+  /**
+   * The values may change, as options can still arrive during a shutdown that has interrupted the start-up.
+   */
   readonly limits: Limits;
   readonly reason: ShutdownReason;
-  /** @param step The step whose end the event tells. */
+  /** @param step For a `step-end` event, the step that has ended. */
   emit(event: ShutdownEvent, step?: Step): void;
-  /** May hold a step back for running calls when its turn has come. Its time limit counts from when it begins. */
+  /**
+   * Called when a step's turn has come. If it returns a promise, as it does to wait for running calls, the
+   * step begins only after that promise has settled. The step's time limit counts from then.
+   */
   before?(step: Step): Promise<void> | undefined;
 }
 
-/** A shorter time between two steps is usual: a late timer, a line in the log, or the 20 ms until calls are seen to have ended. */
+/**
+ * The shortest wait that the report lists. Shorter gaps between two steps are normal: a late timer, a line in
+ * the log, or the 20 ms that it takes to see that calls have ended.
+ */
 const MIN_WAIT_MS = 50;
 /** The name under which a fault in the library's own bookkeeping is reported. */
 const OWN_NAME = 'ShutdownModule';
 const MAX_FAULT_EVENTS = 20;
 
-/** Runs the steps of one shutdown, band by band, inside one deadline. Its caller runs the phases. */
+/**
+ * Runs the steps of one shutdown inside one deadline. The caller adds steps, and calls `runPhase()` for each
+ * phase in turn. The engine groups the steps into bands (order/bands.ts), runs band after band, and starts
+ * each step of a band once the steps that it depends on have ended (order/order.ts).
+ *
+ * A step that reaches its time limit has its signal fired, and then gets a moment to unwind, which means to
+ * clean up while its dependencies are still open. limits.ts has the times.
+ */
 export class Engine {
   readonly #host: EngineHost;
   readonly #graph: Graph;
-  /** The bands that have not begun, the last to run first. */
+  /** The bands that have not begun, in reverse order, so that `pop()` gives the next. */
   #bands: Band[] = [];
   /** The steps that have been added since the bands were sorted. */
   readonly #added: Step[] = [];
   readonly #components: Components;
   readonly #waiting = new Set<Step>();
-  /** Each with the time at which its limit passes. */
+  /** The running steps, each with the value of `elapsed` at which its time is up. */
   readonly #running = new Map<Step, number>();
-  /** A step takes its place here when it begins, and fills it when it ends. */
+  /** A step reserves a slot here when it begins, and fills the slot when it ends. */
   readonly #reports: (StepReport | undefined)[] = [];
   /** When the latest step of the report ended. */
   #reportedUntil = 0;
+  /** The name and message of each failure that `fail()` has reported. */
   readonly #faults = new Set<string>();
-  /** For how long the calls of all steps have blocked the event loop. */
+  /** The total time for which the steps' `run()` calls have blocked the event loop. */
   readonly #blocked = { ms: 0 };
   #phase = Phase.Announce;
   #startedAt: number;
   #phaseEndsAt = Infinity;
-  /** Steps that were still unwinding when their phase had to end. */
+  /** Steps that were still unwinding when their phase had to end. The next phase waits for them. */
   #stragglers: Promise<unknown>[] = [];
-  /** How many hooks have hung one after another. Those that hang side by side count as one. */
+  /** How many hooks have hung one after another. Hooks that hang at the same time count as one. */
   #hangs = 0;
-  /** Late hooks that no longer hold the others back. The last phase waits for them. */
+  /**
+   * Late hooks (see `runStep()`) that the steps after them have stopped waiting for. Final waits for them.
+   */
   readonly #overtaken: Promise<void>[] = [];
   #failed = false;
 
-  /** The deadline counts from here. */
+  /** The time until the deadline counts from the engine's construction. */
   constructor(host: EngineHost) {
     this.#host = host;
     this.#startedAt = host.clock.now();
@@ -92,7 +113,10 @@ export class Engine {
     return [...this.running, ...this.waiting.filter(({ quiet }) => !quiet)].map(({ name }) => name);
   }
 
-  /** The steps that have ended, in the order in which they began, with the waits that explain the time between them. */
+  /**
+   * The reports of the steps that have ended, in the order in which they began. They include the unplanned
+   * waits that explain the gaps between steps.
+   */
   get reports(): StepReport[] {
     return this.#reports.filter((step) => step !== undefined).sort((a, b) => a.startMs - b.startMs);
   }
@@ -111,7 +135,7 @@ export class Engine {
     return this.#host.clock.now() - this.#startedAt;
   }
 
-  /** Adds a step. One whose turn has passed runs next. */
+  /** Adds a step. If its turn has already passed, it runs next. */
   add(step: Step): void {
     this.#waiting.add(step);
     this.#added.push(step);
@@ -122,7 +146,7 @@ export class Engine {
     this.#waiting.delete(step);
   }
 
-  /** Calls `action`. If that throws, it is reported as the failure of a step of this name. */
+  /** Calls `action`. If it throws, the error is reported as a failed step called `name`. */
   guard<T>(action: () => T, name = OWN_NAME): T | undefined {
     try {
       return action();
@@ -132,7 +156,7 @@ export class Engine {
     }
   }
 
-  /** Reports a failure that belongs to no step. The same one is reported once. */
+  /** Reports a failure that belongs to no step. A repeat with the same name and message is left out. */
   fail(error: unknown, name = OWN_NAME): void {
     const fault = `${name} ${messageOf(error)}`;
     if (this.#faults.has(fault)) return;
@@ -141,7 +165,8 @@ export class Engine {
     const time = { startMs: this.elapsed, durationMs: 0 };
     const report = { name, phase: this.#phase, status: 'failed', error, ...time } as const;
     this.#reports.push(report);
-    // If the listener is what has failed, it may fail again with a new message each time.
+    // The number of events is limited: if the event listener itself has failed, it may fail again with a new
+    // message each time.
     if (this.#faults.size < MAX_FAULT_EVENTS) this.#emit({ type: 'step-end', ...report });
   }
 
@@ -153,9 +178,9 @@ export class Engine {
   }
 
   /**
-   * Runs the steps of a phase, and any that were added too late for an earlier one. It never rejects.
+   * Runs the steps of a phase, and any that were added too late for an earlier phase. It never rejects.
    *
-   * @param enter Is called first, in the time of the phase. It may add steps.
+   * @param enter Is called first, and its time counts towards the phase. It may add steps.
    */
   async runPhase(phase: Phase, enter = ignore): Promise<void> {
     const start = this.elapsed;
@@ -177,6 +202,10 @@ export class Engine {
     this.guard(() => this.#host.emit(event, step));
   }
 
+  /**
+   * Runs the bands that are due, one after the other. A band of `Stage.Beside` is only started, and is
+   * awaited before the first band that may not run beside it.
+   */
   async #runBands(): Promise<void> {
     const beside = new Map<Band, Promise<void>>();
     for (let band = this.#dueBand(); band || beside.size > 0; band = this.#dueBand()) {
@@ -193,6 +222,7 @@ export class Engine {
     }
   }
 
+  /** The next band, unless it belongs to a later phase. Newly added steps are first sorted into the bands. */
   #dueBand(): Band | undefined {
     if (this.#added.length > 0) {
       const steps = [...this.#bands.flatMap((band) => band.steps), ...this.#added.splice(0)];
@@ -212,7 +242,7 @@ export class Engine {
         if (held) {
           const startMs = this.elapsed;
           await held.catch((error: unknown) => this.fail(error));
-          this.#noteWait(`running calls before ${step.name}`, startMs);
+          this.#reportWait(`running calls before ${step.name}`, startMs);
         }
         await (step && this.#waiting.delete(step) && this.runStep(step));
         for (const next of countdown.end(vertex)) void start(next);
@@ -222,26 +252,32 @@ export class Engine {
     });
   }
 
-  /** Runs one step now. Before the first phase it has the long limit of Intake. It never rejects. */
+  /**
+   * Runs one step now, and resolves when the steps after it may begin. It never rejects. A step that runs
+   * before the first phase gets the long limit of Intake, not the short one of Announce.
+   */
   async runStep(step: Step): Promise<void> {
     const { clock, limits } = this.#host;
     const [left, hangs] = [this.left, this.#hangs];
     const limit = Math.min(stepLimit(limits, left, this.#phase), this.#leftInPhase());
-    // A step gets only half of what is left once time is short.
+    // A hook is late if another hook has hung before it and time is short. `stepLimit()` shows that time is
+    // short by allowing only half of what is left. A late hook may run for longer than it holds back the
+    // next.
     const late = step.isHook && hangs > 0 && limit === left / 2 && lateHookLimits(left, hangs);
     const ended = this.#runWithin(late ? late.limit : limit, step);
-    // Announce ends on time: what still unwinds then does so beside Intake.
+    // Announce ends on time. A step that is still unwinding then goes on beside Intake.
     const holdMs = Math.min(late ? late.holdMs : Infinity, this.#leftInPhase());
     if (holdMs === Infinity || (await settlesWithin(ended, holdMs, clock))) return ended;
     if (late) this.#hangs = Math.max(this.#hangs, hangs + 1);
     (late ? this.#overtaken : this.#stragglers).push(ended);
   }
 
+  /** Runs a step within `limit`, gives it time to unwind if it reaches the limit, and reports it. */
   async #runWithin(limit: number, step: Step): Promise<void> {
     const { clock, reason } = this.#host;
     const { name, phase, quiet } = step;
     const startMs = this.elapsed;
-    const place = this.#reports.push(undefined) - 1;
+    const slot = this.#reports.push(undefined) - 1;
     this.#running.set(step, startMs + Math.min(step.timeout ?? limit, limit));
     if (!quiet) this.#emit({ type: 'step-begin', phase, name });
 
@@ -262,17 +298,20 @@ export class Engine {
     }
 
     this.#running.delete(step);
-    if (quiet && outcome.status === 'ok') return this.#noteWait(name, startMs);
+    if (quiet && outcome.status === 'ok') return this.#reportWait(name, startMs);
     if (quiet) this.#emit({ type: 'step-begin', phase, name });
     if (outcome.status !== 'ok' && !step.ignoreFailure) this.#failed = true;
     const report = { name, phase, ...outcome, startMs, durationMs: this.elapsed - startMs };
-    this.#reports[place] = report;
+    this.#reports[slot] = report;
     this.#reportedUntil = this.elapsed;
     this.#emit({ type: 'step-end', ...report }, step);
   }
 
-  /** A wait that the plan does not list becomes a step of the report if, at its end, it alone has held the shutdown. */
-  #noteWait(name: string, startMs: number): void {
+  /**
+   * Adds a wait that the plan does not list to the report, as a step. It does so only if the shutdown was
+   * held up by this wait alone for its last `MIN_WAIT_MS` or more.
+   */
+  #reportWait(name: string, startMs: number): void {
     const { elapsed } = this;
     const aloneMs = elapsed - Math.max(startMs, this.#reportedUntil);
     if (aloneMs < MIN_WAIT_MS || this.running.some(({ quiet }) => !quiet)) return;

@@ -5,13 +5,14 @@ export class ShuttingDownError extends Error {
   override readonly name = 'ShuttingDownError';
 }
 
-/** The error of a step that reached its time limit, and the reason of its signal. */
+/** The error of a step that has reached its time limit. It is also the `reason` of the step's signal. */
 export class StepTimeoutError extends Error {
   override readonly name = 'StepTimeoutError';
 
   /**
    * @param pending What the step was still waiting for.
-   * @param limit Which limit it has reached: its `own` timeout, what the `deadline` allows, or one that is `fixed`.
+   * @param limit Which limit the step has reached: its `own` timeout, the time that the `deadline` allows, or
+   * a `fixed` limit that no option changes.
    */
   constructor(
     limitMs: number,

@@ -1,17 +1,18 @@
 import { Phase, PHASES } from './phase.js';
 
-/** All in milliseconds. */
+/** The options from which the time limit of every step is worked out, in milliseconds. */
 export interface Limits {
   /** The one deadline, from the trigger to the exit. */
   readonly timeout: number;
-  /** What a hung step leaves for the steps after it. */
+  /** Time set aside for clean-up. A step before Flush is aborted this long before the deadline. */
   readonly reserve: number;
   readonly readinessDelay: number;
 }
 
 /**
- * How long a step may run when `left` remains until the deadline. Work that hangs before Flush
- * leaves the whole reserve for the hooks. A hook from Flush on leaves only a third of it.
+ * How long a step may run when `left` remains until the deadline. A step before Flush must leave the whole
+ * reserve for the hooks. A step from Flush on must leave only a third of the reserve. Either gets at least
+ * half of `left`.
  */
 export function stepLimit({ reserve }: Limits, left: number, phase: Phase): number {
   const kept = PHASES.indexOf(phase) < PHASES.indexOf(Phase.Flush) ? reserve : reserve / 3;
@@ -19,15 +20,16 @@ export function stepLimit({ reserve }: Limits, left: number, phase: Phase): numb
 }
 
 /**
- * The times of a hook that starts late, after `hangs` hooks have hung one after another. Their server
- * may be down, and more may follow. So each holds the next back for less, and together they take less
- * than half of the time. It may still finish beside the later ones, until just before the deadline.
+ * The times of a hook that starts late, after `hangs` hooks have hung one after another. The server that
+ * those hooks use may be down, so more hooks may hang. Each late hook therefore holds back the next step for
+ * a shorter time, `holdMs`, and these times add up to less than half of the time that was left. The hook may
+ * still finish beside the later steps, within `limit`, which ends just before the deadline.
  */
 export function lateHookLimits(left: number, hangs: number): { holdMs: number; limit: number } {
   return { holdMs: left / 3 ** hangs, limit: Math.max(left * 0.9, 0) };
 }
 
-/** How long a step has, after its signal fired, while its dependencies stay open. */
+/** How long a step has to clean up after its signal has fired, while its dependencies stay open. */
 export function unwindLimit(left: number): number {
   return Math.max(Math.min(1000, left / 4), 0);
 }

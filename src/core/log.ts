@@ -5,10 +5,10 @@ import { stackOf } from '../util/text.js';
 
 const CONTEXT = 'Shutdown';
 
-/** Nest's logger, except that one which throws, as a closed one may, stops nothing. */
+/** Wraps Nest's logger. If the logger throws, as a closed logger may, the message goes to stderr instead. */
 export class Log {
   readonly #logger = new Logger(CONTEXT);
-  /** What `warnOnce()` has said, each with its cause. */
+  /** The messages that `warnOnce()` has logged, each with its cause. */
   readonly warnings = new Map<string, string>();
 
   /** Whether the application has `logger: false`. */
@@ -16,12 +16,18 @@ export class Log {
     return !this.#logger.localInstance;
   }
 
-  /** Nest's own logger prints this level by default, and so gets the line only if its levels have been set. */
+  /**
+   * Logs at the `verbose` level. Nest's own logger prints that level by default, so it gets the line only if
+   * the application has chosen its levels.
+   */
   verbose(message: string): void {
     if (!hasDefaultLevels(this.#logger.localInstance)) this.#line('verbose', message);
   }
 
-  /** @param fields For a logger that takes them. They pass by `bufferLogs`, so call `flush()` first. */
+  /**
+   * @param fields Structured data, for a logger that supports it. A line with fields bypasses `bufferLogs`,
+   * so call `flush()` first.
+   */
   info(message: string, fields?: object): void {
     this.#line('log', message, fields);
   }
@@ -30,20 +36,23 @@ export class Log {
     this.#line('warn', message, fields);
   }
 
-  /** For something in the application's set-up. `cause` names its kind for `nestjs-predestroy check`. */
+  /**
+   * Warns of a problem in the application's set-up, once for each message. `cause` names the kind of problem
+   * for `nestjs-predestroy check`.
+   */
   warnOnce(message: string, cause = 'warning'): void {
     if (!this.warnings.has(message)) this.warn(message);
     this.warnings.set(message, cause);
   }
 
-  /** With the error's stack, cause and fields. */
+  /** Logs a message with the error's stack, cause and fields. */
   error(message: string, error?: unknown): void {
     this.#write(message, () =>
       this.#logger.error(message, error === undefined ? error : stackOf(error)),
     );
   }
 
-  /** An error that explains the exit code, and so goes to stderr even with `logger: false`. */
+  /** Logs an error that explains the exit code. With `logger: false` it goes to stderr. */
   failure(message: string, error?: unknown): void {
     if (!this.isOff) this.error(message, error);
     else if (error === undefined) printError(message);

@@ -4,7 +4,10 @@ import { PHASES, type Phase } from './phase.js';
 type Moment = Phase | 'trigger';
 const MOMENTS: readonly Moment[] = ['trigger', ...PHASES];
 
-/** Signals that fire at the trigger, and as each phase begins. They are handed out long before. */
+/**
+ * Abort signals that fire at the trigger and as each phase begins. They are handed out long before a
+ * shutdown.
+ */
 export class PhaseSignals {
   readonly #controllers = new Map(MOMENTS.map((moment) => [moment, sharedController()]));
 

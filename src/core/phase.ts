@@ -16,14 +16,15 @@ export enum Phase {
 
 export const PHASES: readonly Phase[] = Object.values(Phase);
 
-/** Whether this is one of the phases in which providers close. */
+/** Whether providers close in this phase. */
 export function isClosing(phase: Phase): boolean {
   return phase === Phase.Close || phase === Phase.Final;
 }
 
 /**
- * The phase in which a source's work is awaited. A queue stops fetching in Announce, which is
- * brief. Its running jobs are awaited in Intake, where they have as long as HTTP requests do.
+ * The phase in which a source's work is awaited, given the phase in which the source stops. A queue stops
+ * fetching in Announce, which is brief. Its running jobs are awaited in Intake, where they get as much time
+ * as HTTP requests do.
  */
 export function awaitedIn(stopsIn: Phase): Phase {
   return stopsIn === Phase.Announce ? Phase.Intake : stopsIn;

@@ -3,8 +3,9 @@ import type { Source } from './source.js';
 import type { Step } from './step.js';
 
 /**
- * Takes the sources and steps that users and integrations add, and gives them to the current run.
- * Providers are built only once, so it keeps what is added meanwhile, for any later run.
+ * Takes the sources and steps that users and integrations add, and gives them to the current run. What is
+ * added while providers are being built is also kept for later runs, because a testing module that starts
+ * again does not build its providers again.
  */
 export class Registry {
   /** The providers whose `onModuleDestroy` and `beforeApplicationShutdown` start at the trigger. */
@@ -13,20 +14,20 @@ export class Registry {
   readonly #sources = new Set<Source>();
   readonly #steps = new Set<Step>();
   readonly #claimed = new WeakSet<object>();
-  /** How many builds of providers are running: the first, and those of lazily loaded modules. */
+  /** How many builds of providers are running: the application's own, and those of lazily loaded modules. */
   #builds = 0;
 
   constructor(currentRun: () => Run) {
     this.#currentRun = currentRun;
   }
 
-  /** Keeps what is added until the result is called. */
+  /** Notes that providers are being built. What is added is kept until the returned function is called. */
   beginBuild(): () => void {
     this.#builds++;
     return () => void this.#builds--;
   }
 
-  /** Gives a new run all that has been kept. */
+  /** Gives a new run the sources and steps that have been kept. */
   addKeptTo(run: Run): void {
     for (const source of this.#sources) run.addSource(source);
     for (const step of this.#steps) run.addStep(step);
@@ -42,7 +43,7 @@ export class Registry {
     this.#currentRun().sources.remove(source);
   }
 
-  /** The result removes it. */
+  /** Adds a step, and returns a function that removes the step. */
   addStep(step: Step): () => void {
     if (this.#builds > 0) this.#steps.add(step);
     this.#currentRun().addStep(step);
@@ -52,7 +53,7 @@ export class Registry {
     };
   }
 
-  /** Says that the caller drains this consumer, so that no integration does. */
+  /** Notes that the caller drains this consumer itself, so that no integration drains it too. */
   claim(consumer: object): void {
     this.#claimed.add(consumer);
     for (const source of this.#currentRun().sources.all) {

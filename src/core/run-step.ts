@@ -5,9 +5,9 @@ import { StepTimeoutError } from './errors.js';
 import type { StepReport } from './report/report.js';
 import type { Step } from './step.js';
 
-/** Any timer may fire this much too late, so a smaller delay shows no blocked event loop. */
-const LATE_MS = 25;
-/** The extra time of a step whose limit has passed while other steps blocked the event loop. */
+/** Any timer may fire this much too late, so a smaller delay is no sign of a blocked event loop. */
+const TIMER_SLACK_MS = 25;
+/** The extra time that a step gets if its limit has passed while other steps blocked the event loop. */
 const MAX_REFUND_MS = 50;
 
 export interface StepOutcome extends Pick<StepReport, 'status' | 'error'> {
@@ -15,25 +15,28 @@ export interface StepOutcome extends Pick<StepReport, 'status' | 'error'> {
   readonly unwinding?: Promise<unknown>;
 }
 
-export interface StepRun {
+/** What `runStep()` needs from the engine. */
+export interface StepHost {
   readonly reason: ShutdownReason;
   /** The time that the deadline allows. */
   readonly limit: number;
   readonly clock: Clock;
-  /** For how long the calls of all steps have blocked the event loop. Each step adds its own. */
+  /**
+   * The total time for which the steps' `run()` calls have blocked the event loop. Each step adds its own.
+   */
   readonly blocked: { ms: number };
-  /** The step's methods of these names, wrapped so that they cannot throw. */
+  /** The step's `pending()` and `abort()`, wrapped so that they cannot throw. */
   pending(): readonly string[] | undefined;
   abort(reason: unknown): void;
 }
 
 /** Runs a step until it ends, or until a limit fires its signal. Never rejects. */
-export async function runStep(step: Step, run: StepRun): Promise<StepOutcome> {
-  const { reason, limit, clock, blocked } = run;
+export async function runStep(step: Step, host: StepHost): Promise<StepOutcome> {
+  const { reason, limit, clock, blocked } = host;
   let allowed = Math.min(step.timeout ?? limit, limit);
   const controller = new AbortController();
   const context = {
-    // Node builds the signal on first use, which most hooks spare it.
+    // A getter, because Node builds the signal on first use, and most hooks never use it.
     get signal() {
       return controller.signal;
     },
@@ -56,34 +59,36 @@ export async function runStep(step: Step, run: StepRun): Promise<StepOutcome> {
   };
 
   let hasEnded = await endsWithin(allowed);
-  if (!hasEnded && blockedByOthers() > LATE_MS)
+  if (!hasEnded && blockedByOthers() > TIMER_SLACK_MS)
     hasEnded = await settlesWithin(work, MAX_REFUND_MS, clock);
-  const hasReturned = hasEnded || (step.isHook && run.pending()?.length === 0);
-  // No timer can fire while a hook blocks the event loop, so look at the clock.
+  const hasReturned = hasEnded || (step.isHook && host.pending()?.length === 0);
+  // No timer can fire while a hook blocks the event loop, so only the clock shows that the hook overran.
   if (
     step.isHook &&
     hasReturned &&
-    clock.now() - startedAt - blockedByOthers() > allowed + LATE_MS + MAX_REFUND_MS
+    clock.now() - startedAt - blockedByOthers() > allowed + TIMER_SLACK_MS + MAX_REFUND_MS
   ) {
     return { status: 'timed-out', error: timeoutError() };
   }
   if (hasEnded) return work;
   // A step's own timeout does not count while it has nothing pending, and only waits for other steps.
-  if (allowed < limit && run.pending()?.length === 0) {
+  if (allowed < limit && host.pending()?.length === 0) {
     if (await endsWithin(limit)) return work;
     allowed = limit;
   }
 
-  const pending = run.pending();
+  const pending = host.pending();
   const error = timeoutError(pending);
   controller.abort(error);
-  run.abort(error);
+  host.abort(error);
   return pending?.length === 0
     ? { status: 'ok', unwinding: work }
     : { status: 'timed-out', error, unwinding: work };
 }
 
-/** Ends a step when `leftMs()`, which is asked as it begins, has passed. It gets no time to unwind. */
+/**
+ * A copy of `step` that ends after `leftMs()`, which is read as the step begins. It gets no time to unwind.
+ */
 export function endingWithin(leftMs: () => number, step: Step): Step {
   return {
     ...step,

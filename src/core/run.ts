@@ -22,28 +22,31 @@ import type { Step } from './step.js';
 /** Where an application is in its life. Only `'ready'` should get traffic. */
 export type ShutdownState = 'starting' | 'ready' | 'draining' | 'stopped';
 
-/** A test's hold on a shutdown. While it has one, the process does not exit. */
+/** Lets a test pause a shutdown before a phase. While a run has a rehearsal, the process does not exit. */
 export interface Rehearsal {
-  /** Gives a promise if this phase is to wait for one. */
+  /**
+   * Returns a promise if the shutdown is to pause before this phase. It resumes when the promise resolves.
+   */
   hold(phase: Phase): Promise<void> | undefined;
-  /** Holds nothing back any more. */
+  /** Lets the shutdown run to its end without further pauses. */
   release(): void;
 }
 
 /**
- * An application from one start to its end: its state, what its shutdown is to run, and the triggers
- * that build that shutdown. A testing module that is started again gets a new one.
+ * A run is an application's life from one start to the end of its shutdown. It holds the application's state,
+ * and the sources and steps that the shutdown is to run. A trigger, such as a signal or `app.close()`, makes
+ * the run build its `Shutdown`. A testing module that is started again gets a new run.
  */
 export class Run implements RunParts, Member {
   readonly signals = new PhaseSignals();
   readonly events = new Subject<ShutdownEvent>();
   readonly sources = new Sources();
   readonly steps = new Set<Step>();
-  /** Its HTTP applications and microservices. */
+  /** The run's HTTP applications and microservices. */
   readonly apps = new Set<ServingApplication>();
   readonly settings: Settings;
   readonly log: Log;
-  /** Whether the start-up was completed. It stays so after the trigger. */
+  /** Whether the start-up was completed. This stays true after the trigger. */
   isReady = false;
   /** Whether `listen()` was called, even if a trigger came first. */
   wasAskedToListen = false;
@@ -53,7 +56,7 @@ export class Run implements RunParts, Member {
   readonly #host: ApplicationParts;
   readonly #once = new Map<object, unknown>();
   readonly #end = new Waiters();
-  /** Resolves when its shutdown has ended. */
+  /** Resolves when the run's shutdown has ended. */
   readonly ended = this.#end.wait();
   readonly #interruption = new ShuttingDownError(
     'The application was shut down before it started.',
@@ -101,8 +104,9 @@ export class Run implements RunParts, Member {
   }
 
   /**
-   * Whether other code's listener for this signal may yet call `app.close()`, as after a sleep for the
-   * load balancer. Nest alone serves until then, unless `enableShutdownHooks()` closes it at once.
+   * Whether other code's listener for this signal may still call `app.close()`, for example after sleeping
+   * for the load balancer. Nest alone keeps serving until that call, unless `enableShutdownHooks()` closes
+   * the application at once.
    */
   mayBeClosedAfter(signal: string): boolean {
     if (this.#calledAppClose || this.settings.hookSignals.includes(signal)) return false;
@@ -115,20 +119,20 @@ export class Run implements RunParts, Member {
     return processListeners.exitCodeAfter({ failed, listens: this.#listens }) ?? ofIdle;
   }
 
-  /** Gives what `create` has given for this key, and calls it only the first time in this run. */
+  /** Calls `create` once for each key in this run, and returns that result every time. */
   once<T>(key: object, create: () => T): T {
     if (!this.#once.has(key)) this.#once.set(key, create());
     return this.#once.get(key) as T;
   }
 
-  /** Adds a source, unless it is there, also during the shutdown. */
+  /** Adds a source, unless it has been added already. This also works during the shutdown. */
   addSource(source: Source): void {
     if (this.sources.has(source)) return;
     this.sources.add(source);
     this.#shutdown?.addSource(source);
   }
 
-  /** Adds a step, also during the shutdown. */
+  /** Adds a step. This also works during the shutdown. */
   addStep(step: Step): void {
     this.steps.add(step);
     this.#shutdown?.addStep(step);
@@ -143,7 +147,7 @@ export class Run implements RunParts, Member {
     this.#host.followListener(name, isWorking);
   }
 
-  /** Before a trigger, it is the plan of a deploy. */
+  /** The steps that are yet to run. Before a trigger, these are the steps that a deploy would run. */
   plan(): ShutdownPlan {
     return (this.#shutdown ?? new Shutdown({ kind: 'manual' }, 'deploy', this.#host, this)).plan();
   }
@@ -166,20 +170,20 @@ export class Run implements RunParts, Member {
     await this.ended;
   }
 
-  /** Shuts down, and ends the process. */
+  /** Shuts down, and ends the process unless a test is rehearsing the shutdown. */
   exit(reason: ShutdownReason): void {
     if (this.rehearsal) this.begin(reason);
     else if (this.state !== 'stopped') processListeners.exitAfterShutdown(reason, this);
   }
 
-  /** Ends a start-up that a trigger has overtaken. */
+  /** Throws if a trigger has come during the start-up, so that the start-up goes no further. */
   throwIfStopping(): void {
     if (this.#shutdown) throw this.#interruption;
   }
 
   /**
-   * Shuts down after an error of the start-up. It resolves when the caller can be given that error,
-   * and never if the process is about to exit.
+   * Shuts down after the start-up has thrown. Resolves when the error can be passed on to the code that
+   * started the application. If the process is about to exit, it never resolves.
    */
   async failStartUp(error: unknown): Promise<void> {
     if (error !== this.#interruption)
@@ -189,8 +193,9 @@ export class Run implements RunParts, Member {
   }
 
   /**
-   * Whether it has called `listen()`, or has a server of its own that listened at the trigger. Its
-   * providers tell nothing: a script may share them with a worker.
+   * Whether the application has called `listen()`, or has a server of its own that was listening at the
+   * trigger. If not, it may be a script. The providers cannot tell, because a script may share them with a
+   * worker.
    */
   get #listens(): boolean {
     return this.wasAskedToListen || (this.apps.size > 0 && this.#shutdown!.wasListening);
@@ -202,9 +207,9 @@ export class Run implements RunParts, Member {
     const { reason, failed } = await shutdown.run();
     if (reason.kind === 'idle' && failed && !this.rehearsal) process.exitCode ||= 1;
     if (processListeners.isExiting) {
-      // The error of a failed start-up will not reach its caller, so it must be printed and set the code.
+      // The start-up's caller will never get the error, so the exit must print it and set the exit code.
       if (this.#startUpFailure) processListeners.exitAfterShutdown(this.#startUpFailure, this);
-      // What follows `await app.close()` runs before the exit.
+      // Lets the code after `await app.close()` run before the exit.
       this.#end.wake();
     }
     const outcome = { failed, listens: this.#listens, calledAppClose: this.#calledAppClose };

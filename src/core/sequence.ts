@@ -1,13 +1,13 @@
 import { Phase } from './phase.js';
 import { END_OF_PHASE, Stage, type Place } from './step.js';
 
-/** Beside the phase's hooks of priority 0, so that a hook can end what the step waits for. */
+/** At the same time as the phase's hooks of priority 0, so that a hook can end what the step waits for. */
 const besideHooks = (phase: Phase): Place => ({ phase, priority: 0, stage: Stage.Beside });
 
 /** Among the hooks of priority 0, in the order in which the providers inject each other. */
 export const amongHooks = (phase: Phase): Place => ({ phase, priority: 0 });
 
-/** After the hooks of priority 0 or more, and before those below. */
+/** After the hooks of priority 0 or more, and before the hooks with a negative priority. */
 const afterHooks = (phase: Phase): Place => ({ phase, priority: 0, stage: Stage.End });
 
 /** After all hooks of the phase. Steps with a higher `turn` go later. */
@@ -18,36 +18,46 @@ const atEnd = (phase: Phase, turn = 0): Place => ({
 });
 
 /**
- * What a shutdown does, from top to bottom. Users' hooks and workers run in the phase that they
- * name. As a phase begins, the sources that belong to it are told to stop.
+ * The place of every built-in step, in the order in which a shutdown runs them. Users' hooks and workers run
+ * in the phase that they name. As a phase begins, the sources that belong to that phase are told to stop.
  */
 export const SEQUENCE = {
   /** Only if the trigger came during the start-up: waits for what is initialising. */
   startUp: amongHooks(Phase.Announce),
 
   // Announce. Readiness is down. Queues and topics stop fetching.
-  /** Serves on until the load balancers have noticed. It counts from the begin of the phase. */
+  /** Keeps serving until the load balancers have noticed. The delay counts from the start of the phase. */
   readinessDelay: atEnd(Phase.Announce),
-  /** Also serves on while other code's signal listener is at work, until it closes the application. */
+  /**
+   * Also keeps serving while other code's signal listener is working, until that listener calls
+   * `app.close()`.
+   */
   signalListeners: atEnd(Phase.Announce),
 
   // Intake. Listeners close.
   /**
-   * Requests, messages and jobs finish, and event streams end. Each source's `finish` follows its own
-   * work. The hooks of `stopFirst`, which have run since the trigger, are awaited too.
+   * The sources whose work comes from outside the process. Requests, messages and jobs finish, and event
+   * streams end. Each source's `finish` runs once that source's work has ended. The hooks that `stopFirst`
+   * names, which have been running since the trigger, are awaited too.
    */
   outsideSources: besideHooks(Phase.Intake),
   /** Schedules stop, now that no request can give them more to do, and their running ticks finish. */
   schedules: atEnd(Phase.Intake),
-  /** WebSockets that no gateway or hook has closed. */
+  /** Closes the WebSockets that no gateway or hook has closed. */
   upgradedConnections: atEnd(Phase.Intake),
 
   // Drain. Workers stop.
-  /** Executors, tracked work, event handlers and running calls go on until all are idle together. */
+  /**
+   * The sources whose work starts inside the process. Executors, tracked work, event handlers and running
+   * calls go on until all are idle together.
+   */
   insideSources: afterHooks(Phase.Drain),
 
   // Flush.
-  /** Tracked work and calls that have begun since Drain. */
+  /**
+   * Waits for the tracked work and calls that have begun since Drain. The other `workOf…` steps repeat this
+   * wait after later hooks.
+   */
   workOfFlush: atEnd(Phase.Flush),
   /** socket.io's adapters unsubscribe, while their Redis clients are still open. */
   socketAdapters: atEnd(Phase.Flush),
@@ -56,7 +66,10 @@ export const SEQUENCE = {
 
   // Close.
   // From here on, each hook first waits for the undeclared work that needs what it closes.
-  /** Also `@PreDestroy` by default, a `CallGate`, a `Swappable` and a `ClientProxy`'s replies. */
+  /**
+   * This is also the place of `@PreDestroy` hooks by default, of a `CallGate`, of a `Swappable`, and of the
+   * wait for a `ClientProxy`'s replies.
+   */
   onModuleDestroy: amongHooks(Phase.Close),
   workOfClose: atEnd(Phase.Close),
   beforeApplicationShutdown: atEnd(Phase.Close, 1),
@@ -69,6 +82,9 @@ export const SEQUENCE = {
 
   // Final.
   workOfFinal: atEnd(Phase.Final),
-  /** The last calls end, and loops, connections and file operations get a moment. Then the summary is logged, and the process exits. */
+  /**
+   * The last calls end, and loops, connections and file operations get a moment. Then the summary is logged,
+   * and the process exits.
+   */
   undeclaredWork: atEnd(Phase.Final, 1),
 } as const satisfies Record<string, Place>;

@@ -16,7 +16,7 @@ import { ignore } from '../util/waiters.js';
 import type { Occasion } from './budget.js';
 import type { Limits } from './limits.js';
 
-/** Inside the 30 s of Kubernetes, ECS and Heroku. */
+/** The default `timeout`, which fits inside the 30 s grace period of Kubernetes, ECS and Heroku. */
 const TIMEOUT_MS = 25_000;
 
 export const VARIABLE_PREFIX = 'PREDESTROY_';
@@ -38,14 +38,18 @@ export interface GivenOptions extends Partial<Limits> {
 /** The options that the environment sets. */
 export interface Overrides {
   readonly options: GivenOptions;
-  /** The variables that set them, each with its text. */
+  /** The environment variables that set those options, each with its value as text. */
   readonly variables: ReadonlyMap<string, string>;
 }
 
-/** The options of the environment and of all imports of the module, with the defaults for the rest. */
+/**
+ * An application's options, merged from the environment and from all imports of the module, with defaults for
+ * the rest.
+ */
 export class Settings {
+  /** The options that the code or the environment has set, without defaults. The environment wins. */
   given: GivenOptions = {};
-  /** The same object at all times, so that a running shutdown sees options that arrive late. */
+  /** This object is updated in place, so that a running shutdown sees options that arrive late. */
   readonly limits: Limits;
   readonly platform =
     process.env[AS_ON_PLATFORM] === CLOUD_RUN.name ? CLOUD_RUN : platformOf(process.env);
@@ -68,13 +72,13 @@ export class Settings {
     return [...(this.given.signals ?? defaults), ...this.hookSignals];
   }
 
-  /** Terminus's `gracefulShutdownTimeoutMs`, which is the readiness delay unless one is given. */
+  /** Terminus's `gracefulShutdownTimeoutMs`, which is the readiness delay unless `readinessDelay` is set. */
   set terminusDelay(ms: number) {
     this.#terminusDelay = Math.max(ms, this.#terminusDelay ?? 0);
     this.add({});
   }
 
-  /** If unset, only a crash that no other listener takes care of is handled. */
+  /** If unset, a crash is handled only if no other listener takes care of it. */
   get handleCrashes(): boolean | undefined {
     return this.given.handleCrashes ?? (this.isTesting ? false : undefined);
   }
@@ -86,12 +90,15 @@ export class Settings {
   }
 
   get terminationLog(): string | false {
-    const isRead = this.#inKubernetes && !this.isTesting;
-    const path = this.given.terminationLog ?? isRead;
+    const isOnByDefault = this.#inKubernetes && !this.isTesting;
+    const path = this.given.terminationLog ?? isOnByDefault;
     return path === true ? '/dev/termination-log' : path;
   }
 
-  /** Finds out whether `nest start --watch` runs the process. At its signal it is too late to ask. */
+  /**
+   * Finds out whether `nest start --watch` runs the process. By the time that the watcher sends its signal,
+   * it is too late to find out.
+   */
   lookForWatcher(): void {
     if (!this.isTesting) isUnderNestWatch().then((found) => (this.#isWatched = found), ignore);
   }
@@ -99,7 +106,7 @@ export class Settings {
   /** What kind of shutdown this trigger calls for. */
   occasionOf(reason: ShutdownReason): Occasion {
     if (isPlainClose(reason)) return this.isTesting || hasFakeTimers() ? 'test' : 'developer';
-    // pm2 and Fly.io send SIGINT too.
+    // SIGINT alone does not mean Ctrl+C: pm2 and Fly.io send it too.
     const isCtrlC = signalOf(reason) === 'SIGINT' && !this.platform && hasTerminal();
     if (this.#isWatched || isCtrlC) return 'developer';
     return reason.kind === 'crash' ? 'crash' : 'deploy';
@@ -112,8 +119,8 @@ export class Settings {
   }
 
   /**
-   * Takes the environment's options, before any of the code's. Their limits may fit only with a
-   * `timeout` that arrives later, so they are not held against each other until `add()`.
+   * Takes the environment's options, before any options from the code. The environment's `reserve` and
+   * `readinessDelay` may fit only with a `timeout` that arrives later, so they are not checked until `add()`.
    */
   override(overrides: Overrides): void {
     this.#overrides = overrides;
@@ -137,7 +144,10 @@ export class Settings {
     this.given = given;
   }
 
-  /** Takes the signals of `app.enableShutdownHooks()`. */
+  /**
+   * Takes the signals of `app.enableShutdownHooks()`. If that call names none, Nest's default signals are
+   * added, unless the option `signals` is set.
+   */
   addSignals(named: readonly string[] | undefined): void {
     if (named?.length || !this.given.signals) {
       this.hookSignals.push(...signalsOfShutdownHooks(named));
@@ -151,7 +161,8 @@ export class Settings {
       reserve: given.reserve ?? Math.min(timeout / 4, 10_000),
       readinessDelay: delay ?? (this.#isAsInPod ? Math.min(timeout / 4, 5000) : 0),
     });
-    // The first default that holds the other options: the platform's, the usual one, or a longer one.
+    // The default `timeout` is the first of these that leaves room for the reserve and the readiness delay:
+    // one that fits the platform's grace period, the usual one, or the usual one plus terminus's delay.
     const { graceMs } = this.platform ?? {};
     const isTerminus = delay !== given.readinessDelay;
     const defaults = [
@@ -164,24 +175,27 @@ export class Settings {
       ? within(given.timeout)
       : (fitting ?? defaults.at(-1)!);
     const delayName = isTerminus ? "terminus's gracefulShutdownTimeoutMs" : 'readinessDelay';
-    const origin = this.overridden && ` The environment has ${this.overridden}.`;
+    const envNote = this.overridden && ` The environment has ${this.overridden}.`;
     if (reserve >= timeout) {
       throw new RangeError(
-        `ShutdownModule: reserve (${formatMs(reserve)}) must be less than timeout (${formatMs(timeout)}).${origin}`,
+        `ShutdownModule: reserve (${formatMs(reserve)}) must be less than timeout (${formatMs(timeout)}).${envNote}`,
       );
     }
     if (readinessDelay >= timeout - reserve) {
       throw new RangeError(
         `ShutdownModule: ${delayName} (${formatMs(readinessDelay)}) leaves no time to drain: it must ` +
           `be less than timeout (${formatMs(timeout)}) minus reserve (${formatMs(reserve)}). ` +
-          `Raise timeout, and terminationGracePeriodSeconds with it, or lower ${delayName}.${origin}`,
+          `Raise timeout, and terminationGracePeriodSeconds with it, or lower ${delayName}.${envNote}`,
       );
     }
     return { timeout, reserve, readinessDelay };
   }
 }
 
-/** `above` wins, field by field. `true` only switches on, and so keeps the fields that are `below`. */
+/**
+ * Merges two option values. `above` wins, field by field. If `above` is `true` and `below` is an object,
+ * `true` only switches the feature on, so the fields of `below` are kept.
+ */
 function overlay(below: unknown, above: unknown): unknown {
   if (!isObject(below) || Array.isArray(below)) return above;
   if (!isObject(above)) return above === true ? below : above;

@@ -28,10 +28,10 @@ import { disambiguateStepNames } from './step-names.js';
 import type { Step } from './step.js';
 
 const PROGRESS_MS = 3000;
-/** A crash may repeat for as long as the shutdown lasts. */
+/** How many errors the report keeps. A crash may repeat for as long as the shutdown lasts. */
 const MAX_CRASHES = 10;
 
-/** What a shutdown uses of the run that it ends. */
+/** The parts of a `Run` that its shutdown uses. */
 export interface RunParts {
   readonly signals: PhaseSignals;
   readonly events: Subject<ShutdownEvent>;
@@ -41,7 +41,7 @@ export interface RunParts {
   readonly isReady: boolean;
   readonly wasAskedToListen: boolean;
   readonly hasFailedToStart: boolean;
-  /** Whether the process exits when this shutdown has ended, and waits for no other. */
+  /** Whether the process exits when this shutdown has ended, with no other application's to wait for. */
   readonly isLastBeforeExit: boolean;
   readonly rehearsal?: { hold(phase: Phase): Promise<void> | undefined };
   /** Whether other code's listener for this signal may yet call `app.close()`. */
@@ -50,14 +50,17 @@ export interface RunParts {
   exitCodeAfter(report: ShutdownReport): number | undefined;
 }
 
-/** One shutdown, from its trigger to its report. `run()` is the whole of it. */
+/**
+ * One shutdown, from its trigger to its report. It collects the steps, and has the `Engine` run them phase by
+ * phase. Start reading at `run()`.
+ */
 export class Shutdown implements HookHost {
   readonly reason: ShutdownReason;
   /** Whether traffic was being pushed to the application at the trigger. */
   readonly wasListening: boolean;
-  /** Its waits for the work that nobody has declared. */
+  /** The shutdown's waits for undeclared work. */
   readonly calls: CallWaits;
-  /** Set once it has ended. */
+  /** Set once the shutdown has ended. */
   report?: ShutdownReport;
 
   readonly #occasion: Occasion;
@@ -70,11 +73,11 @@ export class Shutdown implements HookHost {
   readonly ended = this.#end.wait();
   readonly #crashes = new Set<unknown>();
   readonly #handedBack: string[] = [];
-  /** The engine's step for each declared one. */
+  /** For each step as it was declared, the renamed or wrapped step that the engine has in its place. */
   readonly #scheduled = new Map<Step, Step>();
   #budget?: Budget;
 
-  /** Building one has no effect, so a plan can be made from one that never runs. */
+  /** The constructor has no side effects, so a plan can be made from a shutdown that never runs. */
   constructor(reason: ShutdownReason, occasion: Occasion, app: ApplicationParts, run: RunParts) {
     const { clock, providers: graph, settings, log } = app;
     this.reason = reason;
@@ -96,7 +99,9 @@ export class Shutdown implements HookHost {
     this.#log = new ShutdownLog(log, this.wasListening);
   }
 
-  /** It is first read in Announce. Until then, a start-up that was interrupted may still bring options. */
+  /**
+   * Worked out on first use, which is in Announce. Until then, an interrupted start-up may still add options.
+   */
   get budget(): Budget {
     return (this.#budget ??= budgetFor(this.#occasion, this.#app.settings.limits));
   }
@@ -111,7 +116,7 @@ export class Shutdown implements HookHost {
     return this.report ? [] : this.#engine.unfinished;
   }
 
-  /** Call it once. It never rejects, and it ends by the deadline. */
+  /** Runs the whole shutdown. Call it only once. It never rejects, and it ends by the deadline. */
   async run(): Promise<ShutdownReport> {
     const { reason } = this;
     const engine = this.#engine;
@@ -136,7 +141,7 @@ export class Shutdown implements HookHost {
     });
 
     stopProgress();
-    const report = (this.report = this.#judge());
+    const report = (this.report = this.#buildReport());
     engine.guard(() =>
       this.#log.end(report, this.#run.exitCodeAfter(report), settings.terminationLog),
     );
@@ -150,13 +155,13 @@ export class Shutdown implements HookHost {
   plan(): ShutdownPlan {
     const { providers, settings } = this.#app;
     const steps = this.#hasCollected ? this.#engine.waiting : [...this.#collectSteps().values()];
-    // Before a trigger, there is no report that could name what has thrown.
+    // Before a trigger there is no report that could name an error from collecting the steps, so throw it.
     const [fault] = this.#run.signals.hasFired('trigger') ? [] : this.#engine.reports;
     if (fault) throw fault.error;
     return createPlan(steps, providers, settings.limits);
   }
 
-  /** Notes an error that has begun the shutdown, or that nothing has caught during it. */
+  /** Notes an error that has begun the shutdown, or an uncaught error during the shutdown. */
   addCrash(error: unknown): void {
     if (this.#crashes.size < MAX_CRASHES) this.#crashes.add(error);
   }
@@ -166,7 +171,7 @@ export class Shutdown implements HookHost {
     this.#handedBack.push(name);
   }
 
-  // Announce collects all steps. What these three are given after that catches up with the others.
+  // All steps are collected as Announce begins. The next three methods schedule what is added after that.
 
   addStep(step: Step): void {
     if (this.#hasCollected) this.#schedule(step);
@@ -179,7 +184,8 @@ export class Shutdown implements HookHost {
   addSource(source: Source): void {
     const { signals, sources } = this.#run;
     if (this.#hasCollected) for (const step of this.#stepsOf(source)) this.#schedule(step);
-    // Not at once: the caller has yet to get the source, which its `stop` may use.
+    // If the source's phase has begun, stop the source, but not at once: the caller has yet to receive the
+    // source, which its `stop` may use.
     const stop = (): void => void sources.stop(source, this);
     if (signals.hasFired(source.phase) && !source.place) void Promise.resolve().then(stop);
   }
@@ -194,15 +200,16 @@ export class Shutdown implements HookHost {
   }
 
   /**
-   * Whether the log is to have only trouble. The error of a failed start-up goes to its caller, who
-   * prints it. An application that never listened may have been built only to read the configuration.
+   * Whether to log only if something goes wrong or takes long. That is so after a failed start-up, whose
+   * caller gets the error and prints it. It is also so for a bare `close()` of an application that never
+   * listened, which may have been built only to read the configuration.
    */
   get #isQuiet(): boolean {
     return this.#run.hasFailedToStart || (isPlainClose(this.reason) && !this.#run.wasAskedToListen);
   }
 
-  /** Whether requests are served on until the load balancers have noticed that readiness is down. */
-  get #hasDelay(): boolean {
+  /** Whether to keep serving requests until the load balancers have noticed that readiness is down. */
+  get #hasReadinessDelay(): boolean {
     const { isReady, signals, sources } = this.#run;
     // A plan that is made during the start-up assumes that the application gets ready.
     const isInService = isReady || !signals.hasFired('trigger');
@@ -211,17 +218,21 @@ export class Shutdown implements HookHost {
     return isInService && expectsTraffic && readinessDelay > 0 && sources.isListening;
   }
 
-  /** After Ctrl+C or a watcher's signal, nobody wants to wait for a factory whose server is down. */
+  /**
+   * Runs the step that waits for the start-up. After Ctrl+C or a watcher's signal the step gets no time,
+   * because nobody wants to wait for a factory whose server is down.
+   */
   #awaitStartUp(step: Step): Promise<void> {
     if (this.#occasion !== 'developer' || this.reason.kind !== 'signal') {
       return this.#engine.runStep(step);
     }
-    // Unless the application was to listen, the signal's own exit code says that it was interrupted.
+    // Unless the application was to listen, this is no failure: the signal's own exit code says that the
+    // process was interrupted.
     const ignoreFailure = !this.#run.wasAskedToListen;
     return this.#engine.runStep(endingWithin(() => 0, { ...step, ignoreFailure }));
   }
 
-  /** A phase begins with `prepare`, its signal and the stop of its sources. Then its steps run. */
+  /** Calls `prepare`, fires the phase's signal and stops the phase's sources. Then runs the phase's steps. */
   async #runPhase(phase: Phase, prepare = ignore): Promise<void> {
     const engine = this.#engine;
     const paused = this.#run.rehearsal?.hold(phase);
@@ -233,25 +244,33 @@ export class Shutdown implements HookHost {
     });
   }
 
+  /**
+   * Prepares the shutdown as Announce begins: schedules all steps, and begins to follow the running calls.
+   */
   #announce(hasInterruptedStartUp: boolean): void {
     const { sources, signals, rehearsal } = this.#run;
     this.#engine.guard(() => this.#app.findProviders());
     for (const [declared, named] of this.#collectSteps()) this.#schedule(declared, named);
-    // Only a hook can end a call that the start-up has begun, or one that waits while the event loop is empty.
+    // Only a hook can end a call that the start-up has begun, or a call that is still waiting although the
+    // event loop is empty. Such calls count as loops.
     const areLoops = hasInterruptedStartUp || this.reason.kind === 'idle';
     this.calls.follow(areLoops, () => this.#drain.work.forEach((work) => work.names()));
-    if (this.#hasDelay) for (const source of sources.all) source.announce?.(this);
-    // On Nest alone the port is free just after `close()` has been called, which hot reload relies
-    // on. Announce hooks expect open listeners, so while they run it is freed only on request.
+    if (this.#hasReadinessDelay) for (const source of sources.all) source.announce?.(this);
+    // On Nest alone the port is free just after `close()` has been called, and hot reload relies on that. But
+    // Announce hooks expect open listeners, so during Announce the port is freed only if an application that
+    // is starting asks for it.
     if (isPlainClose(this.reason) && !rehearsal) {
       offerPort(() => this.#drain.stop(Phase.Intake), signals.of(Phase.Intake));
     }
   }
 
-  /** All steps, each as it was declared and under a name of its own. sequence.ts has the places of the built-in ones. */
+  /**
+   * All steps of the shutdown. Each key is a step as it was declared, and its value is that step under a name
+   * that tells it from its namesakes. sequence.ts has the places of the built-in steps.
+   */
   #collectSteps(): Map<Step, Step> {
     const { steps, sources } = this.#run;
-    const hooksOfHeld = this.#engine.guard(() => this.#app.searchFields()) ?? [];
+    const hooksInFields = this.#engine.guard(() => this.#app.searchFields()) ?? [];
     const providers = this.#app.providers.all;
     const all = [
       ...steps,
@@ -260,9 +279,9 @@ export class Shutdown implements HookHost {
       ...this.calls.steps(),
       ...this.#nestServers(),
       ...(this.#engine.guard(() => this.#readinessDelay()) ?? []),
-      ...this.#waitForListeners(),
+      ...this.#waitForSignalListeners(),
       ...providers.flatMap((provider) => this.#hooksOf(provider)),
-      ...hooksOfHeld,
+      ...hooksInFields,
     ];
     const names = this.#engine.guard(() => disambiguateStepNames(all, providers));
     return new Map(
@@ -270,7 +289,8 @@ export class Shutdown implements HookHost {
     );
   }
 
-  // A source or a provider that throws when it is looked at fails a step, and the others go on.
+  // If a source or a provider throws while its steps are made, that is reported as a failed step, and the
+  // other sources and providers are not affected.
 
   #stepsOf(source: Source): Step[] {
     return this.#engine.guard(() => this.#drain.stepsOf(source)) ?? [];
@@ -288,7 +308,7 @@ export class Shutdown implements HookHost {
   }
 
   #readinessDelay(): Step[] {
-    if (!this.#hasDelay) return [];
+    if (!this.#hasReadinessDelay) return [];
     const { clock, settings } = this.#app;
     const endsAt = clock.now() + settings.limits.readinessDelay;
     const leftMs = (): number => endsAt - clock.now();
@@ -298,7 +318,7 @@ export class Shutdown implements HookHost {
     ];
   }
 
-  #waitForListeners(): Step[] {
+  #waitForSignalListeners(): Step[] {
     const { reason } = this;
     if (reason.kind !== 'signal' || !this.wasListening) return [];
     const servesOn = (): boolean =>
@@ -308,6 +328,10 @@ export class Shutdown implements HookHost {
     return [{ name, ...SEQUENCE.signalListeners, quiet: true, run, pending: () => [] }];
   }
 
+  /**
+   * Gives a step to the engine. A hook is wrapped first. In a test's `close()`, a step that waits for
+   * discovered work gets a short limit.
+   */
   #schedule(declared: Step, named = declared): void {
     const { testCloseMs } = this.budget;
     const steps = declared.isHook ? this.#app.stepsForHook(named, this) : [named];
@@ -332,7 +356,7 @@ export class Shutdown implements HookHost {
     this.#log.progress(steps, this.calls.awaitedCalls());
   }
 
-  #judge(): ShutdownReport {
+  #buildReport(): ShutdownReport {
     const engine = this.#engine;
     const cut = engine.guard(() => this.#drain.work.flatMap((work) => work.takeUnfinished())) ?? [];
     const undeclared = engine.guard(() => this.calls.end(cut));

@@ -6,45 +6,58 @@ import type { Place, ShutdownContext, Step } from './step.js';
 
 /** What a source's `finish` is given. */
 export interface FinishContext extends ShutdownContext {
-  /** Whether `stop` has succeeded, and it and all the work ended in time. If not, commit only what you know is done. */
+  /**
+   * Whether `stop` has succeeded, and both `stop` and all the work have ended in time. If not, commit only
+   * what you know is done.
+   */
   readonly drained: boolean;
 }
 
-/** What a source is told of the shutdown that stops it. */
+/**
+ * What a source is told about the shutdown that stops it. The trigger is whatever has begun that shutdown,
+ * such as a signal or `app.close()`.
+ */
 export interface Trigger {
   readonly reason: ShutdownReason;
   readonly budget: Budget;
 }
 
 /**
- * Something that brings work into the process. All are drained in one way: stop taking work, wait
- * for it, give up on it, finish.
+ * A source is something that brings work into the process, such as an HTTP server, a queue consumer, an
+ * executor or a worker. Every source is drained in the same way: the shutdown stops it, waits for its work,
+ * gives up on the work that takes too long, and calls `finish`. drain.ts makes the steps that do so.
  */
 export interface Source<W extends Drainable = Drainable> {
   readonly name: string;
-  /** The phase at whose begin it is stopped. Without an `owner`, that is Drain at the latest. */
+  /** The source is stopped as this phase begins. Without an `owner`, it must be Drain or an earlier phase. */
   readonly phase: Phase;
-  /** If set, it is stopped only when the shutdown comes to this place in its phase. */
+  /** If set, the source is stopped only when the shutdown reaches this place in its phase. */
   readonly place?: Place;
   readonly work: W;
   /** Called as the readiness delay begins, if there is one. */
   readonly announce?: (trigger: Trigger) => void;
-  /** Takes no more work. It is awaited. */
+  /** Makes the source take no more work. The shutdown awaits the result. */
   readonly stop?: (trigger: Trigger) => unknown;
-  /** What a shutdown says that it waits for, while that is `stop`. Default: "stop()". */
+  /** What the shutdown says that it is waiting for, while only `stop` is running. Default: "stop()". */
   readonly stopName?: string;
-  /** A step of its own, after the work has ended or was given up. */
+  /** Runs as a step of its own, after the work has ended or was given up. */
   readonly finish?: (context: FinishContext) => unknown;
-  /** How the step of `finish` differs from the default, "<name> finish". It may have getters. */
+  /**
+   * Overrides fields of the step that runs `finish`, whose default name is "<name> finish". Getters are kept
+   * as getters.
+   */
   readonly finishStep?: Partial<Pick<Step, 'name' | 'quiet' | 'pending' | 'timeout'>>;
-  /** The limit of each of its two steps. */
+  /** The time limit of each of the source's two steps: the wait for its work, and `finish`. */
   readonly timeout?: number;
-  /** Whether traffic is pushed to it, which calls for the readiness delay. Default: if Intake stops it. */
+  /**
+   * Whether traffic is pushed to the source, so that the readiness delay is needed. By default this is true
+   * if the source stops in Intake.
+   */
   readonly isListening?: () => boolean;
-  /** Whether an integration has found it. A test's `close()` waits only briefly for such a source. */
+  /** Whether an integration has found the source. A test's `close()` waits only briefly for such a source. */
   readonly isDiscovered?: boolean;
-  /** The server or consumer that it drains. */
+  /** The server or consumer that this source drains. */
   readonly subject?: object;
-  /** For a worker: the provider among whose hooks it is awaited. */
+  /** For a background worker: its provider. The worker is awaited alongside that provider's hooks. */
   readonly owner?: object;
 }

@@ -13,15 +13,19 @@ export class Sources {
     work: this.tracked,
   };
   readonly #added = new Set<Source>();
-  /** Here and not in the shutdown, since a microservice's own `close()` stops its source too. */
+  /**
+   * The result of each source's `stop`. It is kept here and not in the `Shutdown`, because a microservice's
+   * own `close()` stops its source too (see drain-alone.ts).
+   */
   readonly #stops = new Map<Source, Promise<unknown>>();
+  /** The sources whose `stop` is running. */
   readonly #stopping = new Set<Source>();
 
   get all(): Source[] {
     return [...this.#added, this.#trackedSource];
   }
 
-  /** Whether traffic is pushed to any of them. */
+  /** Whether traffic is pushed to any source. */
   get isListening(): boolean {
     return this.all.some((source) => source.isListening?.() ?? source.phase === Phase.Intake);
   }
@@ -34,7 +38,10 @@ export class Sources {
     this.#added.add(source);
   }
 
-  /** Its `stop` and `finish` will not be called. Work that it has in hand counts as tracked work. */
+  /**
+   * Removes a source, so that its `stop` and `finish` will not be called. Its unfinished work counts as
+   * tracked work.
+   */
   remove(source: Source): void {
     const { work, name } = source;
     this.#stops.delete(source);
@@ -42,7 +49,7 @@ export class Sources {
     void work.onIdle().then(this.tracked.begin(name, (reason) => work.abort(reason)));
   }
 
-  /** Calls its `stop`, unless that has been called. The source's step reports a rejection. */
+  /** Calls the source's `stop`, the first time only. The source's step reports a rejection. */
   stop(source: Source, trigger: Trigger): Promise<unknown> {
     const known = this.#stops.get(source);
     if (known) return known;
@@ -54,7 +61,9 @@ export class Sources {
     return stopped;
   }
 
-  /** The work of this source that is awaited, or else its `stop` if that is running. */
+  /**
+   * The names of the source's awaited work. If there is none and `stop` is still running, the name of `stop`.
+   */
   pendingOf(source: Source): string[] {
     const names = source.work.names();
     return names.length === 0 && this.#stopping.has(source) ? [source.stopName ?? 'stop()'] : names;

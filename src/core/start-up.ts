@@ -7,18 +7,25 @@ import { nextTurn } from '../util/clock.js';
 import { SEQUENCE } from './sequence.js';
 import type { Step } from './step.js';
 
-/** After a factory has failed, the others that are still running get this long before the error is passed on. */
+/**
+ * After a provider's factory has failed, the factories that are still running get this long before the error
+ * is passed on.
+ */
 const FAILED_BUILD_MS = 2000;
 
-/** Knows how far the start-up has come, and what a trigger that comes now has to wait for. */
+/** Tracks how far the start-up has come, so that a shutdown that interrupts it knows what to wait for. */
 export class StartUp {
   /** Whether all init hooks have run. */
   isBootstrapped = false;
   readonly #providers: Pick<Providers, 'withHook' | 'underConstruction'>;
   readonly #running = new InFlight(false);
-  /** The applications that are inside `init()` or `listen()`, and this object during the build. */
+  /**
+   * The applications that are inside `init()` or `listen()`. While the providers are being built, this
+   * `StartUp` is in the set too.
+   */
   readonly #callers = new Set<object>();
   readonly #initialised = new Set<ModuleRecord>();
+  /** The init hook that is running, and the module in which it runs. */
   #current?: { readonly hook: string; readonly module: ModuleRecord };
   #hasFailedBuild = false;
 
@@ -31,7 +38,10 @@ export class StartUp {
     return this.isBootstrapped && this.#running.isIdle;
   }
 
-  /** Nest runs no init hook of a module that is loaded lazily. */
+  /**
+   * Whether an init hook has run for the provider's module. Nest runs none for a module that is loaded
+   * lazily.
+   */
   isInitialised({ module }: Provider): boolean {
     return this.#initialised.has(module);
   }
@@ -45,7 +55,8 @@ export class StartUp {
     return this.follow(this, 'the providers', () =>
       build().catch(async (error: unknown) => {
         this.#hasFailedBuild = true;
-        // Providers that need only promise callbacks, our options among them, are built by then.
+        // Wait one turn of the event loop. By then the providers that need only promise callbacks have been
+        // built, and our options are among them.
         await nextTurn();
         throw error;
       }),
@@ -64,7 +75,7 @@ export class StartUp {
     }
   }
 
-  /** Runs an init hook module by module. `throwIfStopping` may end that between any two. */
+  /** Runs an init hook module by module. `throwIfStopping` can interrupt this between any two modules. */
   async initialise(
     { hook, modules, call }: ModuleInit,
     throwIfStopping: () => void,
@@ -87,20 +98,23 @@ export class StartUp {
     if (this.#running.isIdle) return undefined;
     return {
       ...common,
-      // With an empty event loop it will never finish.
+      // With an empty event loop, the start-up will never finish.
       timeout: reason.kind === 'idle' ? 0 : undefined,
       run: () => this.#running.onIdle(),
       pending: () => this.#pending(),
     };
   }
 
-  /** Nest has given up, but what its other factories still open must be closed too. */
+  /**
+   * After a factory has failed, waits for the other factories. Nest has given up on the build, but whatever
+   * those factories still open must be closed too.
+   */
   #waitForFactories(): Pick<Step, 'run' | 'timeout' | 'quiet' | 'pending'> {
     const settled = new Set<Promise<unknown>>();
     const running = (): { token: string; done: Promise<unknown> }[] =>
       this.#providers.underConstruction().filter(({ done }) => !settled.has(done));
     const run = async (): Promise<void> => {
-      // One that ends may let another begin.
+      // A factory that ends may let another factory begin.
       for (let some = running(); some.length > 0; some = running()) {
         await Promise.allSettled(some.map(({ done }) => done.finally(() => settled.add(done))));
       }
@@ -109,7 +123,9 @@ export class StartUp {
     return { run, timeout: FAILED_BUILD_MS, quiet: true, pending };
   }
 
-  /** The hooks or factories that are running, or else the calls of the start-up. */
+  /**
+   * The names of the running init hooks or factories. If there are none, the names of the start-up's calls.
+   */
   #pending(): string[] {
     const names = this.#callers.has(this)
       ? this.#providers.underConstruction().map(({ token }) => token)

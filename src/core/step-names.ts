@@ -4,8 +4,8 @@ import { countEach } from '../util/text.js';
 import type { Step } from './step.js';
 
 /**
- * New names for the steps that share one, as the hooks of several queues do. Each gets the token of
- * its provider or, where the tokens are the same too, its module.
+ * New names for steps that have the same name, as the hooks of several queues do. Each name gets a suffix:
+ * the token of the step's provider or, where the tokens are the same too, the provider's module.
  */
 export function disambiguateStepNames(
   steps: readonly Step[],
@@ -21,13 +21,13 @@ export function disambiguateStepNames(
   for (const [name, group] of groupBy(owned, ([step]) => step.name)) {
     if (group.length === 1) continue;
     const tokens = countEach(group.map(([, { token }]) => token));
-    const marks = group.map(([, { token, module }]) => {
+    const suffixes = group.map(([, { token, module }]) => {
       if (tokens.get(token) === 1) return token;
       return tokens.size === 1 ? module.name : `${token} in ${module.name}`;
     });
     // The instances of a transient provider have the same token and module.
-    if (new Set(marks).size === 1) continue;
-    group.forEach(([step], index) => names.set(step, `${name} (${marks[index]})`));
+    if (new Set(suffixes).size === 1) continue;
+    group.forEach(([step], index) => names.set(step, `${name} (${suffixes[index]})`));
   }
   return names;
 }

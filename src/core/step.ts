@@ -9,21 +9,25 @@ export interface ShutdownContext {
   readonly reason: ShutdownReason;
 }
 
-/** Steps of one phase and priority run stage by stage. */
+/**
+ * A stage subdivides the steps that have the same phase and priority. Stages run in the order listed here.
+ * The steps that share a phase, a priority and a stage form a band (see order/bands.ts).
+ */
 export enum Stage {
-  /** For built-in steps that run beside all other stages, so that a hook can help them to end. */
+  /** For built-in steps that the later stages do not wait for, so that a hook can help such a step to end. */
   Beside,
-  /** Ordered by who injects whom. */
+  /** For steps whose `owner` is in the injection graph. They are ordered by who injects whom. */
   Owned,
+  /** For steps that have no `owner`, or whose `owner` is not in the injection graph. */
   Unowned,
   /** For built-in steps that follow the hooks. `End + 1` follows `End`, and so on. */
   End,
 }
 
-/** The priority of built-in steps that end their phase. */
+/** The priority of the built-in steps that run last in their phase. */
 export const END_OF_PHASE = -Infinity;
 
-/** Where a step stands in the order. */
+/** A step's position in the shutdown: by phase, then by priority (highest first), then by stage. */
 export interface Place {
   readonly phase: Phase;
   readonly priority: number;
@@ -31,61 +35,82 @@ export interface Place {
   readonly stage?: Stage;
 }
 
-/** One unit of a shutdown: a user's hook and a built-in wait alike. */
+/**
+ * A step is the unit that a shutdown orders, limits in time and reports. It is a user's hook, one of Nest's
+ * hooks, or a built-in action such as the wait for HTTP requests.
+ */
 export interface Step extends Place {
   readonly name: string;
   run(context: ShutdownContext): unknown;
-  /** Its own time limit, which is read when it begins. The deadline may allow it less. */
+  /** The step's own time limit, which is read when the step begins. The deadline may allow less. */
   readonly timeout?: number;
-  /** Whether that limit is the library's, so that the log must not advise raising it. */
+  /** Whether the library has chosen `timeout`, so that the log must not advise the user to raise it. */
   readonly isTimeoutFixed?: boolean;
-  /** For the log's countdown, if the step ends by itself before its limit: the time until then. */
+  /** For a step that ends by itself before its limit: the time until then, for the log's countdown. */
   leftMs?(): number;
 
-  // Its order among the steps of its band.
+  // The step's order among the other steps of its band.
   /** The instance whose place in the injection order the step takes. */
   readonly owner?: object;
   /** Steps of one owner run one after the other, except those that set this. */
   readonly concurrent?: boolean;
-  /** Steps with a rank, a whole number from 0, run by rising rank. One moves up if it injects one of a lower rank. */
+  /**
+   * For Nest's hooks: the position of the provider's module in Nest's order of modules, as a whole number
+   * from 0. Lower ranks run first. A step runs earlier than its rank if its owner injects the owner of a step
+   * with a lower rank.
+   */
   readonly rank?: number;
 
-  // The work that it waits for, if it does.
+  // For a step that waits for work, such as requests or jobs.
   /**
-   * Names that work. While there is none, its own `timeout` does not count, and reaching the
-   * phase's limit is no failure, because nothing is cut.
+   * The names of the work that the step is waiting for. While the list is empty, the step's own `timeout`
+   * does not count, and reaching the phase's limit is no failure, because nothing is cut.
    */
   pending?(): readonly string[] | undefined;
-  /** Called when its signal has fired. */
+  /** Called when the step's time is up and its signal has fired. */
   abort?(reason: unknown): void;
-  /** Called if its signal has fired, once its time to unwind is over. It may say what that has lost. */
+  /**
+   * Called after `abort`, when the step's time to unwind is over. It may return a description of what was
+   * lost, which is added to the step's error message.
+   */
   giveUp?(): string | void;
 
-  // How it is reported.
-  /** Whether it is the user's code, which fails if it ends late because it has blocked the event loop. */
+  // How the step is reported.
+  /** Whether the step is the user's code. A hook that blocks the event loop past its limit times out. */
   readonly isHook?: boolean;
-  /** Whether the plan omits it, and the report too unless it fails or it alone takes time. */
+  /**
+   * Whether the plan leaves the step out. The report leaves it out too, unless the step fails or the shutdown
+   * spends time waiting for this step alone.
+   */
   readonly quiet?: boolean;
   /** A failure is reported, but leaves the exit code alone. */
   readonly ignoreFailure?: boolean;
-  /** The phase in which the source that it waits for is stopped. A hook that has it starts at the trigger. */
+  /**
+   * For a step that waits for a source: the phase in which that source is stopped. A hook that has this field
+   * starts at the trigger, because the option `stopFirst` names its provider.
+   */
   readonly stopsIn?: Phase;
-  /** Whether it waits for work that an integration has found, which Nest alone would not wait for. */
+  /**
+   * Whether the step waits for work that an integration has found, which Nest alone would not wait for. A
+   * test's `close()` gives such a step only `Budget.testCloseMs`.
+   */
   readonly isDiscovered?: boolean;
-  /** Set on a hook that the option `stopFirst` could move: its provider's name, as that option takes it. */
+  /** Set on a hook that the option `stopFirst` could move: the provider's name, as that option takes it. */
   readonly stopFirstName?: string;
 }
 
-/** Whether it is a hook of the phases in which providers close. */
+/** Whether the step is a hook in Close or Final, the phases in which providers close. */
 export function closesSomething({ isHook, phase }: Step): boolean {
   return Boolean(isHook) && isClosing(phase);
 }
 
-/** Who injects whom. Nodes are owners, or anything that stands between two of them. */
+/**
+ * The injection graph. A node is the owner of a step, or anything on the injection path between two owners.
+ */
 export interface Graph {
   /** The node of an owner, if the graph has one. */
   nodeOf(owner: object): object | undefined;
   dependenciesOf(node: object): readonly object[];
-  /** The owners that should go before this one where they can: a module's providers. */
+  /** For a module class: the module's providers, whose steps go before the class's own where they can. */
   membersOf(node: object): readonly object[];
 }

@@ -8,22 +8,26 @@ interface Activity {
 
 /** An activity that a shutdown can also name, and give up on. */
 export interface Drainable extends Activity {
-  /** The work that is still awaited. */
+  /** The names of the work that is still awaited. */
   names(): string[];
-  /** Tells the work that its time is up. It still counts while it unwinds. */
+  /** Tells the work that its time is up. The work is still awaited while it unwinds. */
   abort(reason: unknown): void;
-  /** Stops counting the work that has begun, so that nothing waits for it a second time. It may say what is lost. */
+  /**
+   * Stops awaiting the work that has begun, so that nothing waits for that work a second time. It may return
+   * a description of what is lost.
+   */
   giveUp(): string | void;
   /**
-   * For the report: names all that has not ended, also what was given up. That work then no longer
-   * counts, so that an application which starts again does not answer for it a second time.
+   * For the report: returns the names of all work that has not ended, including work that was given up. That
+   * work is then forgotten, so that an application which starts again does not report it a second time.
    */
   takeUnfinished(): string[];
 }
 
 /**
- * Resolves when all are idle at once, and still are a turn later: work often starts its successor
- * from a promise callback, just after it has ended.
+ * Resolves when all activities are idle at once, and are still idle one turn of the event loop later. The
+ * extra turn is needed because work often starts its successor from a promise callback, just after it has
+ * ended.
  */
 export async function idleTogether(
   activities: () => Iterable<Activity>,

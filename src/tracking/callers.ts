@@ -1,22 +1,34 @@
-// A listener of other code may reach `app.close()` through `async` methods of providers. Those calls
-// await the shutdown, which must therefore not wait for them.
+// Other code's signal or crash listener may reach `app.close()` through `async` methods of providers. Those
+// calls await the shutdown, so the shutdown must not wait for them. This file records the calls that a
+// listener has led to, and process/listener-calls.ts stops counting them when `app.close()` is called.
 import { AsyncLocalStorage } from 'node:async_hooks';
 import type { Call, InFlight } from './in-flight.js';
 
-/** What has led to the running code. */
+/** The listener, and the calls of providers, that have led to the running code. */
 interface Callers {
   readonly listener: object;
-  /** For each counted call between the listener and that code, what stops counting it. */
+  /**
+   * For each counted call between the listener and the running code, a function that stops counting that
+   * call.
+   */
   readonly leaves: readonly (() => void)[];
 }
 
-/** The calls of listeners that are followed. Every counted call looks at its size, which is quicker than at `callers`. */
+/**
+ * The listener calls that are being followed. Every counted call checks the size of this set, which is
+ * quicker than reading `callers`.
+ */
 export const followedListeners = new Set<object>();
 
-/** An AsyncLocalStorage slows every promise down on Node 20 and 22, so it is on only while a listener is followed. */
+/**
+ * An AsyncLocalStorage slows every promise down on Node 20 and 22, so this storage is enabled only while a
+ * listener is followed.
+ */
 export const callers = new AsyncLocalStorage<Callers | undefined>();
 
-/** Makes a counted call, and notes it if a listener has led to it. */
+/**
+ * Calls `run`, which makes the counted `call`. If a listener has led to the call, records it in `callers`.
+ */
 export function noteCaller(calls: InFlight, call: Call, run: () => unknown): unknown {
   const outer = callers.getStore();
   // From Node 24 on, code keeps its store when the storage is disabled.

@@ -5,20 +5,25 @@ import { isPending } from './promise-state.js';
 
 const POLL_MS = 2;
 
-/** One piece of work, as a shutdown sees it. */
+/**
+ * An entry is the record of one piece of work, such as a request, a job or a call, that a shutdown can name,
+ * wait for and give up on. `InFlight` keeps the entries.
+ */
 export class Entry {
   /** For work of other code: an object that stays reachable for as long as the work can still end. */
   weakRef?: WeakRef<object>;
-  /** Whether no callback reports its end. `weakRef` then holds a promise, whose state is read. */
+  /**
+   * Whether no callback reports the end of the work. `weakRef` then holds a promise, whose state is polled.
+   */
   isPolled = false;
-  /** When it began; for work of other code, up to a tenth of a second later. */
+  /** When the work began. For work of other code, the entry may be made up to 100 ms after that. */
   readonly since = systemClock.now();
-  /** Whether it is a call or an outbound request that no source of work accounts for. */
+  /** Whether the work is a call or an outbound request that no source accounts for. */
   readonly isUndeclared: boolean = false;
   isGivenUp = false;
-  /** Whether it counts as ended because the garbage collector has taken all that could end it. */
+  /** Whether the work counts as ended because everything that could end it has been garbage-collected. */
   canNeverEnd = false;
-  /** Whether it has rejected. An `AbortError` is how work stops on request, and does not count. */
+  /** Whether the work has rejected. An `AbortError` is how work stops on request, and does not count. */
   hasFailed = false;
   onEnd?: () => void;
   #hasEnded = false;
@@ -29,11 +34,15 @@ export class Entry {
     readonly abort?: (reason: unknown) => void,
   ) {}
 
-  /** Reading this is also how work that is polled, or was collected, is found to have ended. */
+  /**
+   * This getter has a side effect: it ends the entry if its polled promise has settled, or if its work has
+   * been garbage-collected.
+   */
   get isRunning(): boolean {
     if (this.weakRef && !this.#hasEnded) {
       const target = this.weakRef.deref();
-      // A promise that is polled may have settled before an ordinary collection took it.
+      // A polled promise may have settled before an ordinary collection took it. Only the forced collection
+      // (garbage.ts) shows that such a promise was still pending.
       this.canNeverEnd = !target && (noteCollected(this) || !this.isPolled);
       if (!target || (this.isPolled && !isPending(target))) this.end();
     }
@@ -56,13 +65,13 @@ export class Entry {
     this.#released?.wake();
   }
 
-  /** Resolves when it has ended or is given up. Call it only while it is awaited. */
+  /** Resolves when the entry has ended or is given up. Call this only while `isAwaited` is true. */
   released(): Promise<void> {
     return (this.#released ??= new Waiters()).wait();
   }
 }
 
-/** Resolves when none of these is awaited any more. */
+/** Resolves when each of the entries has ended or was given up. */
 export async function allEnded(entries: readonly Entry[]): Promise<void> {
   const since = systemClock.now();
   const unwatch = watchCollection(() => entries.forEach((entry) => entry.isRunning));
@@ -70,7 +79,7 @@ export async function allEnded(entries: readonly Entry[]): Promise<void> {
   let stopPolling: (() => void) | undefined;
   const poll = (): unknown => {
     if (current?.weakRef) collectIfDue(systemClock.now() - since);
-    // If it has ended, this getter resolves `released()`.
+    // If the work has ended, reading this getter resolves `released()`.
     return current?.isRunning;
   };
   for (current of entries) {
@@ -82,7 +91,7 @@ export async function allEnded(entries: readonly Entry[]): Promise<void> {
   unwatch();
 }
 
-/** Resolves once `holds()` no longer does. For the state of a package that has no event for it. */
+/** Polls until `holds()` returns false. Use it for a package's state whose changes raise no event. */
 export async function waitWhile(holds: () => boolean): Promise<void> {
   while (holds()) await sleep(POLL_MS, backgroundClock);
 }

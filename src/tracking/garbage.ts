@@ -1,5 +1,6 @@
-// Work that can never end is unreachable, so the garbage collector is what finds it. But a collection
-// stops the process and takes what the application holds weakly, so a shutdown forces one at most.
+// Finds work that can never end, such as a call that awaits a promise which nothing can settle. Such work is
+// unreachable, so a garbage collection takes it. But a collection pauses the process, and also takes what the
+// application holds weakly, so a shutdown forces at most one.
 import { getHeapStatistics, setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 import { systemClock } from '../util/clock.js';
@@ -7,34 +8,46 @@ import { systemClock } from '../util/clock.js';
 /** About how much heap a full collection gets through in a millisecond. */
 const BYTES_PER_MS = 300_000;
 
-/** One shutdown's part in a forced collection. */
+/** How one shutdown takes part in a forced collection. */
 export interface Collector {
-  /** Whether it wants one, now that a wait has lasted this long. */
+  /** Whether the shutdown wants a collection, now that a wait has lasted this long. */
   isDue(waitedMs: number): boolean;
-  /** Reads `isRunning` of all its work, which is how an entry finds out that it was collected. */
+  /**
+   * Reads `isRunning` of all the shutdown's entries, which is how an entry finds out that its work was
+   * collected.
+   */
   look(): void;
+  /** Is called for each piece of unfinished work that the forced collection has taken. */
   onDropped(work: { readonly name: string }): void;
 }
 
 const collectors = new Set<Collector>();
-/** The same for the work of each running wait. No shutdown knows some of it, such as a client's `ack`. */
+/**
+ * For each running wait, a function like `Collector.look()` for the entries that it awaits. Some of those
+ * entries are known to no shutdown, such as that of a client's `ack`.
+ */
 const waits = new Set<() => void>();
 /** The collector whose `look()` is running, just after the collection. */
 let looking: Collector | undefined;
 
-/** Lets a long wait force one collection. The result withdraws that. */
+/** Lets a long wait force one collection, until the returned function is called. */
 export function allowCollection(collector: Collector): () => void {
   collectors.add(collector);
   return () => void collectors.delete(collector);
 }
 
-/** Has a forced collection call `look` too, until the result is called. */
+/** Makes a forced collection call `look` too, until the returned function is called. */
 export function watchCollection(look: () => void): () => void {
   waits.add(look);
   return () => void waits.delete(look);
 }
 
-/** Forces the collection, if every shutdown wants one now that a wait for weakly held work has lasted this long. */
+/**
+ * Forces a collection if every shutdown wants one, and the wait has lasted at least twice as long as the
+ * collection is expected to take.
+ *
+ * @param waitedMs How long the caller has been waiting for weakly held work.
+ */
 export function collectIfDue(waitedMs: number): void {
   const all = [...collectors];
   if (all.length === 0 || !all.every((collector) => collector.isDue(waitedMs))) return;
@@ -44,9 +57,9 @@ export function collectIfDue(waitedMs: number): void {
     collector.look();
     for (const lookAtWait of waits) lookAtWait();
   };
-  // The first look ends all entries whose work has settled, so those that the second finds gone were
-  // dropped: no I/O comes between the two. They need a callback each, since `deref()` keeps its
-  // target alive until the running callback ends.
+  // The first look ends all entries whose work has settled. No I/O comes between the two looks, so any work
+  // that the second look finds gone was dropped unfinished. Each look needs a callback of its own, because
+  // `deref()` keeps its target alive until the running callback ends.
   systemClock.after(0, () => all.forEach(look));
   systemClock.after(0, () => {
     collect();
@@ -55,7 +68,10 @@ export function collectIfDue(waitedMs: number): void {
   });
 }
 
-/** For work that finds itself collected. Tells whether the forced collection has dropped it. */
+/**
+ * An entry calls this on finding that its work was collected. Returns whether the forced collection took the
+ * work, and if so tells the shutdown.
+ */
 export function noteCollected(work: { readonly name: string }): boolean {
   looking?.onDropped(work);
   return looking !== undefined;

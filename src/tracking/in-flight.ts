@@ -10,20 +10,23 @@ import { isPending } from './promise-state.js';
 /** A promise, or a function that is given a signal for when its time is up. */
 export type Work<T> = PromiseLike<T> | ((signal: AbortSignal) => T | PromiseLike<T>);
 
-/** How long a call stays in the list of recent calls, which holds it strongly. */
+/** The longest that a call stays in the list of recent calls, which holds the call strongly. */
 const RECENT_MS = 100;
 /**
- * A settled promise holds its value in memory. So once this many polled promises are in that list,
- * the settled ones are taken out.
+ * A settled promise keeps its value in memory. So once the list of recent calls has this many polled
+ * promises, the settled promises are taken out.
  */
 const MIN_POLLED = 4;
 
-/** Work that nobody declared. Most of it is brief, and never costs more than this record. */
+/**
+ * A piece of work that nobody has declared, as a node in the list of recent calls. Most calls are brief, and
+ * never cost more than this record. A call that lasts gets an `entry`.
+ */
 export interface Call<Subject = unknown> {
   readonly name: string;
   /** What the call is about, such as a response. */
   readonly subject: Subject;
-  /** Set if only the state of this promise tells that the call has ended. */
+  /** Set if the only way to tell that the call has ended is to poll the state of this promise. */
   readonly polled: object | undefined;
   previous: Call | undefined;
   next: Call | undefined;
@@ -31,41 +34,54 @@ export interface Call<Subject = unknown> {
 }
 
 /**
- * Named pieces of work that have begun and not ended. There are two kinds.
+ * Keeps track of named pieces of work that have begun and not ended. There are two kinds.
  *
- * - Work that is sure to report its end, because the user or we have declared it: `begin()`, or
- *   `track()` for a function that wants a signal. It counts until it ends.
- * - Work of other code: `watch()` for a promise, and `enter()` for what has none. It also stops
- *   counting when it can never end. It starts in a linked list, which is cheap. If it lasts, it
- *   becomes an entry that holds it weakly, so that the garbage collector can take it.
+ * - Work that is sure to report its end, because the user or this library has declared it. Use `begin()`, or
+ *   `track()` for a function that wants a signal. Such work is an `Entry` from the start, and counts until it
+ *   ends.
+ * - Work of other code. Use `watch()` for a promise, and `enter()` for work that has no promise. Such work
+ *   also stops counting when it can never end. It starts as a `Call` in a linked list of recent calls, which
+ *   is cheap. If it lasts, it is promoted to an `Entry` that holds it weakly, so that the garbage collector
+ *   can take it.
  */
 export class InFlight implements Drainable {
-  /** While it is set, it is given each piece of work as it begins, unless a hook has started that. */
+  /**
+   * If set, this is called with each piece of work as it begins. Work that a hook has started goes to the
+   * hook's `Origin` instead.
+   */
   onBegin: ((entry: Entry) => void) | undefined;
   readonly #entries = new Set<Entry>();
   readonly #isAttributed: boolean;
-  #collected?: FinalizationRegistry<Entry>;
+  #finalizer?: FinalizationRegistry<Entry>;
   /** The end of the list of recent calls. */
   #newest: Call | undefined;
   /** The recent calls that are polled. */
   #polled: Call[] = [];
   #maxPolled = MIN_POLLED;
-  #isEmptyingDue = false;
-  /** The promise that `leaveAfter()` has just given. A method that only passes it on needs no polling. */
+  #isPromotionScheduled = false;
+  /**
+   * The promise that `leaveAfter()` has just returned. It is counted already, so a method that only passes it
+   * on needs no polling.
+   */
   #lastCounted: unknown;
 
-  /** @param isAttributed Whether a hook that starts some of this work waits for it. */
+  /**
+   * @param isAttributed Whether new work is passed to the current `Origin` or to `onBegin`, so that a hook
+   * which starts some of this work waits for it.
+   */
   constructor(isAttributed = true) {
     this.#isAttributed = isAttributed;
   }
 
   get isIdle(): boolean {
-    this.#emptyList();
+    this.#promoteRecentCalls();
     for (const entry of this.#entries) if (entry.isAwaited) return false;
     return true;
   }
 
-  /** Counts a piece of work until the result is called. Calling it again does nothing. */
+  /**
+   * Counts a piece of work until the returned function is called. Calling that function again does nothing.
+   */
   begin(name: string, abort?: (reason: unknown) => void): () => void {
     return this.add(new Entry(name, abort));
   }
@@ -77,7 +93,7 @@ export class InFlight implements Drainable {
     return () => this.#end(entry);
   }
 
-  /** Counts `work` until it settles. Once it was aborted, its rejection is never unhandled. */
+  /** Counts `work` until it settles. Once the work was aborted, its rejection never counts as unhandled. */
   track<T>(name: string, work: Work<T>): Promise<T> {
     const controller = new AbortController();
     const end = this.begin(name, (reason) => {
@@ -97,12 +113,13 @@ export class InFlight implements Drainable {
     if (previous) previous.next = call;
     this.#newest = call;
     if (this.onBegin || currentOrigin()) this.#attribute(this.#makeEntry(call));
-    else if (!this.#isEmptyingDue) this.#emptyListSoon();
+    else if (!this.#isPromotionScheduled) this.#schedulePromotion();
     return call;
   }
 
   leave(call: Call): void {
-    // The call may have put back a limit that it saved while its wrapper had raised it.
+    // The call may have restored an `Error.stackTraceLimit` that it saved while our wrapper had raised the
+    // limit.
     restoreStackTraceLimit();
     this.#lastCounted = undefined;
     if (call.entry) this.#end(call.entry);
@@ -111,20 +128,21 @@ export class InFlight implements Drainable {
 
   /** Leaves a call that has rejected. */
   fail(call: Call, error?: unknown): void {
-    // Only a shutdown listens for the end of a call, and before one the error is not looked at.
+    // Only a shutdown sets `onEnd`. Before a shutdown, the error is not inspected.
     if (call.entry?.onEnd) call.entry.hasFailed = !isAbort(error);
     this.leave(call);
   }
 
   /**
-   * Counts what other code has returned until it settles, if that is a promise. The caller must pass
-   * the result of this method on in its place.
+   * If `result`, which other code has returned, is a promise, counts it until it settles. The caller must
+   * pass on the return value of this method in place of `result`.
    *
-   * Nothing may be attached to a promise that other code has too: `then()` would start a lazy query,
-   * and would mark a rejection as handled. So such a promise is polled, and is given back as it is.
+   * Nothing may be attached to a promise that other code holds too: `then()` would start a lazy query, and
+   * would mark a rejection as handled. So such a promise is polled, and is returned as it is.
    *
-   * @param isFresh Whether it is a promise that nobody else has, as that of an `async` function is.
-   * Nobody can then tell it from the one that its `then()` gives, which is many times faster.
+   * @param isFresh Whether `result` is a promise that nobody else holds, such as the promise of an `async`
+   * function. Nobody can tell such a promise from the one that its `then()` returns, so `then()` is used,
+   * which is many times faster than polling.
    */
   watch<T>(name: string, result: T, subject?: unknown, isFresh = false): T {
     if (isFresh) return this.leaveAfter(this.enter(name, subject), result);
@@ -134,9 +152,9 @@ export class InFlight implements Drainable {
     return result;
   }
 
-  /** All that has not ended, also what was given up. */
+  /** The entries of all work that has not ended, including work that was given up. */
   running(): Entry[] {
-    this.#emptyList();
+    this.#promoteRecentCalls();
     for (const entry of this.#entries) if (!entry.isRunning) this.#entries.delete(entry);
     return [...this.#entries];
   }
@@ -167,7 +185,10 @@ export class InFlight implements Drainable {
     return entries.map(({ name }) => name);
   }
 
-  /** Leaves a call when its fresh promise settles, and gives the promise to pass on in its place. */
+  /**
+   * Leaves a call when its promise settles, and returns the promise to pass on instead. Nobody else may hold
+   * `promise`: see `isFresh` of `watch()`.
+   */
   protected leaveAfter<T>(call: Call, promise: T): T {
     this.#lastCounted = (promise as Promise<unknown>).then(
       (value) => (this.leave(call), value),
@@ -179,7 +200,9 @@ export class InFlight implements Drainable {
     return this.#lastCounted as T;
   }
 
-  /** The entry of a call that lasts, or none if it is not to be counted. */
+  /**
+   * Makes the entry for a call that is promoted. A subclass returns nothing for a call that is not to count.
+   */
   protected entryFor({ name }: Call): Entry | undefined {
     return new Entry(name);
   }
@@ -193,25 +216,29 @@ export class InFlight implements Drainable {
     this.#entries.delete(entry);
   }
 
-  #emptyListSoon(): void {
-    this.#isEmptyingDue = true;
+  #schedulePromotion(): void {
+    this.#isPromotionScheduled = true;
     // The timer must not keep an application in memory that nobody has closed.
     const reference = new WeakRef(this);
     backgroundClock.after(RECENT_MS, () => {
       const inFlight = reference.deref();
       if (!inFlight) return;
-      inFlight.#isEmptyingDue = false;
-      inFlight.#emptyList();
+      inFlight.#isPromotionScheduled = false;
+      inFlight.#promoteRecentCalls();
     });
   }
 
-  /** It runs again when there are twice as many, so that each promise is polled twice on average. */
+  /**
+   * Takes the calls whose polled promises have settled out of the list. The next sweep comes when the
+   * remaining number has doubled, so that each promise is polled twice on average.
+   */
   #dropSettled(): void {
     this.#polled = this.#polled.filter((call) => isPending(call.polled!) || this.#unlink(call));
     this.#maxPolled = Math.max(MIN_POLLED, 2 * this.#polled.length);
   }
 
-  #emptyList(): void {
+  /** Empties the list of recent calls, and gives each call that is still running an entry. */
+  #promoteRecentCalls(): void {
     this.#lastCounted = undefined;
     this.#polled = [];
     this.#maxPolled = MIN_POLLED;
@@ -228,12 +255,12 @@ export class InFlight implements Drainable {
     entry.weakRef = new WeakRef(polled ?? call);
     entry.isPolled = polled !== undefined;
     this.#entries.add((call.entry = entry));
-    this.#collected ??= new FinalizationRegistry((dead) => dead.isRunning || this.#end(dead));
-    this.#collected.register(polled ?? call, entry);
+    this.#finalizer ??= new FinalizationRegistry((dead) => dead.isRunning || this.#end(dead));
+    this.#finalizer.register(polled ?? call, entry);
     return entry;
   }
 
-  /** It does nothing to a call that is not in the list. */
+  /** Takes a call out of the list of recent calls, if it is in that list. */
   #unlink(call: Call): void {
     const { previous, next } = call;
     if (previous) previous.next = next;

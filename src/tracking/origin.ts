@@ -1,18 +1,23 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import type { Entry } from './entry.js';
 
-// An AsyncLocalStorage slows every promise down on Node 20 and 22, so it is on only while an origin
-// is open. It is never replaced: Node 24 copies the stores of all earlier instances into each new context.
+// An AsyncLocalStorage slows every promise down on Node 20 and 22, so this storage is enabled only while an
+// origin is open. It is never replaced by a new instance, because Node 24 copies the stores of all earlier
+// instances into each new context.
 const storage = new AsyncLocalStorage<Origin>();
 let openOrigins = 0;
 
-/** A hook or a worker, to which the work that it starts is attributed. */
+/**
+ * An origin stands for a hook or a worker, and tells which work that hook or worker has started. Work that
+ * begins inside `run()`, or in anything that `run()` awaits or schedules, is attributed to the origin until
+ * `close()`.
+ */
 export class Origin {
   isOpen = false;
 
   /**
-   * @param take Is given each piece of that work as it begins. With none, the origin is awaited as
-   * a whole, and its calls are not counted.
+   * @param take Is called with each piece of the origin's work as it begins. Without `take`, the hook or
+   * worker is awaited as a whole, and its calls are not counted.
    */
   constructor(readonly take?: (entry: Entry) => void) {}
 
@@ -22,7 +27,7 @@ export class Origin {
     return storage.run(this, action);
   }
 
-  /** Work that begins from now on is no longer attributed to it. */
+  /** Work that begins after this call is not attributed to the origin. */
   close(): void {
     if (this.isOpen && --openOrigins === 0) storage.disable();
     this.isOpen = false;
@@ -34,7 +39,7 @@ export function currentOrigin(): Origin | undefined {
   return origin?.isOpen ? origin : undefined;
 }
 
-/** Whether the code that is running belongs to an origin that is awaited as a whole. */
+/** Whether calls of the running code are not to be counted, because its origin is awaited as a whole. */
 export function isExempt(): boolean {
   const origin = currentOrigin();
   return origin !== undefined && !origin.take;

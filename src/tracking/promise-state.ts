@@ -8,9 +8,10 @@ interface Printer {
 /**
  * Reads a promise's state as a debugger does, since any `then()` would mark its rejection as handled.
  *
- * Only `util.inspect()` can tell, and it would go on to list the keys of the promise's value and run
- * its getters. So it is first given a `null` to print, at which moment it is told that it has seen
- * every other object already. The value then stands as `[Circular]`, and is never looked at.
+ * Only `util.inspect()` can read that state, but it would go on to list the keys of the promise's value and
+ * run the value's getters. To prevent that, `inspect()` is first given a `null` to print. When `stylize()` is
+ * called for the `null`, it makes `inspect()` believe that it has already seen every object but the promise.
+ * The value is then printed as `[Circular]`, and is never read.
  */
 export function isPending(promise: object): boolean {
   let result = false;

@@ -2,7 +2,11 @@ import { groupBy } from '../../util/group-by.js';
 import { PHASES, type Phase } from '../phase.js';
 import { Stage, type Graph, type Step } from '../step.js';
 
-/** The steps of one phase, priority and stage. Bands run one after the other, but see `Beside`. */
+/**
+ * A band is the set of steps that have the same phase, priority and stage. Bands run one after the other,
+ * except that a band of `Stage.Beside` overlaps the later stages of its phase and priority. order.ts orders
+ * the steps inside a band.
+ */
 export interface Band {
   readonly phase: Phase;
   readonly priority: number;
@@ -23,7 +27,7 @@ export function runsBeside(band: Band, later: Band): boolean {
   );
 }
 
-/** Groups steps into bands, in the order in which those run. */
+/** Groups steps into bands, and returns the bands in the order in which they run. */
 export function intoBands(steps: Iterable<Step>, graph: Graph): Band[] {
   const stageOf = ({ stage, owner }: Step): Stage =>
     stage ?? (owner && graph.nodeOf(owner) ? Stage.Owned : Stage.Unowned);

@@ -1,10 +1,13 @@
 import type { Graph } from '../step.js';
 
-/** Nodes that all depend on each other: a `forwardRef` cycle, or one node alone. */
+/**
+ * A strongly connected component of the injection graph: the nodes of a `forwardRef` cycle, which all depend
+ * on each other, or one node alone.
+ */
 export interface Component {
   readonly nodes: readonly object[];
   readonly dependencies: ReadonlySet<Component>;
-  /** Greater than that of all its dependencies. */
+  /** A topological index: a component's height is greater than the height of each of its dependencies. */
   readonly height: number;
 }
 
@@ -16,7 +19,7 @@ interface Visit {
   nextEdge: number;
 }
 
-/** The graph with its cycles collapsed. Each node is visited once, when first asked for. */
+/** The injection graph with its cycles collapsed. Each node is visited once, when it is first needed. */
 export class Components {
   readonly #graph: Graph;
   readonly #components = new Map<object, Component>();
@@ -42,7 +45,7 @@ export class Components {
     return [...found].sort((a, b) => b.height - a.height);
   }
 
-  /** Tarjan's algorithm with a stack of its own, so that no chain is too deep. */
+  /** Tarjan's algorithm, with an explicit stack so that a long chain cannot overflow the call stack. */
   #explore(root: object): void {
     const visits = new Map<object, Visit>();
     const unassigned: Visit[] = [];

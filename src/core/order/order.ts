@@ -6,18 +6,23 @@ import type { Component, Components } from './components.js';
 export type OrderRule = 'injection' | 'declaration' | 'module-class' | 'module-order';
 
 /**
- * A step, or a junction with none. Junctions let many steps wait for many others through a number
- * of edges that is their sum, not their product.
+ * A vertex in the graph of a band: a step, or a junction, which has no step. A junction lets m steps wait for
+ * n others through m + n edges instead of m × n.
  */
 export interface Vertex {
   readonly step?: Step;
+  /** The vertices that must end before this one starts. */
   readonly before: { readonly vertex: Vertex; readonly rule: OrderRule }[];
+  /** The vertices that wait for this one. */
   readonly after: Vertex[];
 }
 
-/** Orders the steps of one band as an acyclic graph: each starts when those `before` it end. */
+/**
+ * Orders the steps of one band as an acyclic graph. A vertex starts when all vertices in its `before` have
+ * ended.
+ */
 export function orderBand(steps: readonly Step[], graph: Graph, components: Components): Vertex[] {
-  const order = new Order();
+  const order = new OrderBuilder();
   const byOwner = new Map<object, Vertex[]>();
   const latest = new Map<object, Vertex>();
   for (const step of steps) {
@@ -35,7 +40,7 @@ export function orderBand(steps: readonly Step[], graph: Graph, components: Comp
   return order.vertices;
 }
 
-/** Counts predecessors down, and tells which vertices have none left. */
+/** Counts how many predecessors of each vertex have ended, to tell which vertices may start. */
 export class Countdown {
   readonly #ended = new Map<Vertex, number>();
 
@@ -49,7 +54,7 @@ export class Countdown {
   }
 }
 
-/** Each vertex after all that it waits for. */
+/** Sorts the vertices topologically: each comes after all the vertices that it waits for. */
 export function inRunningOrder(vertices: readonly Vertex[]): Vertex[] {
   const countdown = new Countdown();
   const sorted = vertices.filter(({ before }) => before.length === 0);
@@ -63,7 +68,7 @@ function append<K>(map: Map<K, Vertex[]>, key: K, vertex: Vertex): void {
   else map.set(key, [vertex]);
 }
 
-class Order {
+class OrderBuilder {
   readonly vertices: Vertex[] = [];
 
   add(step?: Step): Vertex {
@@ -78,7 +83,7 @@ class Order {
     then.before.push({ vertex: first, rule });
   }
 
-  /** One vertex that ends when all of these have. */
+  /** Returns one vertex that ends when all of `vertices` have ended, or nothing if the list is empty. */
   join(vertices: readonly Vertex[], rule: OrderRule): Vertex | undefined {
     if (vertices.length <= 1) return vertices[0];
     const junction = this.add();
@@ -86,7 +91,10 @@ class Order {
     return junction;
   }
 
-  /** A provider goes before all that it injects, also through providers with no step here. */
+  /**
+   * Puts a provider's steps before the steps of everything that it injects, also where the injection goes
+   * through providers that have no step in this band.
+   */
   linkInjections(byOwner: ReadonlyMap<object, Vertex[]>, components: Components): void {
     const own = new Map<Component, Vertex[]>();
     for (const [node, vertices] of byOwner) {
@@ -103,7 +111,9 @@ class Order {
     }
   }
 
-  /** A module class follows its providers, except those that must follow it. */
+  /**
+   * Puts a module class's steps after those of its providers, except for providers that already wait for it.
+   */
   linkModuleClasses(byOwner: ReadonlyMap<object, Vertex[]>, graph: Graph): void {
     for (const [node, vertices] of byOwner) {
       const members = graph.membersOf(node).flatMap((member) => byOwner.get(member) ?? []);
@@ -119,16 +129,17 @@ class Order {
   }
 
   /**
-   * Keeps Nest's order of modules: the steps of each rank wait for those of the rank before. A step
-   * that the other rules put before one of a lower rank moves up to just before that rank.
-   * None moves down, since it may use what follows it through `moduleRef.get()`.
+   * Keeps Nest's order of modules: the steps of each rank wait for the steps of the rank before. If the other
+   * rules put a step before a step of a lower rank, the first step moves to just before that lower rank. No
+   * step is moved later, because it may use the providers that follow it through `moduleRef.get()`.
    */
   linkRanks(): void {
     const ranks = new Map<Vertex, number>();
     for (const vertex of inRunningOrder(this.vertices).reverse()) {
       const own = vertex.step?.rank ?? Infinity;
       const next = vertex.after.reduce((rank, one) => Math.min(rank, ranks.get(one)!), Infinity);
-      // Ranks are whole numbers, so half a rank less is just before. A vertex with none passes `next` on.
+      // Ranks are whole numbers, so half a rank less means just before. A vertex with no rank passes `next`,
+      // the lowest rank among the vertices that wait for it, on to its predecessors.
       ranks.set(vertex, own < Infinity && own > next ? Math.ceil(next) - 0.5 : Math.min(own, next));
     }
     const ranked = this.vertices.filter(({ step }) => step?.rank !== undefined);

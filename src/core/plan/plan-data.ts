@@ -10,7 +10,7 @@ export type WaitReason =
   | 'no-owner'
   | 'sequence';
 
-/** A step that another waits for. */
+/** A step that another step waits for. */
 export interface Wait {
   readonly id: number;
   readonly name: string;
@@ -19,17 +19,17 @@ export interface Wait {
 
 /** One step of a plan. */
 export interface PlannedStep {
-  /** Unique in the plan, as names need not be. */
+  /** Unique in the plan. Names need not be unique. */
   readonly id: number;
   readonly name: string;
   readonly priority: number;
-  /** The most time that it can get. It gets less if the steps before it are slow. */
+  /** The most time that the step can get. It gets less if the steps before it are slow. */
   readonly limitMs: number;
-  /** For a server, a consumer or a worker: the phase at whose begin it stops taking work. */
+  /** For a server, a consumer or a worker: the phase at whose start it stops taking work. */
   readonly stopsIn?: Phase;
-  /** Its nearest predecessors in its phase, ten at most. */
+  /** The step's nearest predecessors in its phase, ten at most. */
   readonly waitsFor: readonly Wait[];
-  /** Set if it has more than those. */
+  /** Set if the step has more predecessors than `waitsFor` lists. */
   readonly waitsForMore?: boolean;
 }
 

@@ -14,7 +14,10 @@ export interface ShutdownPlan extends PlanData {
   toMermaid(): string;
 }
 
-/** With more, thousands of steps that each wait for thousands would make a plan of gigabytes. */
+/**
+ * How many predecessors the plan lists for a step. With no limit, thousands of steps that each wait for
+ * thousands would make a plan of gigabytes.
+ */
 const MAX_WAITS = 10;
 
 export function createPlan(steps: readonly Step[], graph: Graph, limits: Limits): ShutdownPlan {
@@ -33,8 +36,9 @@ export function createPlan(steps: readonly Step[], graph: Graph, limits: Limits)
     const longest = stepLimit(limits, limits.timeout, phase);
     const limitMs = phase === Phase.Announce ? Math.min(announceLimit(limits), longest) : longest;
     const phaseSteps: PlannedStep[] = [];
-    // The bands that no later one has waited for yet, each with its last steps.
+    // The bands that no later band has waited for yet, each with its last steps.
     let open: { band: Band; last: Vertex[] }[] = [];
+    // What a step waits for if it has no predecessor in its own band: the last steps of earlier bands.
     let barrier: Wait[] = [];
 
     for (const band of bands.filter((candidate) => candidate.phase === phase)) {
@@ -54,7 +58,7 @@ export function createPlan(steps: readonly Step[], graph: Graph, limits: Limits)
         nearest.set(vertex, before);
         if (!vertex.step) continue;
         const waits = before.size > 0 ? [...before].map(([v, rule]) => waitFor(v, rule)) : barrier;
-        const entry = {
+        const plannedStep = {
           id: planned.size,
           name: vertex.step.name,
           priority: band.priority === END_OF_PHASE ? 0 : band.priority,
@@ -63,8 +67,8 @@ export function createPlan(steps: readonly Step[], graph: Graph, limits: Limits)
           waitsFor: waits.slice(0, MAX_WAITS),
           ...(waits.length > MAX_WAITS && { waitsForMore: true }),
         };
-        planned.set(vertex, entry);
-        phaseSteps.push(entry);
+        planned.set(vertex, plannedStep);
+        phaseSteps.push(plannedStep);
       }
       open.push({ band, last: lastSteps(vertices) });
     }
@@ -85,7 +89,10 @@ function whyAfter(earlier: Band, band: Band): WaitReason {
   return band.stage === Stage.Unowned ? 'no-owner' : 'sequence';
 }
 
-/** The nearest steps that `vertex` waits for, looking through junctions: one more than is shown, at most. */
+/**
+ * The nearest steps that `vertex` waits for, looking through junctions. It returns at most one more than the
+ * plan shows, which is enough to set `waitsForMore`.
+ */
 function stepsBefore(
   vertex: Vertex,
   nearest: ReadonlyMap<Vertex, Map<Vertex, OrderRule>>,
@@ -101,7 +108,7 @@ function stepsBefore(
   return found;
 }
 
-/** The steps for which no other of these waits. */
+/** The last steps of a band: those that no other step of the band waits for. */
 function lastSteps(inOrder: readonly Vertex[]): Vertex[] {
   const awaited = new Set<Vertex>();
   for (const vertex of inOrder.toReversed()) {

@@ -2,7 +2,7 @@ import type { ShutdownReason } from '../../process/reason.js';
 import type { Phase } from '../phase.js';
 import type { ShutdownReport, StepReport } from './report.js';
 
-/** The begin and the end of the whole shutdown, of a phase and of a step. */
+/** An event for the start or the end of the whole shutdown, of a phase, or of a step. */
 export type ShutdownEvent =
   | { readonly type: 'begin'; readonly reason: ShutdownReason }
   | { readonly type: 'phase-begin'; readonly phase: Phase }

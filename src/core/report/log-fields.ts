@@ -1,11 +1,15 @@
-// The first and the last line of a shutdown, as data for a log that is alerted on. Each field keeps
-// its type in every line, and a user's name is never a key: a log index would refuse the line.
+// The structured fields of a shutdown's first and last log lines, for alerts to match on. Each field has the
+// same type in every line, and a name that the user has chosen is never a key, because a log index would
+// refuse such a line.
 import { describeReason, type ShutdownReason } from '../../process/reason.js';
 import { messageOf, oneLine } from '../../util/text.js';
 import type { ShutdownReport } from './report.js';
 import { failuresOf } from './verdict.js';
 
-/** As many as the summary's text names. Container runtimes split a line that is longer than 16 KiB. */
+/**
+ * A list has as many items as the summary's text names. Lists and texts are limited because container
+ * runtimes split a line that is longer than 16 KiB.
+ */
 const MAX_ENTRIES = 10;
 const MAX_TEXT_LENGTH = 300;
 

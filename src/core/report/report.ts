@@ -8,14 +8,14 @@ export interface StepReport {
   readonly name: string;
   readonly phase: Phase;
   readonly status: 'ok' | 'failed' | 'timed-out';
-  /** Since the trigger. */
+  /** When the step began, counted from the trigger. */
   readonly startMs: number;
   readonly durationMs: number;
-  /** What it threw. After a timeout, a `StepTimeoutError`. */
+  /** What the step threw. After a timeout, a `StepTimeoutError`. */
   readonly error?: unknown;
 }
 
-/** From the worst to the most harmless. */
+/** The reasons for which a report names work, from the worst to the most harmless. */
 export const WORK_CAUSES = [
   'work-cut',
   'unstopped-loop',
@@ -25,7 +25,7 @@ export const WORK_CAUSES = [
   'never-settles',
 ] as const;
 
-/** Why work is named. Only `'work-cut'` is a sure loss, and fails the shutdown. */
+/** Why the report names a piece of work. Only `'work-cut'` is a sure loss, and fails the shutdown. */
 export type WorkCause = (typeof WORK_CAUSES)[number];
 
 export interface CountedWork {
@@ -43,23 +43,32 @@ export interface NamedWork extends CountedWork {
 /** What a shutdown did. `String(report)` is a timeline. */
 export interface ShutdownReport {
   readonly reason: ShutdownReason;
-  /** Whether every step ended well, no work is named, and nothing crashed. */
+  /** Whether every step ended well, `work` is empty, and nothing crashed. */
   readonly clean: boolean;
-  /** Whether work was cut, a step failed or the application crashed, for which the exit code is 1. */
+  /** Whether work was cut, a step failed or the application crashed. The exit code is then 1. */
   readonly failed: boolean;
   readonly durationMs: number;
-  /** In the order in which they began. A built-in wait that the plan leaves out is here if it alone took time. */
+  /**
+   * The steps, in the order in which they began. A built-in wait that the plan leaves out is listed if the
+   * shutdown spent time on that wait alone.
+   */
   readonly steps: readonly StepReport[];
   /** The work that was cut, or may have been. */
   readonly work: readonly NamedWork[];
   /** The jobs that went back to their queue, and the tasks that `onAbandoned` has saved. */
   readonly handedBack: readonly CountedWork[];
-  /** The work that had not ended when the shutdown did, such as `Mail.send`: one name for each. */
+  /** The work that had not ended when the shutdown did, such as `Mail.send`, with one name for each piece. */
   readonly stillRunning: readonly string[];
-  /** The first ten errors that have begun the shutdown, or that nothing caught during it. */
+  /** The first ten errors that began the shutdown or were uncaught during it. */
   readonly crashes: readonly unknown[];
-  /** How many connections had no answer to their last write in time. It may be a heartbeat, so the verdict ignores it. */
+  /**
+   * How many connections got no answer to their last write in time. That write may be a heartbeat, so this
+   * number affects neither `clean` nor `failed`.
+   */
   readonly unansweredConnections: number;
-  /** Set if the process exits after this shutdown. */
+  /**
+   * The timers, child processes and file operations that were left. Set only if the process exits after this
+   * shutdown.
+   */
   readonly leftAtExit?: Leftovers;
 }

@@ -8,33 +8,36 @@ import type { ShutdownReport, StepReport } from './report.js';
 import { writeTerminationLog } from './termination-log.js';
 import {
   adviceOnCalls,
+  adviceOnce,
   describeFailure,
   describePhases,
   failuresOf,
-  once,
   summarize,
   workFindingsOf,
 } from './verdict.js';
 
-/** The summary counts the rest. */
+/** Failures beyond this number get no line of their own. The summary still counts them. */
 const MAX_FAILURES_LOGGED = 50;
-/** No load balancer notices in less than a second. It is just under that, as a timer may fire a little early. */
-const SLEEP_MS = 990;
+/**
+ * A `beforeApplicationShutdown` hook that takes this long may be sleeping for the load balancer. No load
+ * balancer notices in less than a second. The value is just under that, as a timer may fire a little early.
+ */
+const MIN_SLEEP_MS = 990;
 
 /** Something that the shutdown is waiting for, with the names of its work if it has any. */
 export interface Waiting {
   readonly name: string;
   readonly pending?: readonly string[];
-  /** The time until the shutdown stops waiting for it. */
+  /** The time until the shutdown stops waiting. */
   readonly leftMs: number;
 }
 
-/** Tells the log how one shutdown begins, what it waits for, what fails, and how it ends. */
+/** Logs how one shutdown begins, what it waits for, what fails, and how it ends. */
 export class ShutdownLog {
   readonly #givenAdvice = new Set<string>();
   #failures = 0;
-  /** Writes the first line, if that has been held back. */
-  #heldBack?: () => void;
+  /** Writes the "Shutting down" line. It is set only while a quiet shutdown holds that line back. */
+  #heldBackLine?: () => void;
 
   /** @param wasListening Whether traffic was being pushed to the application at the trigger. */
   constructor(
@@ -42,23 +45,23 @@ export class ShutdownLog {
     private readonly wasListening: boolean,
   ) {}
 
-  /** @param isQuiet Whether to log nothing, unless the shutdown takes long or something goes wrong in it. */
+  /** @param isQuiet Whether to log nothing, unless the shutdown takes long or something goes wrong. */
   begin(reason: ShutdownReason, timeout: number, isQuiet: boolean): void {
-    this.#heldBack = () => {
-      this.#heldBack = undefined;
+    this.#heldBackLine = () => {
+      this.#heldBackLine = undefined;
       this.log.flush();
       this.log.info(
         `Shutting down (${describeReason(reason)}), within ${formatMs(timeout)}`,
         beginFields(reason, timeout),
       );
     };
-    if (!isQuiet) this.#heldBack();
+    if (!isQuiet) this.#heldBackLine();
   }
 
   /**
-   * Logs one line for all whose time is up in the same second.
+   * Logs what the shutdown is waiting for. Waits whose time is up in the same second share a line.
    *
-   * @param calls The undeclared work that something is waiting for.
+   * @param calls The undeclared work that the shutdown is waiting for.
    */
   progress(steps: readonly Waiting[], calls: Required<Waiting>): void {
     const waits = calls.pending.length > 0 ? [...steps, calls] : steps;
@@ -71,15 +74,15 @@ export class ShutdownLog {
       );
       const line = `Waiting for ${listNames(names)}; ${formatMs(Math.max(group[0]!.leftMs, 0))} left`;
       const advice = group.includes(calls) ? `. ${adviceOnCalls(calls.pending)}` : '';
-      this.#heldBack?.();
-      this.log.info(line + once(advice, this.#givenAdvice));
+      this.#heldBackLine?.();
+      this.log.info(line + adviceOnce(advice, this.#givenAdvice));
     }
   }
 
-  /** @param ignoresFailure Whether the step may fail, and leave the exit code alone. */
+  /** @param ignoresFailure Whether a failure of this step leaves the exit code alone. */
   stepEnded(step: StepReport, ignoresFailure = false): void {
     const { name, status, durationMs, error } = step;
-    const maySleep = name.includes('.beforeApplicationShutdown') && durationMs >= SLEEP_MS;
+    const maySleep = name.includes('.beforeApplicationShutdown') && durationMs >= MIN_SLEEP_MS;
     if (maySleep && this.wasListening) {
       this.log.warnOnce(
         `${oneLine(name)} took ${formatMs(durationMs)}, behind a closed listener. If it sleeps for ` +
@@ -93,19 +96,22 @@ export class ShutdownLog {
     else this.log.failure(message, status === 'failed' ? error : undefined);
   }
 
-  /** The phases are logged only now. A line in their midst would be more work to wait for, if the logger sends it. */
+  /**
+   * Logs the phases, the findings and the summary. The phases are logged only at the end: if the logger sends
+   * its lines somewhere, a line between two phases would be more work to wait for.
+   */
   end(report: ShutdownReport, exitCode: number | undefined, terminationLog: string | false): void {
     const { log } = this;
-    if (this.#heldBack && report.clean) return;
+    if (this.#heldBackLine && report.clean) return;
     log.flush();
     try {
       if (terminationLog) writeTerminationLog(terminationLog, report);
     } catch (error) {
       log.warn(`The termination log was not written: ${messageOf(error)}`);
     }
-    // After a failed start-up the error is its caller's to print, and the summary would only repeat it.
+    // After a failed start-up, the caller prints the error, and the summary would only repeat it.
     const hasTrouble = failuresOf(report).length + report.work.length > 0;
-    if (this.#heldBack && !hasTrouble && report.reason.kind === 'crash') return;
+    if (this.#heldBackLine && !hasTrouble && report.reason.kind === 'crash') return;
     for (const { name, phase, startMs, durationMs } of report.steps) {
       const times = `began at ${formatMs(startMs)} and took ${formatMs(durationMs)}`;
       log.verbose(`${oneLine(name)} (${phase}) ${times}`);
@@ -116,7 +122,8 @@ export class ShutdownLog {
       else log.warn(message);
     }
     log[report.clean ? 'info' : 'warn'](summarize(report), endFields(report, exitCode));
-    // Only the summary names the calls that were cut with a step.
+    // Only the summary names the calls that were cut along with a step, so print it even with
+    // `logger: false`.
     if (log.isOff && report.failed && report.work.length > 0) printError(summarize(report));
   }
 }

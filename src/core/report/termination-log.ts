@@ -2,7 +2,7 @@ import { constants, writeFileSync } from 'node:fs';
 import type { ShutdownReport } from './report.js';
 import { findingsOf, summarize } from './verdict.js';
 
-/** Kubernetes keeps no more. */
+/** Kubernetes keeps no more than this of a termination message. */
 const MAX_BYTES = 4096;
 
 // Without O_NONBLOCK, a named pipe that nobody reads would block the exit.
@@ -14,7 +14,8 @@ export function writeTerminationLog(path: string, report: ShutdownReport): void 
   const text = [summarize(report), ...findings, ''].join('\n');
   const bytes = new Uint8Array(MAX_BYTES);
   const { written } = new TextEncoder().encodeInto(text, bytes);
-  // Under /dev the file is the kubelet's mount. Where that is missing, nobody would read it.
+  // Under /dev the kubelet mounts the file. If the mount is missing, nobody would read the file, so it is not
+  // created.
   const flag = FLAGS | (path.startsWith('/dev/') ? 0 : constants.O_CREAT);
   writeFileSync(path, bytes.subarray(0, written), { flag: flag as unknown as string });
 }

@@ -1,5 +1,6 @@
-// The one place that judges a shutdown, and puts that into words. The log, the exit code, the
-// termination log, `assertClean()`, `check` and the drill only pass on what they find here.
+// The one place that decides whether a shutdown was clean or has failed, and puts that into words. The log,
+// the exit code, the termination log, `assertClean()`, `check` and the drill only pass on what they find
+// here.
 import type { Leftovers } from '../../process/leftovers.js';
 import { describeReason } from '../../process/reason.js';
 import { groupBy } from '../../util/group-by.js';
@@ -22,9 +23,10 @@ import {
   type WorkCause,
 } from './report.js';
 
+/** A problem to tell the user about. `cause` names its kind. */
 export interface Finding {
   readonly cause: string;
-  /** Whether it makes the shutdown, or the command that has found it, fail. */
+  /** Whether the finding fails the shutdown, or the command that has found it. */
   readonly fatal: boolean;
   readonly message: string;
 }
@@ -49,41 +51,44 @@ const HEADINGS: Record<WorkCause, string> = {
 
 const MORE_TIME = "raise ShutdownModule's timeout, and the grace period with it";
 
-/** The option that leaves this work out. */
-function ignoring(names: readonly string[]): string {
+/** The text of the option that makes a shutdown ignore the work with these names. */
+function ignoreOption(names: readonly string[]): string {
   const shown = [...new Set(names)].slice(0, 10).map(show);
   return `runningCalls: { ignore: [${shown.join(', ')}] }`;
 }
 
-/** The two ways to keep calls from holding a shutdown. Nothing tells which of them fits. */
+/** Describes both ways to keep calls from holding up a shutdown, since we cannot tell which one fits. */
 export function adviceOnCalls(names: readonly string[]): string {
   return (
     "If a call goes on until an onModuleDestroy stops it, list that hook's provider in stopFirst. " +
-    `If a call does not matter, set ${ignoring(names)}.`
+    `If a call does not matter, set ${ignoreOption(names)}.`
   );
 }
 
-/** What happened to the work of these names, and its fix. */
+/** For each cause: what happened to the work with these names, and how to fix it. */
 const EXPLANATIONS: Record<WorkCause, (names: readonly string[]) => string> = {
   'work-cut': (names) =>
     `cut, as it had not ended when something that it needs was closed. If it needs longer, ${MORE_TIME}. ` +
     adviceOnCalls(names),
   'unstopped-loop': (names) =>
     'a loop that did not stop, or a call that may be its own. Make the loop a @BackgroundWorker(), ' +
-    `which is told when to stop, or set ${ignoring(names)}.`,
+    `which is told when to stop, or set ${ignoreOption(names)}.`,
   'open-request': (names) =>
-    `an open stream or a long poll. Abort it with shutdown.stopping, or set ${ignoring(names)}.`,
+    `an open stream or a long poll. Abort it with shutdown.stopping, or set ${ignoreOption(names)}.`,
   'ran-beside-hook': (names) =>
     `still running when a hook flushed or closed what it may use. ${adviceOnCalls(names)}`,
   'began-after-close': (names) =>
     'began after something that it needs had flushed or closed. Stop the timer or consumer that calls it, ' +
-    `with @PreDestroy({ phase: Phase.Drain }). If it is harmless, set ${ignoring(names)}.`,
+    `with @PreDestroy({ phase: Phase.Drain }). If it is harmless, set ${ignoreOption(names)}.`,
   'never-settles': () =>
     'waits for a promise or a callback that nothing can settle or call any more. Settle that promise, ' +
     'or end that response. A method can be left out with runningCalls.ignore.',
 };
 
-/** For a step that has timed out, by the limit that it has reached. No option moves a fixed one. */
+/**
+ * The advice for a step that has timed out, by the limit that it has reached. No option changes a fixed
+ * limit.
+ */
 const ADVICE_ON_LIMITS: Record<StepTimeoutError['limit'], string> = {
   own: ' If it needs longer, raise its own time limit.',
   deadline: ` If it needs longer, ${MORE_TIME}.`,
@@ -93,7 +98,10 @@ const ADVICE_ON_LIMITS: Record<StepTimeoutError['limit'], string> = {
 const BAR_WIDTH = 30;
 const MAX_STEPS_IN_LINE = 10;
 
-/** @param hasFailedStep The engine's word, as some steps may fail and leave the exit code alone. */
+/**
+ * @param hasFailedStep Whether a step has failed the shutdown. Only the engine knows, because some steps may
+ * fail and leave the exit code alone.
+ */
 export function createReport(
   facts: Omit<ShutdownReport, 'clean' | 'failed'>,
   hasFailedStep: boolean,
@@ -107,7 +115,7 @@ export function createReport(
   return Object.defineProperty(report, 'toString', { value: () => timeline(report) });
 }
 
-/** Work of these names, counted by name. */
+/** Counts how often each name occurs, and gives each the same cause. */
 export function countAs(cause: WorkCause, names: readonly string[]): NamedWork[] {
   return [...countEach(names)].map(([name, count]) => ({ name, cause, count }));
 }
@@ -116,21 +124,24 @@ export function failuresOf({ steps }: Pick<ShutdownReport, 'steps'>): StepReport
   return steps.filter(({ status }) => status !== 'ok');
 }
 
-/** Gives the advice if it is not among those `given` before, and adds it to them. */
-export function once(advice: string, given: Set<string>): string {
+/** Returns the advice the first time, and an empty string after that. `given` records the advice so far. */
+export function adviceOnce(advice: string, given: Set<string>): string {
   return given.size < given.add(advice).size ? advice : '';
 }
 
-/** @param given The advice that earlier failures have had, which is not repeated. */
+/** @param given The advice that was printed with earlier failures, which is not repeated. */
 export function describeFailure(report: StepReport, given = new Set<string>()): string {
   const { name, phase, status, error } = report;
   const step = `${oneLine(name)} (${phase})`;
   if (status === 'failed') return `${step} failed: ${messageOf(error)}`;
   const advice = ADVICE_ON_LIMITS[(error as StepTimeoutError).limit];
-  return `${step} ${messageOf(error)}.${once(advice, given)}`;
+  return `${step} ${messageOf(error)}.${adviceOnce(advice, given)}`;
 }
 
-/** A line for each phase, with its steps in the order of their begin. Of many, it names the slowest. */
+/**
+ * A line for each phase, with its steps in the order in which they began. If a phase has many steps, the line
+ * names only the slowest.
+ */
 export function describePhases(report: ShutdownReport): string[] {
   return [...groupBy(report.steps, ({ phase }) => phase)].map(([phase, all]) => {
     const slowest = all.toSorted((a, b) => b.durationMs - a.durationMs).slice(0, MAX_STEPS_IN_LINE);
@@ -142,22 +153,26 @@ export function describePhases(report: ShutdownReport): string[] {
   });
 }
 
-/** One for each cause for which work is named, with the fix that fits it. */
+/** One finding for each cause in the report's `work`, with the fix that fits that cause. */
 export function workFindingsOf({ work, steps }: ShutdownReport): Finding[] {
-  // A request, a job or a task that timed out takes its calls with it, and nothing tells those from
-  // others. Its step's failure has told that fault, and the summary names all that was cut.
-  const isCutTold = steps.some(
+  // When a request, a job or a task times out, its calls are cut with it, and cannot be told from other
+  // calls. The step's failure has already reported that fault, and the summary names all that was cut, so
+  // `work-cut` gets no finding of its own then.
+  const isCutReported = steps.some(
     ({ status, error }) => status === 'timed-out' && (error as StepTimeoutError).pending.length > 0,
   );
   return WORK_CAUSES.flatMap((cause) => {
     const some = work.filter((one) => one.cause === cause);
-    if (some.length === 0 || (cause === 'work-cut' && isCutTold)) return [];
+    if (some.length === 0 || (cause === 'work-cut' && isCutReported)) return [];
     const explanation = EXPLANATIONS[cause](some.map(({ name }) => name));
     return { cause, fatal: cause === 'work-cut', message: `${listWork(some)}: ${explanation}` };
   });
 }
 
-/** All that keeps a shutdown from being clean. One of them is fatal exactly if it has failed. */
+/**
+ * Everything that keeps a shutdown from being clean. There is a fatal finding if and only if the shutdown has
+ * failed.
+ */
 export function findingsOf(report: ShutdownReport): Finding[] {
   const givenAdvice = new Set<string>();
   return [
@@ -173,14 +188,14 @@ export function findingsOf(report: ShutdownReport): Finding[] {
   ];
 }
 
-/** One line: how it ended, and all that did not end well. */
+/** The summary line: how the shutdown ended, and everything that did not end well. */
 export function summarize(report: ShutdownReport): string {
   const { reason, durationMs, steps, clean, work, handedBack, crashes, leftAtExit } = report;
   const unanswered = report.unansweredConnections;
   const failures = failuresOf(report).map(({ name }) => name);
   const part = (heading: string, list: string): string[] => (list ? [`${heading}: ${list}`] : []);
   const headings = [...new Set(Object.values(HEADINGS))];
-  // The reason names the crash that has begun the shutdown.
+  // The crash that has begun the shutdown is left out, because the reason names it already.
   const later = crashes.filter((error) => reason.kind !== 'crash' || error !== reason.error);
   const outcome = [
     failures.length > 0
