@@ -2,59 +2,72 @@ import { WORK_CAUSES, type NamedWork, type WorkCause } from '../core/report/repo
 import { EXIT, type DependencyIndex, type Relation, type RelationTo } from './dependency-index.js';
 import type { UndeclaredEntry } from './undeclared-entry.js';
 
-/** A call, an outbound request or a listener, while a shutdown follows it. Times count from the trigger. */
+/** A call, an outbound request or a listener that a shutdown is following. Times count from the trigger. */
 export interface FollowedCall {
   readonly entry: UndeclaredEntry;
   readonly beganAt: number;
-  /** Whether it began too late to hold Drain. */
+  /** Whether the call began so late that Drain does not wait for it. */
   readonly isLate: boolean;
-  /** The worst that has happened to it. */
+  /** The worst thing that has happened to the call. A call with a cause is named in the report. */
   cause?: WorkCause;
 }
 
-/** The calls of one provider. All work that has no provider shares one. */
+/** The calls of one provider. All work that has no provider shares one such record. */
 interface ProviderCalls {
   readonly unended: Set<FollowedCall>;
-  /** Those that have run since the start-up. */
+  /** The provider's loops, which are the calls that have run since the start-up. */
   readonly loops: UndeclaredEntry[];
   lastEnded?: { readonly call: FollowedCall; readonly at: number };
-  /** How the hooks that have begun are related to the provider. */
+  /** The relations to this provider of all hooks that have begun. */
   readonly metHooks: Set<Relation>;
-  /** Whether they were still going on when something that they need closed, so that the next is cut too. */
-  wereInterrupted?: boolean;
+  /**
+   * Whether the provider's calls were still going on when something that they need was closed. Every later
+   * call of the provider then counts as cut too.
+   */
+  wereCut?: boolean;
 }
 
 /**
- * What happens to the undeclared work of one shutdown: which calls were running, or began, when a
- * hook closed something that they need. How long the shutdown had waited for them plays no part.
+ * Records what happens to the undeclared work of one shutdown: which calls were running, or began, when a
+ * hook closed something that they need. The report's causes come from this record alone, and do not depend on
+ * how long the shutdown has waited.
+ *
+ * A "chain" is a series of calls in which each begins shortly after the previous one has ended.
  */
 export class CallHistory {
   readonly #byProvider = new Map<object | undefined, ProviderCalls>();
-  /** For each hook that has begun, how it is related to a provider. */
+  /** For each hook that has begun, the function that gives its relation to a provider. */
   readonly #hooks: RelationTo[] = [];
-  readonly #named = new Map<string, NamedWork>();
+  /** The work for the report, keyed by cause and name. */
+  readonly #reported = new Map<string, NamedWork>();
 
   constructor(
     private readonly dependencies: DependencyIndex,
     private readonly now: () => number,
   ) {}
 
-  /** @param isOfHook Whether a hook has started it, which knows what its own provider has closed. */
-  add(entry: UndeclaredEntry, isLate: boolean, isOfHook: boolean): void {
+  /**
+   * Begins to follow a call.
+   *
+   * @param isFromHook Whether a hook has started the call. A hook knows what its own provider has closed, so
+   * only the close of an injected provider counts against such a call.
+   */
+  add(entry: UndeclaredEntry, isLate: boolean, isFromHook: boolean): void {
     const calls = this.#callsOf(entry.provider);
     const call = { entry, beganAt: this.now(), isLate };
     calls.unended.add(call);
     if (entry.isLoop && entry.provider) calls.loops.push(entry);
     entry.onEnd = () => this.#ended(call, calls);
-    const isAfterClose = isOfHook ? calls.metHooks.has('injected') : calls.metHooks.size > 0;
-    if (calls.wereInterrupted) this.#blame(call, 'work-cut');
-    else if (isAfterClose && entry.provider) this.#blame(call, 'began-after-close');
+    const isAfterClose = isFromHook ? calls.metHooks.has('injected') : calls.metHooks.size > 0;
+    if (calls.wereCut) this.#noteCause(call, 'work-cut');
+    else if (isAfterClose && entry.provider) this.#noteCause(call, 'began-after-close');
   }
 
   /**
-   * The running calls that are related to a hook, and how.
+   * Yields each running call that is related to a hook, with its relation.
    *
-   * @param since A call that has ended since then counts too, as the next of its chain may follow.
+   * @param since A provider's last call is yielded too if it ended at this time or later, because the next
+   * call of its chain may be about to begin.
    */
   *related(relationTo: RelationTo, since = Infinity): Generator<[FollowedCall, Relation]> {
     for (const [calls, relation] of this.#providersRelated(relationTo)) {
@@ -63,14 +76,17 @@ export class CallHistory {
     }
   }
 
-  /** The loops to which a hook is related in this way. */
+  /** The loops whose relation to a hook is `wanted`. */
   loopsOf(relationTo: RelationTo, wanted: Relation): UndeclaredEntry[] {
     const related = [...this.#providersRelated(relationTo)];
     return related.flatMap(([{ loops }, relation]) => (relation === wanted ? loops : []));
   }
 
-  /** Whether a loop that is still running may have made this call. Any loop may have sent an outbound request. */
-  mayBeOfLoop({ provider }: UndeclaredEntry): boolean {
+  /**
+   * Whether a loop that is still running may have made this call. Work with no provider, such as an outbound
+   * request, may come from any loop.
+   */
+  mayComeFromLoop({ provider }: UndeclaredEntry): boolean {
     for (const caller of provider
       ? this.dependencies.callersOf(provider)
       : this.#byProvider.keys()) {
@@ -79,15 +95,18 @@ export class CallHistory {
     return false;
   }
 
-  /** A hook, or the exit, is about to begin. Tells whether that cuts any call. */
+  /**
+   * Records that a hook, or the exit, is about to begin. Returns whether any related call counts as cut.
+   *
+   * @param since As for `related()`.
+   */
   hookBegins(relationTo: RelationTo, since: number): boolean {
     let cuts = false;
     for (const [call, relation] of this.related(relationTo, since)) {
-      if (relation === 'injected') this.#blame(call, 'work-cut');
-      // Its own hook is what stops a loop.
-      else if (!call.entry.isLoop) this.#blame(call, 'ran-beside-hook');
-      if (call.cause === 'work-cut')
-        cuts = this.#callsOf(call.entry.provider).wereInterrupted = true;
+      if (relation === 'injected') this.#noteCause(call, 'work-cut');
+      // A loop is expected to run beside its provider's hook, since that hook is what stops it.
+      else if (!call.entry.isLoop) this.#noteCause(call, 'ran-beside-hook');
+      if (call.cause === 'work-cut') cuts = this.#callsOf(call.entry.provider).wereCut = true;
     }
     this.#hooks.push(relationTo);
     for (const [{ metHooks }, relation] of this.#providersRelated(relationTo))
@@ -95,24 +114,27 @@ export class CallHistory {
     return cuts;
   }
 
-  /** A Flush hook has written its buffer, and a loop that goes on may still add to that. */
+  /**
+   * Records that a Flush hook has ended. It has written its buffer, but a call or a loop that is still
+   * running may add to the buffer afterwards.
+   */
   flushEnded(relationTo: RelationTo): void {
-    for (const [call] of this.related(relationTo)) this.#blame(call, 'ran-beside-hook');
+    for (const [call] of this.related(relationTo)) this.#noteCause(call, 'ran-beside-hook');
   }
 
-  /** Stops following the work, and names what did not end well. What still runs is cut by the exit. */
+  /** Stops following the work, and returns what did not end well. Work that still runs is cut by the exit. */
   end(): NamedWork[] {
     for (const [call] of this.related(EXIT)) {
       call.entry.onEnd = undefined;
       if (call.entry.kind === 'read') call.cause = 'open-request';
-      this.#blame(call, 'work-cut');
-      this.#name(call);
+      this.#noteCause(call, 'work-cut');
+      this.#addToReport(call);
     }
-    return [...this.#named.values()];
+    return [...this.#reported.values()];
   }
 
   *#providersRelated(relationTo: RelationTo): Generator<[ProviderCalls, Relation]> {
-    for (const provider of relationTo.concerned?.() ?? this.#byProvider.keys()) {
+    for (const provider of relationTo.candidates?.() ?? this.#byProvider.keys()) {
       const calls = this.#byProvider.get(provider);
       const relation = calls && relationTo(provider);
       if (relation) yield [calls, relation];
@@ -131,23 +153,29 @@ export class CallHistory {
   #ended(call: FollowedCall, calls: ProviderCalls): void {
     const { entry } = call;
     calls.unended.delete(call);
-    // Only a signal or a crash calls a listener again, so none is part of a chain.
+    // A listener is never part of a chain, because only another signal or crash calls it again.
     if (entry.kind !== 'listener') calls.lastEnded = { call, at: this.now() };
-    // A rejection after a hook shows that the hook has cut it, unless that is how a loop was stopped.
+    // If a call rejects after it has met a hook, the hook has cut it. The exception is a loop, or a call that
+    // may be part of one: the rejection may be how the hook stopped the loop.
     const hasMetHook = entry.isLoop ? calls.metHooks.size > 0 : call.cause === 'ran-beside-hook';
     if (entry.hasFailed && hasMetHook) {
-      this.#blame(call, this.#mayBeEndless(call) ? 'ran-beside-hook' : 'work-cut');
+      this.#noteCause(call, this.#mayBeEndless(call) ? 'ran-beside-hook' : 'work-cut');
     }
-    // If it has met a close, that close may have dropped its promise, and its cause stays.
+    // A call that already has a cause keeps it, because the close that it met may be what dropped its
+    // promise.
     if (entry.canNeverEnd && entry.provider) call.cause ??= 'never-settles';
-    this.#name(call);
+    this.#addToReport(call);
   }
 
-  /** Notes a cause, unless a worse one is known. What may have no end to reach is never "cut". */
-  #blame(call: FollowedCall, cause: WorkCause): void {
+  /**
+   * Gives a call a cause, unless it has a worse one. Work that may be endless by design is never reported as
+   * cut.
+   */
+  #noteCause(call: FollowedCall, cause: WorkCause): void {
     const { kind, provider } = call.entry;
     if (kind === 'read') return;
-    // A listener that still runs may have had something to save, but may as well be a watchdog.
+    // A signal or crash listener that still runs may have had something to save, but it may as well be a
+    // watchdog timer. So it is never reported as cut.
     if (kind === 'listener') cause = 'ran-beside-hook';
     if (cause === 'work-cut' && this.#mayBeEndless(call)) {
       cause = provider ? 'unstopped-loop' : 'open-request';
@@ -157,14 +185,14 @@ export class CallHistory {
     }
   }
 
-  /** Whether it is a loop, or may be a loop's round or long poll. */
+  /** Whether the call is a loop, or may be one iteration or one long poll of a loop. */
   #mayBeEndless({ entry, isLate }: FollowedCall): boolean {
-    return entry.isLoop || ((isLate || entry.kind === 'unanswered') && this.mayBeOfLoop(entry));
+    return entry.isLoop || ((isLate || entry.kind === 'unanswered') && this.mayComeFromLoop(entry));
   }
 
-  #name({ entry: { name }, cause }: FollowedCall): void {
+  #addToReport({ entry: { name }, cause }: FollowedCall): void {
     if (!cause) return;
-    const count = (this.#named.get(`${cause} ${name}`)?.count ?? 0) + 1;
-    this.#named.set(`${cause} ${name}`, { name, cause, count });
+    const count = (this.#reported.get(`${cause} ${name}`)?.count ?? 0) + 1;
+    this.#reported.set(`${cause} ${name}`, { name, cause, count });
   }
 }

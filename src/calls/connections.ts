@@ -1,32 +1,34 @@
-// Whatever a database or mail client does, it ends as a write to a socket and an answer from it. This
-// notes each client socket's last write. It relies on `Socket.prototype.connect`, on the stream methods
-// `_write`, `_writev` and `_destroy`, and on a socket's `server`, `_parent` and `_handle`, as in Node 20 to 26.
+// Whatever a database or mail client does, it comes down to a write to a socket and an answer from that
+// socket. This file records the last write to each client socket, so that a shutdown can wait for the answer.
+//
+// It patches `Socket.prototype.connect` and the stream methods `_write`, `_writev` and `_destroy`, and reads
+// a socket's `server`, `_parent` and `_handle`, as they are in Node 20 to 26.
 import { AsyncResource } from 'node:async_hooks';
 import { Socket } from 'node:net';
 import { mapResult } from '../util/patch.js';
 
 interface NodeSocket extends Socket {
-  /** Set if a server has accepted it. */
+  /** Set if a server has accepted the socket. */
   readonly server?: object | null;
-  /** The plain socket under one that was upgraded to TLS. */
+  /** For a socket that was upgraded to TLS, the plain socket beneath it. */
   readonly _parent?: NodeSocket | null;
   readonly _handle?: { getAsyncId?(): number } | null;
 }
 
-/** The last write to one socket. To connect counts as one, since many servers speak first. */
+/** The last write to one socket. Connecting counts as a write, since many servers speak first. */
 interface LastWrite {
-  /** Its number among the writes to all sockets. */
+  /** The write's sequence number among the writes to all sockets. */
   readonly number: number;
-  /** The socket's `bytesRead` at that time. Once that has grown, the write has had an answer. */
+  /** The socket's `bytesRead` at the time of the write. Once it has grown, the write counts as answered. */
   readonly bytesRead: number;
 }
 
-/** The open connections that this process has made. It adds no listener or property to a socket. */
+/** Tracks the open connections that this process has made. It adds no listener or property to a socket. */
 export class ClientConnections {
-  /** How many writes there have been. */
+  /** The number of writes to all client sockets so far. */
   writes = 0;
   readonly #lastWrites = new Map<Socket, LastWrite>();
-  /** Node numbers its handles as it makes them, so those below this are older than the patches. */
+  /** Node gives its handles rising async ids, so a handle with a lower id is older than our patches. */
   readonly #firstAsyncId = new AsyncResource('ClientConnections').asyncId();
 
   private constructor() {
@@ -39,19 +41,22 @@ export class ClientConnections {
     after('_destroy', (socket) => this.#lastWrites.delete(socket));
   }
 
-  /** Begins to watch, unless that has begun. All copies of the library, as under Jest, share one. */
+  /**
+   * Returns the process's one instance, and installs the patches on the first call. Several copies of the
+   * library, as Jest loads them, share that instance.
+   */
   static watch(): ClientConnections {
     const shared = Symbol.for('nestjs-predestroy.connections');
     return ((Socket as { [shared]?: ClientConnections })[shared] ??= new ClientConnections());
   }
 
   /**
-   * Looks at the connections that were written to after the first `writes` writes.
+   * Reports on the connections that were written to after `this.writes` had the value `writes`.
    *
-   * @returns Those whose last write has no answer, and a sum that changes whenever bytes move. It
-   * is 0 if there has been no such write.
+   * @returns `unanswered` lists the sockets whose last write has no answer. `traffic` is a sum that changes
+   * whenever bytes move, and is 0 if nothing has been written since.
    */
-  look(writes: number): { unanswered: Socket[]; traffic: number } {
+  activitySince(writes: number): { unanswered: Socket[]; traffic: number } {
     const unanswered: Socket[] = [];
     let traffic = this.writes - writes;
     for (const [socket, { number, bytesRead }] of this.#lastWrites) {
@@ -69,8 +74,9 @@ export class ClientConnections {
   }
 
   /**
-   * A socket is a client's if it was seen to connect. An older one is taken for a client's unless a
-   * server has accepted it, it is a terminal, or it cannot be read, like a pipe for output and a child's input.
+   * Whether this process has opened the socket as a client. That is certain if we saw it connect. A socket
+   * that is older than our patches is assumed to be a client's, unless a server has accepted it, it is a
+   * terminal, or it is not readable, like an output pipe or a child process's input.
    */
   #isClient(socket: NodeSocket): boolean {
     if (socket.server || 'isTTY' in socket) return false;

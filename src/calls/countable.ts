@@ -1,14 +1,14 @@
-// Says which methods of a provider count as running calls. docs/running-calls.md has the same list.
+// Decides which methods of a provider count as running calls. docs/running-calls.md has the same list.
 import { types } from 'node:util';
 import { originalOf, type Method } from '../util/patch.js';
 import { peek } from '../util/shape.js';
 import { isCompiledAsync } from './compiled-async.js';
 
-/** The metadata with which Nest marks the handler of a route, and @nestjs/bullmq a listener. */
+/** The metadata keys with which Nest marks a route handler, and @nestjs/bullmq an event listener. */
 const HANDLER_MARK = /^(path|bullmq:(worker|queue)_events_metadata)$/;
-/** The metadata on the class of a gateway, and of a handler of @nestjs/cqrs 11 and 12. */
+/** The metadata keys on the class of a WebSocket gateway, and on a handler class of @nestjs/cqrs 11 and 12. */
 const HANDLER_CLASS_MARK = /^(websockets:is_gateway|__(command|events|query)Handler(__)?)$/;
-/** The methods that those two packages call on such a class. */
+/** The methods that @nestjs/websockets calls on a gateway, and @nestjs/cqrs on a handler class. */
 const HANDLER_METHODS: PropertyKey[] = [
   'handleConnection',
   'handleDisconnect',
@@ -16,12 +16,13 @@ const HANDLER_METHODS: PropertyKey[] = [
   'execute',
 ];
 
-/** The function under `key`, if its calls are to be counted and it can be replaced. */
+/** Returns the function in `holder[key]` if its calls should be counted and it can be replaced. */
 export function countableAt(holder: object, key: PropertyKey, isField = false): Method | undefined {
   const { value, writable } = Object.getOwnPropertyDescriptor(holder, key) ?? {};
   if (typeof value !== 'function' || !writable || key === 'constructor') return undefined;
-  // A function that was assigned to a field from elsewhere has a name of its own. That comes before
-  // any look at its source, which may be a whole class, in a provider that is built for every request.
+  // Skip a function that was assigned to a field from elsewhere, which shows in its having a name of its own.
+  // This check comes before any look at the source, because the source may be a whole class, and the provider
+  // may be built for every request.
   if (isField && ![key, ''].includes(peek(value, 'name') as string)) return undefined;
   if (originalOf(value) || types.isGeneratorFunction(value)) return undefined;
   const isAsync = types.isAsyncFunction(value) || isCompiledAsync(value);
@@ -31,12 +32,15 @@ export function countableAt(holder: object, key: PropertyKey, isField = false): 
     : undefined;
 }
 
-/** Whether a method that is not `async` declares a `Promise`, or is a handler, which often passes one on. */
+/**
+ * Whether a method that is not `async` declares `Promise` as its return type, or is a handler. Handlers often
+ * return the promise of another call.
+ */
 function mayReturnPromise(holder: object, key: PropertyKey, method: object): boolean {
   const hasMark = (keys: unknown[], mark: RegExp): boolean =>
     keys.some((one) => mark.test(String(one)));
   return (
-    // TypeScript notes the return type only of a method that has a decorator.
+    // TypeScript emits the return type as metadata only for a method that has a decorator.
     Reflect.getOwnMetadata('design:returntype', holder, key as string)?.name === 'Promise' ||
     hasMark(Reflect.getOwnMetadataKeys(method), HANDLER_MARK) ||
     (HANDLER_METHODS.includes(key) &&

@@ -2,36 +2,41 @@ import { Components, type Component } from '../core/order/components.js';
 import type { Graph } from '../core/step.js';
 
 export interface ProviderGraph extends Graph {
-  /** The nodes of the provider of a call. A transient provider has several. */
+  /** The graph nodes of a call's provider. A transient provider has several. */
   nodesOf(provider: object): readonly object[];
 }
 
 /**
  * How a hook is related to a piece of work.
  *
- * - `own`: a hook of its provider, which may be what stops it, or what closes its connection.
- * - `injected`: a hook of something that its provider injects, directly or through others.
- * - `unknown`: it may be either, as when the hook or the work belongs to no provider.
+ * - `own`: the hook belongs to the work's provider. It may be what stops the work, or what closes the work's
+ *   connection.
+ * - `injected`: the hook belongs to something that the work's provider injects, directly or through others.
+ * - `unknown`: either may be true, as when the hook or the work belongs to no provider.
  */
 export type Relation = 'own' | 'injected' | 'unknown';
 
-/** How one hook is related to the work of any provider. */
+/** A function that gives the relation of one particular hook to the work of any provider. */
 export interface RelationTo {
-  /** Gives `undefined` if the hook closes nothing that this provider needs. */
+  /** Returns `undefined` if the hook closes nothing that this provider needs. */
   (provider: object | undefined): Relation | undefined;
-  /** If set, the hook is related to no provider other than these, so that no other has to be looked at. */
-  readonly concerned?: () => Iterable<object | undefined>;
+  /** If set, it lists every provider to which the hook may be related, so that the others can be skipped. */
+  readonly candidates?: () => Iterable<object | undefined>;
 }
 
-/** The exit closes all that any work needs. */
+/** The relation of the process's exit to any work: the exit closes everything that the work needs. */
 export const EXIT: RelationTo = () => 'injected';
 
-/** Tells from the injections which work needs what a hook closes. */
+/**
+ * Works out, from who injects whom, which providers' calls need the thing that a hook closes. A `Component`
+ * is one node of the dependency graph, or a whole `forwardRef` cycle.
+ */
 export class DependencyIndex {
   readonly #graph: ProviderGraph;
   readonly #components: Components;
+  /** For each provider: its own components, and those that it injects, directly or through others. */
   readonly #ofProviders = new Map<object, { own: Component[]; injected: Set<Component> }>();
-  /** For each component, the known providers that are part of it or inject it. */
+  /** For each component, the providers from `add()` that are part of the component or inject it. */
   readonly #users = new Map<Component, Set<object>>();
 
   constructor(graph: ProviderGraph) {
@@ -39,7 +44,7 @@ export class DependencyIndex {
     this.#components = new Components(graph);
   }
 
-  /** Makes a provider known, once it has a call. `concerned()` and `callersOf()` give only known ones. */
+  /** Adds a provider that has a call. `candidates()` and `callersOf()` return only providers that were added. */
   add(provider: object): void {
     const { own, injected } = this.#needsOf(provider);
     for (const component of [...own, ...injected]) {
@@ -51,7 +56,7 @@ export class DependencyIndex {
   ofHook(owner: object | undefined): RelationTo {
     const node = owner && this.#graph.nodeOf(owner);
     if (!node) return () => 'unknown';
-    // A module class closes its providers too, as TypeORM's does with the `DataSource`.
+    // The hook of a module class may close the module's providers too, as TypeORM's closes the `DataSource`.
     const closed = [node, ...this.#graph.membersOf(node)].map((one) => this.#components.of(one));
     const relationTo: RelationTo = (provider) => {
       if (!provider) return 'unknown';
@@ -60,11 +65,12 @@ export class DependencyIndex {
       if (!closed.some((component) => injected.has(component))) return isOwn ? 'own' : undefined;
       return isOwn ? 'unknown' : 'injected';
     };
-    const concerned = (): Set<object | undefined> => new Set([undefined, ...this.#usersOf(closed)]);
-    return Object.assign(relationTo, { concerned });
+    const candidates = (): Set<object | undefined> =>
+      new Set([undefined, ...this.#usersOf(closed)]);
+    return Object.assign(relationTo, { candidates });
   }
 
-  /** The providers whose calls may have called `callee`: itself, and all that inject it. */
+  /** The providers that may have called `callee`: `callee` itself, and every provider that injects it. */
   callersOf(callee: object): Iterable<object> {
     return this.#usersOf(this.#needsOf(callee).own);
   }
@@ -77,6 +83,7 @@ export class DependencyIndex {
     if (!this.#ofProviders.has(provider)) {
       const own = this.#graph.nodesOf(provider).map((node) => this.#components.of(node));
       const injected = new Set(own.flatMap(({ dependencies }) => [...dependencies]));
+      // Iterating a Set also visits what is added meanwhile, so this collects all indirect dependencies.
       for (const { dependencies } of injected) for (const next of dependencies) injected.add(next);
       this.#ofProviders.set(provider, { own, injected });
     }

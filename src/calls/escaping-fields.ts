@@ -1,10 +1,19 @@
+// Decides whether an `async` arrow field can safely be replaced with a wrapper, by reading the source text of
+// its class.
 import { originalOf } from '../util/patch.js';
 import { chainOf, peek } from '../util/shape.js';
 
-/** How compilers define a field for a target that has none, how esbuild keeps a class's name, and `this.method.bind(this)`. */
+/**
+ * Matches the uses of `this` as a value that do not leak it: the helpers with which compilers define a field
+ * for a target that has no class fields, esbuild's helper that keeps a class's name, and
+ * `this.method.bind(this)`.
+ */
 const HARMLESS_THIS =
   /(define_?property|publicField|__name)[._)]*\(this,|(?<=this\.[\w$]+)\.bind\(this\b/gi;
-/** As in `this[name]`, `register(this)` or `const { onPaid } = this`, and not in a sentence. */
+/**
+ * Matches a use of `this` that may expose any field, as in `this[name]`, `register(this)` or
+ * `const { onPaid } = this`. It does not match the word "this" in a sentence.
+ */
 const WHOLE_THIS = /\bthis\b(?!\s*\??\.[\w$#]|\s+\w)/;
 
 /** What TypeScript makes of `async (…) =>` for a target below ES2017. */
@@ -13,9 +22,10 @@ const COMPILED_ARROW = /\([^()]*\)\s*=>\s*[\w$.]*__awaiter\(this,/g;
 const constructorSources = new WeakMap<object, string>();
 
 /**
- * Whether the constructor may have handed this field to someone, as in `bus.on('paid', this.onPaid)`.
- * A field can be wrapped only afterwards, and then `bus.off('paid', this.onPaid)` would fail. So the
- * answer is yes, unless the constructor's source does nothing but define and call the field.
+ * Whether the constructor may have passed the field `key` to other code, as in `bus.on('paid', this.onPaid)`.
+ * A field can be wrapped only after the constructor has run, and `bus.off('paid', this.onPaid)` would then
+ * fail to find the listener. So the answer is yes, unless the constructor's source only defines and calls the
+ * field.
  */
 export function escapesConstructor(prototype: object, key: string): boolean {
   if (!constructorSources.has(prototype)) {
@@ -23,6 +33,8 @@ export function escapesConstructor(prototype: object, key: string): boolean {
     constructorSources.set(prototype, whole.replace(HARMLESS_THIS, ''));
   }
   const source = constructorSources.get(prototype)!;
+  // Each `this.name`. The first group shows that it is used as a value, and the last that it is called, or is
+  // assigned an `async` function.
   const uses = source.matchAll(/([(,=]\s*)?\bthis\s*\??\.([\w$]+)(\s*\(|\s*=\s*async\b)?/g);
   return (
     WHOLE_THIS.test(source) ||
@@ -33,7 +45,10 @@ export function escapesConstructor(prototype: object, key: string): boolean {
   );
 }
 
-/** The source of the constructors and fields of a class, and of the methods that those name. */
+/**
+ * The source of all code that may run during construction: the constructors and field initialisers of the
+ * class and its base classes, and the methods that those mention, directly or through other methods.
+ */
 function sourceOfConstruction(prototype: object): string {
   const methods = new Map<string, string>();
   let source = '';

@@ -1,3 +1,4 @@
+// Counts the HTTP requests that this process sends, so that a shutdown can wait for those that write.
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import type { ClientRequest, IncomingMessage } from 'node:http';
 import type { ClientHttp2Stream, OutgoingHttpHeaders } from 'node:http2';
@@ -8,27 +9,32 @@ import { isExempt } from '../tracking/origin.js';
 import { backgroundClock, sleep } from '../util/clock.js';
 import { UndeclaredCalls, UndeclaredEntry, type UndeclaredKind } from './undeclared-entry.js';
 
-/** Methods that only read. Any other may write something, so its answer is awaited. */
-const READS = ['GET', 'HEAD', 'OPTIONS', 'CONNECT'];
+/** The HTTP methods that only read. Any other method may write something, so its answer is awaited. */
+const READ_METHODS = ['GET', 'HEAD', 'OPTIONS', 'CONNECT'];
 
 /**
- * `fetch()` does not tell whether anybody reads an answer. One that has waited this long for its
- * reader has none: a reader that is merely slow still takes a chunk now and then.
+ * `fetch()` does not tell whether anybody reads a response. A response that has waited this long for its
+ * reader is assumed to have none, since a reader that is merely slow still takes a chunk now and then.
  */
 const UNREAD_MS = 2000;
 
+/** What is known so far about one outbound request. */
 interface Progress {
+  /** Whether the request's method is one of `READ_METHODS`. */
   readonly isRead: boolean;
-  /** gRPC sends all as a POST. An answer that takes time to arrive is a stream, such as a subscription. */
+  /**
+   * gRPC sends every call as a POST. A gRPC answer that takes time to arrive is a stream, such as a
+   * subscription.
+   */
   readonly isGrpc: boolean;
   hasAnswer: boolean;
-  /** The body of the answer, unless `fetch()` has it. */
+  /** The body of the answer. It is not available for a `fetch()`. */
   body?: WeakRef<{ readonly complete?: boolean; readonly readableFlowing: boolean | null }>;
   /** The connection of a `fetch()`. */
   socket?: Socket;
 }
 
-/** What undici, which is behind `fetch()`, tells of a request. */
+/** A request as undici, the client behind `fetch()`, publishes it on its diagnostics channels. */
 interface UndiciRequest {
   readonly method: string;
   readonly origin: string | URL;
@@ -56,18 +62,18 @@ class OutboundRequest extends UndeclaredEntry {
     const { isRead, isGrpc, hasAnswer, body } = this.progress;
     if (isRead) return 'read';
     if (!hasAnswer) return 'unanswered';
-    // A large answer that nobody reads stops arriving, and nothing waits for its end.
+    // A large answer stops arriving if nobody reads it, so its end must not be awaited.
     const isUnread = body ? body.deref()?.readableFlowing === null : this.#isFetchUnread;
     return isGrpc || isUnread ? 'read' : 'call';
   }
 
   override get isRunning(): boolean {
-    // A response that has arrived does not close its request until somebody reads it.
+    // Node does not close a request until its response is read, even if the whole response has arrived.
     if (this.progress.body?.deref()?.complete) this.end();
     return super.isRunning;
   }
 
-  /** Looks now and then whether the answer of a `fetch()` is held back at the same byte as before. */
+  /** Checks every `UNREAD_MS` whether the answer to a `fetch()` is still held back at the same byte. */
   async #watchReader(): Promise<void> {
     for (let before = NaN; this.isRunning; await sleep(UNREAD_MS, backgroundClock)) {
       const position = this.progress.socket ? heldBackAt(this.progress.socket) : NaN;
@@ -78,8 +84,8 @@ class OutboundRequest extends UndeclaredEntry {
 }
 
 /**
- * The byte at which undici has stopped parsing until its reader takes more, or NaN if it has not.
- * Versions 6 to 8 keep their parser on the socket, under a symbol.
+ * The byte position at which undici has paused its parser until the body's reader takes more, or NaN if the
+ * parser is not paused. undici 6 to 8 keep the parser on the socket, under a symbol.
  */
 function heldBackAt(socket: Socket): number {
   const key = Object.getOwnPropertySymbols(socket).find((one) => one.description === 'parser');
@@ -101,14 +107,14 @@ export class Outbound extends UndeclaredCalls {
     'undici:request:headers': ({ request }: { request: object }) => this.#answered(request),
     'undici:request:trailers': ({ request }: { request: object }) => this.#end(request),
     'undici:request:error': ({ request }: { request: object }) => this.#end(request),
-    // The first exists from Node 22.12 on. The second comes once the request has been written.
+    // `created` exists from Node 22.12 on. `start` is published once the request has been written.
     'http.client.request.created': (message: { request: ClientRequest }) =>
       this.#sent(message.request),
     'http.client.request.start': (message: { request: ClientRequest }) =>
       this.#sent(message.request),
     'http.client.response.finish': (message: { request: object; response: IncomingMessage }) =>
       this.#answered(message.request, message.response),
-    // Node 20 has none of these. `finish` tells of the answer's headers.
+    // Node 20 has none of the HTTP/2 channels. `finish` is published when the answer's headers have arrived.
     'http2.client.stream.created': ({ stream, headers }: Http2Message) => {
       const host = String(headers[':authority'] ?? headers.host);
       const isGrpc = String(headers['content-type']).startsWith('application/grpc');
@@ -140,10 +146,10 @@ export class Outbound extends UndeclaredCalls {
     request.once('close', () => this.#end(request));
   }
 
-  /** The path is left out of the name, as it may hold a secret. */
+  /** Begins to count a request. The path is left out of its name, because a path may hold a secret. */
   #begin(request: object, method: string, host: string, isGrpc = false): void {
     if (isExempt()) return;
-    const progress = { isRead: READS.includes(method), isGrpc, hasAnswer: false };
+    const progress = { isRead: READ_METHODS.includes(method), isGrpc, hasAnswer: false };
     this.#calls.set(request, this.enter(`${method} ${host}`, progress));
   }
 

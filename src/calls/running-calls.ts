@@ -1,3 +1,5 @@
+// Wraps the `async` methods of providers, so that a shutdown knows which calls are running. countable.ts
+// decides which methods are wrapped.
 import { types } from 'node:util';
 import { followedListeners, noteCaller } from '../tracking/callers.js';
 import { isExempt } from '../tracking/origin.js';
@@ -9,26 +11,31 @@ import { countableAt } from './countable.js';
 import { escapesConstructor } from './escaping-fields.js';
 import { UndeclaredCalls } from './undeclared-entry.js';
 
-/** A provider, as the owner of the calls of its instances. */
-export interface Owner {
+/** The provider to which the calls of an instance are attributed. */
+export interface CallOwner {
+  /** The counter of the provider's application. */
   readonly calls: RunningCalls;
   readonly className: string;
   readonly prototype: object;
-  /** What stands for it in the application's graph. */
+  /** The object that identifies the provider in the application's dependency graph. */
   readonly provider: object;
 }
 
-// Applications share their classes, so a method is wrapped once, and finds its application by `this`.
-const owners = new WeakMap<object, Owner>();
-const underConstruction: Owner[] = [];
+// Several applications can share a class. So a method is wrapped only once, and the wrapper finds its
+// application by looking up `this` in `owners`.
+const owners = new WeakMap<object, CallOwner>();
+/** The providers whose constructors may be running. Their new instances may not be in `owners` yet. */
+const underConstruction: CallOwner[] = [];
 
 /** Counts the running calls of the `async` methods of one application's providers. */
 export class RunningCalls extends UndeclaredCalls {
-  readonly owners = new Map<object, Owner>();
-  readonly #prepared = new WeakSet<object>();
-  readonly #created = new WeakMap<object, object>();
+  readonly owners = new Map<object, CallOwner>();
+  /** The prototypes whose methods have been wrapped. */
+  readonly #wrappedPrototypes = new WeakSet<object>();
+  /** For each prototype, the provider of the first instance that `moduleRef.create()` has built. */
+  readonly #firstProviders = new WeakMap<object, object>();
 
-  /** Counts the calls of what `construct` builds, from its constructor's first line on. */
+  /** Counts the calls of the instance that `construct` builds, from its constructor's first line on. */
   whileConstructing<T>(provider: object, prototype: object, construct: () => T): T {
     const done = beginConstruction(this.#ownerFor(provider, prototype));
     try {
@@ -38,11 +45,15 @@ export class RunningCalls extends UndeclaredCalls {
     }
   }
 
-  /** The same for `moduleRef.create()`, which constructs at some time before `creation` settles. */
+  /**
+   * Like `whileConstructing()`, for `moduleRef.create()`, which calls the constructor at some time before
+   * `creation` settles.
+   */
   whileCreating(provider: object, prototype: object, creation: Promise<object>): void {
-    // Nest makes a new provider for each instance. The first stands for all, so that none piles up.
-    if (!this.#created.has(prototype)) this.#created.set(prototype, provider);
-    const first = this.#created.get(prototype)!;
+    // Nest makes a new provider for each instance. The first provider of a class is used for all its
+    // instances, so that providers do not pile up in `this.owners`.
+    if (!this.#firstProviders.has(prototype)) this.#firstProviders.set(prototype, provider);
+    const first = this.#firstProviders.get(prototype)!;
     const done = beginConstruction(this.#ownerFor(first, prototype));
     creation
       .then((instance) => this.addInstance(first, prototype, instance, true))
@@ -50,9 +61,10 @@ export class RunningCalls extends UndeclaredCalls {
   }
 
   /**
-   * Counts the calls of a finished instance.
+   * Counts the calls of an instance whose construction has finished.
    *
-   * @param isNew Whether only its constructor has seen it, so that its `async` arrow fields can be replaced.
+   * @param isNew Whether only its constructor has seen the instance. Only then can its `async` arrow fields
+   * be replaced.
    */
   addInstance(provider: object, prototype: object, instance: object, isNew: boolean): void {
     const known = owners.get(instance);
@@ -63,42 +75,50 @@ export class RunningCalls extends UndeclaredCalls {
       if (!field) continue;
       if (this.isIgnored(`${owner.className}.${key}`) || escapesConstructor(prototype, key))
         continue;
-      Reflect.set(instance, key, wrapperOf(field, RunningCalls.#counted(field, key, owner)));
+      Reflect.set(instance, key, wrapperOf(field, RunningCalls.#wrap(field, key, owner)));
     }
   }
 
-  #ownerFor(provider: object, prototype: object): Owner {
+  /** Returns the provider's `CallOwner`. When it creates one, it also wraps the methods of the class. */
+  #ownerFor(provider: object, prototype: object): CallOwner {
     let owner = this.owners.get(provider);
     if (owner?.prototype === prototype) return owner;
     const className = classNameOf(prototype) ?? 'Object';
     owner = { calls: this, className, prototype, provider };
     this.owners.set(provider, owner);
-    // On the prototypes and before the constructor runs, which may bind or call a method.
+    // Methods are wrapped on the prototypes, before the constructor runs, because the constructor may bind or
+    // call a method.
     for (const level of chainOf(prototype)) {
-      if (this.#prepared.has(level)) break;
-      this.#prepared.add(level);
+      if (this.#wrappedPrototypes.has(level)) break;
+      this.#wrappedPrototypes.add(level);
       for (const key of Reflect.ownKeys(level)) {
         const method = countableAt(level, key);
         const name = String(key);
         if (!method || this.isIgnored(`${className}.${name}`)) continue;
         (level as Record<PropertyKey, Method>)[key] = wrapperOf(
           method,
-          RunningCalls.#counted(method, name),
+          RunningCalls.#wrap(method, name),
         );
       }
     }
     return owner;
   }
 
-  /** The wrapper of a method. It is no `async` function, which would add a frame to every stack trace. */
-  static #counted(method: Method, name: string, fixedOwner?: Owner): Method {
+  /**
+   * Returns a wrapper that counts the calls of `method`. The wrapper is not an `async` function, because that
+   * would add a frame to every stack trace.
+   *
+   * @param fixedOwner Given for an arrow field, whose wrapper may be called with any `this`.
+   */
+  static #wrap(method: Method, name: string, fixedOwner?: CallOwner): Method {
     const isAsync = types.isAsyncFunction(method);
     const isCompiled = !isAsync && isCompiledAsync(method);
-    // Written as a method, so that it has this name from the start, and no `prototype`.
+    // The wrapper is written as a method, so that it has the right name from the start, and no `prototype`.
     return {
       [name](this: unknown, ...args: unknown[]): unknown {
         const owner = isExempt() ? undefined : (fixedOwner ?? ownerOf(this));
-        // It is entered before it runs, so that it counts as older than the calls that it makes.
+        // An `async` call is counted before it runs, so that it is older than the calls that it makes. Any
+        // other method is counted afterwards, if it has returned a promise.
         const call = isAsync ? owner?.calls.enter(name, owner) : undefined;
         const outerFrames = raiseStackTraceLimit(1);
         try {
@@ -118,16 +138,18 @@ export class RunningCalls extends UndeclaredCalls {
   }
 }
 
-function beginConstruction(owner: Owner): () => void {
+/** Lists `owner` as under construction, until the returned function is called. */
+function beginConstruction(owner: CallOwner): () => void {
   underConstruction.push(owner);
   return () => void underConstruction.splice(underConstruction.lastIndexOf(owner), 1);
 }
 
 /**
- * The owner of an instance, or of one that it inherits from, as after `Object.create(service)`.
- * `this` in a constructor is noted as its first call is made.
+ * Returns the owner of an instance, or of an instance that it inherits from, as after
+ * `Object.create(service)`. An unknown instance of a class that is under construction is recorded as that
+ * provider's. This is how `this` in a constructor becomes known at its first call.
  */
-export function ownerOf(instance: unknown): Owner | undefined {
+export function ownerOf(instance: unknown): CallOwner | undefined {
   const known = owners.get(instance as object);
   if (known || !isObject(instance)) return known;
   const levels = chainOf(instance);

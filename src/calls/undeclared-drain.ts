@@ -20,15 +20,21 @@ import { UndeclaredEntry } from './undeclared-entry.js';
 import type { UndeclaredWork } from './undeclared-work.js';
 
 /**
- * The time between two looks, and so the longest pause after which the next call or write still
- * continues a chain. It is enough for a stream to get its next chunk from a disk or a nearby server,
- * and less than the period of any usual timer.
+ * The interval at which a wait polls. It is therefore also the longest pause after which the next call or
+ * write still continues a chain of them. It is long enough for a stream to get its next chunk from a disk or
+ * a nearby server, and shorter than the period of any usual timer.
  */
 const QUIET_MS = 10;
-/** A healthy disk needs far less. One that hangs, or a read of a pipe, costs no more than this. */
+/**
+ * How long the exit waits for file operations. A healthy disk needs far less. A disk that hangs, or a read
+ * from a pipe, costs no more than this.
+ */
 const FILE_OPERATIONS_MS = 1000;
 
-/** Drain waits for every call as a hook of its own provider does: that hook may be what stops it. */
+/**
+ * Drain waits for each call in the way that a hook of the call's own provider does, because that hook may be
+ * what stops the call.
+ */
 const DRAIN: RelationTo = () => 'own';
 
 interface Host {
@@ -40,21 +46,26 @@ interface Host {
 }
 
 /**
- * The waits of one shutdown for the work that nobody has declared. Each looks again and again, until
- * no call is left to which the `WaitRule` gives more time. The `CallHistory` notes what became of them.
+ * All the waits of one shutdown for work that nobody has declared. Each wait polls until no call is left to
+ * which the `WaitRule` gives more time. The `CallHistory` records what became of the calls. The public
+ * methods are documented on `CallWaits`.
  */
 export class UndeclaredDrain implements CallWaits {
   readonly #dependencies: DependencyIndex;
   readonly #history: CallHistory;
   readonly #rule: WaitRule;
+  /** The waits for calls that are in progress. */
   readonly #waits = new Set<{ readonly relationTo: RelationTo; readonly endsAt: number }>();
-  /** The work of sources that the forced collection has dropped. The history names the calls itself. */
+  /**
+   * The names of the sources' work that the forced garbage collection has shown can never end. Undeclared
+   * calls are not listed here, because `#history` names them.
+   */
   readonly #dropped: string[] = [];
-  /** The connections that had no answer when a wait for them ended. */
+  /** The connections that still had no answer when a wait for answers ended. */
   readonly #unanswered = new Set<object>();
-  /** How many writes to connections there had been by then. Those are not awaited again. */
+  /** The number of writes to connections when the last wait for answers ended. Those are not awaited again. */
   #awaitedWrites = 0;
-  /** When the wait that began last ends at the latest. */
+  /** The time limit of the most recent wait, for the countdown in the log. */
   #pollEndsAt = Infinity;
   #forbidCollection = ignore;
 
@@ -68,17 +79,18 @@ export class UndeclaredDrain implements CallWaits {
     const { counted, engine, trigger } = this.host;
     if (areLoops) counted.markLoops();
     for (const entry of counted.running()) this.#add(entry);
-    // This runs inside the user's call, which a fault of ours must not reach.
+    // This callback runs inside the user's call, so an error of ours must not escape from it.
     counted.onBegin = (entry) => engine.guard(() => this.#add(entry));
     this.#forbidCollection = allowCollection({
-      // On Node 20 a collection would take a request's `AbortSignal.timeout()` out of an `AbortSignal.any()`.
+      // No collection while an outbound request has no answer: on Node 20 it would take the request's
+      // `AbortSignal.timeout()` out of an `AbortSignal.any()`, and that timeout would never fire.
       isDue: (waitedMs) => waitedMs >= trigger.budget.collectionMs && !counted.awaitsAnswer,
       look: () => engine.guard(() => [lookAtSources(), counted.running()]),
       onDropped: (work) => work instanceof UndeclaredEntry || this.#dropped.push(work.name),
     });
   }
 
-  /** Such a call is never late. */
+  /** A call that a hook has started never counts as late. */
   addFromHook(entry: Entry): void {
     this.#history.add(entry as UndeclaredEntry, false, true);
   }
@@ -111,29 +123,31 @@ export class UndeclaredDrain implements CallWaits {
   }
 
   before(step: Step): Promise<void> | undefined {
-    // A hook of `stopFirst` has run since the trigger. It is a drain, and closes nothing that others use.
+    // A hook with `stopsIn` is listed in `stopFirst`, and has run since the trigger. It drains a consumer,
+    // and closes nothing that others use.
     const closes = closesSomething(step) && !step.stopsIn;
-    const relationTo = closes ? this.#dependencies.ofHook(step.owner) : this.#ofFlush(step);
+    const relationTo = closes ? this.#dependencies.ofHook(step.owner) : this.#flushRelation(step);
     const begin = (): void => void this.#history.hookBegins(relationTo!, this.#now - QUIET_MS);
     return relationTo && this.#awaitCalls(relationTo).then(begin);
   }
 
   hookEnded(hook: Step): void {
     this.#rule.hookEnded(this.#dependencies.ofHook(hook.owner), this.#now);
-    const ofFlush = this.#ofFlush(hook);
-    if (ofFlush) this.#history.flushEnded(ofFlush);
+    const relationTo = this.#flushRelation(hook);
+    if (relationTo) this.#history.flushEnded(relationTo);
   }
 
   steps(): Step[] {
     const last: Step['run'] = async ({ signal }) => {
       await this.#awaitCalls(EXIT);
       await this.#awaitAnswers();
-      // These get their moment even if the time for calls is up: they may be the log that says so.
+      // File operations are awaited even if the time for calls is up, because one of them may be writing the
+      // log line that says so.
       const hasFiles = (): boolean => !signal.aborted && countLeftovers().fileOperations > 0;
       if (processListeners.isExiting) await this.#pollWhile(hasFiles, FILE_OPERATIONS_MS, Infinity);
-      // An answer may have begun another call.
+      // An answer on a connection may have started another call.
       await this.#awaitCalls(EXIT);
-      // A chain that is between two calls has been cut only if a next one comes.
+      // A chain that is between two calls has been cut only if its next call begins. Pause to find that out.
       if (this.#history.hookBegins(EXIT, this.#now - QUIET_MS)) await this.#pause();
     };
     const common = { quiet: true, pending: () => [], leftMs: () => this.#pollEndsAt - this.#now };
@@ -156,7 +170,10 @@ export class UndeclaredDrain implements CallWaits {
     this.#history.add(entry, this.#rule.isLate(this.#now), false);
   }
 
-  /** The calls that hold back a hook now, each with the time until which it may. Those that have ended `since` that time count too. */
+  /**
+   * Yields the calls for which a hook must still wait, each with its time limit. A provider's last call is
+   * included if it ended at `since` or later.
+   */
   *#awaited(relationTo: RelationTo, since?: number): Generator<[FollowedCall, number]> {
     for (const [call, relation] of this.#history.related(relationTo, since)) {
       const limit = this.#rule.limitOf(call, relation);
@@ -164,31 +181,31 @@ export class UndeclaredDrain implements CallWaits {
     }
   }
 
-  /** Waits until a look finds no such call, and none that has ended since the look before. */
+  /** Waits until a poll finds no call from `#awaited()`, counting those that ended since the previous poll. */
   async #awaitCalls(relationTo: RelationTo, ms = Infinity, signal?: AbortSignal): Promise<void> {
     const beganAt = this.#now;
     const wait = { relationTo, endsAt: Math.min(beganAt + ms, this.#rule.endsAt) };
-    let lookedAt = beganAt - QUIET_MS;
+    let polledAt = beganAt - QUIET_MS;
     this.#rule.waitBegins(relationTo, beganAt);
     this.#waits.add(wait);
     await this.#pollWhile(() => {
-      const [[call] = []] = this.#awaited(relationTo, lookedAt);
-      lookedAt = this.#now;
-      // A call that lasts may be one that can never end, which only the garbage collector can tell.
-      if (call?.entry.weakRef) collectIfDue(lookedAt - Math.max(beganAt, call.beganAt));
+      const [[call] = []] = this.#awaited(relationTo, polledAt);
+      polledAt = this.#now;
+      // A call that lasts long may be unable to ever end, which only the garbage collector can tell.
+      if (call?.entry.weakRef) collectIfDue(polledAt - Math.max(beganAt, call.beganAt));
       return call !== undefined && !signal?.aborted;
     }, ms);
     this.#waits.delete(wait);
   }
 
-  /** Waits until each connection has had an answer to its last write, and no byte has moved between two looks. */
+  /** Waits until each connection has had an answer to its last write, and no byte has moved between two polls. */
   async #awaitAnswers(): Promise<void> {
     const { connections } = this.host.counted;
     if (!connections) return;
     let seen = { unanswered: [] as object[], traffic: 0 };
     await this.#pollWhile(() => {
       const before = seen;
-      seen = connections.look(this.#awaitedWrites);
+      seen = connections.activitySince(this.#awaitedWrites);
       return seen.unanswered.length > 0 || seen.traffic !== before.traffic;
     }, this.host.trigger.budget.connectionMs);
     for (const connection of seen.unanswered) this.#unanswered.add(connection);
@@ -200,21 +217,25 @@ export class UndeclaredDrain implements CallWaits {
     while (isBusy() && this.#now < endsAt) await this.#pause();
   }
 
-  /** After a stall of the event loop timers come before I/O, so the next turn lets the sockets be read. */
+  /**
+   * Sleeps between two polls. After the event loop has stalled, timers run before I/O, so one more turn is
+   * awaited in which the sockets are read.
+   */
   async #pause(): Promise<void> {
     await sleep(QUIET_MS, this.host.clock);
     await nextTurn(this.host.clock);
   }
 
   /**
-   * How a step is related to calls, if it is a Flush hook. That closes nothing, and so cuts none. But
-   * those that may use its provider can still add to the buffer, so it meets them as their own hook would.
+   * For a Flush hook, returns its relation to calls. Such a hook closes nothing, and so cuts no call. But
+   * calls that may use the hook's provider can still add to the buffer that it flushes. So the hook's
+   * relation to those calls is `own`, as if it were a hook of their own provider.
    */
-  #ofFlush({ isHook, phase, owner }: Step): RelationTo | undefined {
+  #flushRelation({ isHook, phase, owner }: Step): RelationTo | undefined {
     if (!isHook || phase !== Phase.Flush) return undefined;
     const relationTo = this.#dependencies.ofHook(owner);
     const asOwn: RelationTo = (provider) => provider && relationTo(provider) && 'own';
-    return Object.assign(asOwn, { concerned: relationTo.concerned });
+    return Object.assign(asOwn, { candidates: relationTo.candidates });
   }
 
   get #now(): number {

@@ -2,7 +2,10 @@ import { Entry } from '../tracking/entry.js';
 import { InFlight, type Call } from '../tracking/in-flight.js';
 
 /**
- * - `call`: a call of a provider's method, a query, a message with no acknowledgement yet, or the answer to an outbound write while it arrives.
+ * The kind of a piece of undeclared work, which decides how long a shutdown waits for it.
+ *
+ * - `call`: a call of a provider's method, a query, a message that has not been acknowledged yet, or the
+ *   answer to an outbound write while that answer arrives.
  * - `unanswered`: an outbound write that has no answer yet, and so may be a long poll.
  * - `read`: an outbound read, or an open stream.
  * - `listener`: the promise of other code's signal or crash listener, which may wait for anything.
@@ -12,10 +15,13 @@ export type UndeclaredKind = 'call' | 'unanswered' | 'read' | 'listener';
 /** A call, an outbound request or a listener, which no source of work accounts for. */
 export class UndeclaredEntry extends Entry {
   override readonly isUndeclared = true;
-  /** Whether it has run since the start-up, so that only a hook will end it. */
+  /** Whether the work has run since the start-up, so that only a hook is expected to end it. */
   isLoop = false;
 
-  /** @param provider What stands for its provider in the graph. Only a call has one. */
+  /**
+   * @param provider The object that identifies the work's provider in the dependency graph. Outbound requests
+   * and listeners have none.
+   */
   constructor(
     name: string,
     readonly provider?: object,
@@ -29,19 +35,19 @@ export class UndeclaredEntry extends Entry {
   }
 }
 
-/** What an undeclared call is about. */
+/** Describes an undeclared call. It is the `subject` that is passed to `enter()` or `watch()`. */
 export interface CallSubject {
   /** Default: `call`. */
   readonly kind?: UndeclaredKind;
-  /** The provider whose hook may end the call. With none, any hook may. */
+  /** The provider whose hook may end the call. If there is none, any hook may end it. */
   readonly provider?: object;
-  /** Set for a provider's method, whose call has only the method's name. */
+  /** Set for a provider's method. The call's own name is only the method's, and this is put in front of it. */
   readonly className?: string;
 }
 
 /** Counts work that nobody has declared. The subject of each call is a `CallSubject`. */
 export class UndeclaredCalls extends InFlight {
-  /** @param isIgnored Whether the user has left out the work of this name. */
+  /** @param isIgnored Whether the user's `runningCalls` option leaves out the work of this name. */
   constructor(protected readonly isIgnored: (name: string) => boolean) {
     super();
   }

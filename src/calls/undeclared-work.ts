@@ -7,17 +7,18 @@ import { hasMethods, isObject, peek } from '../util/shape.js';
 import { show } from '../util/text.js';
 import { ClientConnections } from './connections.js';
 import { Outbound } from './outbound.js';
-import { ownerOf, RunningCalls, type Owner } from './running-calls.js';
+import { ownerOf, RunningCalls, type CallOwner } from './running-calls.js';
 import { UndeclaredCalls, type UndeclaredEntry } from './undeclared-entry.js';
 
 /**
- * Counts the work that nobody has declared, for as long as the application lives: calls of providers'
- * `async` methods, outbound HTTP requests, connections, what integrations see, and other code's signal
- * and crash listeners.
+ * Counts the work that nobody has declared, for as long as the application lives. That work consists of calls
+ * of providers' `async` methods, outbound HTTP requests, writes to connections, the queries and messages that
+ * integrations report, and other code's signal and crash listeners. `UndeclaredDrain` waits for it.
  */
 export class UndeclaredWork {
+  /** The queries and messages that integrations report, and the signal and crash listeners of other code. */
   readonly ofPackages = new UndeclaredCalls((name) => this.#isIgnored(name));
-  /** Set while the settings say that the process's connections count. */
+  /** The process's client connections. Unset in a testing module, and with `runningCalls: false`. */
   connections?: ClientConnections;
   readonly #calls = new RunningCalls((name) => this.#isIgnored(name));
   readonly #outbound = new Outbound((name) => this.#isIgnored(name));
@@ -33,7 +34,7 @@ export class UndeclaredWork {
     return this.#outbound.awaitsAnswer;
   }
 
-  /** While it is set, it is given each piece of work as it begins, unless a hook has started that. */
+  /** Sets a callback that is given each piece of work as it begins, unless a hook has started that work. */
   set onBegin(listener: ((entry: UndeclaredEntry) => void) | undefined) {
     for (const counter of this.#counters) counter.onBegin = listener as InFlight['onBegin'];
   }
@@ -45,14 +46,21 @@ export class UndeclaredWork {
       : construct();
   }
 
+  /**
+   * Records the owner of an instance whose constructor has just returned. `ownerOf()` does so as a side
+   * effect.
+   */
   readonly constructed = ownerOf;
 
-  /** The same for an instance from `moduleRef.create()`. */
+  /** Counts the calls of an instance from `moduleRef.create()`, from its constructor on. */
   create({ provider, prototype }: Construction, creation: Promise<object>): void {
     if (prototype && this.#isOn) this.#calls.whileCreating(provider, prototype, creation);
   }
 
-  /** Of what a factory or `useValue` gives, only `@Injectable()` classes count, and so no driver does. */
+  /**
+   * Counts the calls of an instance that Nest has built. An object from `useFactory` or `useValue` is counted
+   * only if its class has `@Injectable()`, which leaves out database drivers and the like.
+   */
   add({ wrapper, instance, prototype }: Built): void {
     if (!this.#isOn || !isObject(instance)) return;
     const type = peek(instance, 'constructor');
@@ -66,9 +74,10 @@ export class UndeclaredWork {
     void waitWhile(isWorking).then(() => this.ofPackages.leave(call));
   }
 
-  /** Counts outbound requests and connections, if the settings now say so. */
+  /** Switches the counting of outbound requests and connections on or off, to match the current settings. */
   followNetwork(): void {
-    // Neither tells which application it belongs to, and in a test it may be the test's.
+    // A request or a connection does not show which application it belongs to, and in a test it may be the
+    // test's own.
     const isOn = this.#isOn && !this.#settings.isTesting;
     this.#outbound.listen(isOn);
     this.connections = isOn ? ClientConnections.watch() : undefined;
@@ -78,13 +87,16 @@ export class UndeclaredWork {
     return this.#counters.flatMap((counter) => counter.running()) as UndeclaredEntry[];
   }
 
-  /** Takes the running calls and requests for loops. Queries, messages and listeners are none, however early they begin. */
+  /**
+   * Marks the provider calls and outbound requests that are running as loops. Queries, messages and listeners
+   * are never loops, however early they begin.
+   */
   markLoops(): void {
     const entries = [...this.#calls.running(), ...this.#outbound.running()] as UndeclaredEntry[];
     for (const entry of entries) entry.isLoop = true;
   }
 
-  /** For the report: names the work that has not ended, which then no longer counts. */
+  /** Returns the names of the work that has not ended, for the report, and stops counting that work. */
   takeUnfinished(): string[] {
     this.#outbound.listen(false);
     return this.#counters.flatMap((counter) => counter.takeUnfinished());
@@ -93,10 +105,10 @@ export class UndeclaredWork {
   /** Warns of each `Class.method` in `runningCalls.ignore` that no provider has. */
   warnOfUnknownNames(providers: Pick<Providers, 'nodesOf'>, log: Log): void {
     const owners = [...this.#calls.owners.values()];
-    // A name with a space is that of a request, a query or a listener.
+    // A name with a space stands for a request, a query or a listener, and not for a method.
     for (const name of this.#settings.ignoredCalls.filter((one) => !one.includes(' '))) {
       const [, className, method = ''] = /^([^\s.]+)\.(\S+)$/.exec(name) ?? [];
-      const hasIt = (owner: Owner): boolean =>
+      const hasIt = (owner: CallOwner): boolean =>
         owner.className === className &&
         [owner.prototype, ...providers.nodesOf(owner.provider)].some((holder) =>
           hasMethods(holder, [method]),

@@ -11,20 +11,23 @@ import { usingInternals } from '../nest-compat/self-check.js';
 import { HttpDrain } from './http-drain.js';
 import { noteRoutes, onServerOf } from './nest-adapter.js';
 
-/** The drain of a run. It becomes a step of the shutdown when it is first asked for. */
+/** Returns the run's `HttpDrain`. The first call creates it, which adds it to the run's shutdown. */
 const drainOf = (run: Run): HttpDrain => run.once(HttpDrain, () => new HttpDrain(run));
 
-/** To be called while an application is being constructed, and so before it has any route. */
+/**
+ * Starts to watch an application's routes and servers. Call it while the application is being constructed,
+ * before it has any route.
+ */
 export function adoptHttp(app: ServingApplication, currentRun: () => Run): void {
   if (!isHttp(app)) return;
   drainOf(currentRun());
   usingInternals(() => noteRoutes(app));
   onServerOf(app, (server) => {
-    if (server !== httpServerOf(app)) drainOf(currentRun()).servers.attachFurther(server);
+    if (server !== httpServerOf(app)) drainOf(currentRun()).servers.attachExtra(server);
   });
 }
 
-/** To be called before an application's `init()` or `listen()`. */
+/** Attaches Nest's own server to the run's drain. Call it before the application's `init()` or `listen()`. */
 export function startHttp(app: ServingApplication, run: Run): void {
   const server = httpServerOf(app);
   if (!server) return;

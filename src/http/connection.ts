@@ -3,27 +3,33 @@ import { repeat, systemClock } from '../util/clock.js';
 import { ignore } from '../util/waiters.js';
 import type { Response } from './event-stream.js';
 
-/** How often a client that trickles bytes, but sends no request, may renew its grace. */
+/** How many times a client that trickles bytes, but sends no whole request, may restart its idle grace. */
 const MAX_RENEWALS = 3;
-/** How often a connection that is in use is looked at, so that no request has to read the clock. */
-const LOOK_MS = 250;
+/** The interval at which a busy connection is checked for activity, so that no request has to read the clock. */
+const SAMPLE_MS = 250;
 
-/** One accepted socket. A subclass knows its protocol; this class knows when to let go of it. */
+/**
+ * One accepted socket. A subclass knows the protocol, and this class decides when to close the socket: during
+ * the drain, once no response is pending and the socket has been quiet for the idle grace.
+ *
+ * A shutdown calls `announce()`, `drain()` and `endEventStreams()`, in that order.
+ */
 export abstract class Connection {
-  /** Set once an event stream is to end as soon as it is seen to be one. */
+  /** Once this is set, a response is ended as soon as it turns out to be an event stream. */
   protected endsEventStreams = false;
   /** Set once the listener has closed. */
   #isDraining = false;
-  /** Set once the shutdown has been announced. */
+  /** How long the socket must be quiet before it is closed. Set once the shutdown has been announced. */
   #idleGrace?: number;
   #quietSince = systemClock.now();
+  /** The socket's `bytesRead` at the time `#quietSince`. */
   #bytesRead = 0;
   #renewals = 0;
   #cancelTimer = ignore;
-  /** Set from a request until a look has found the connection quiet again. */
-  #stopLooking?: () => void;
+  /** Stops the periodic `#sample`. It is set from a request until a sample finds the connection quiet again. */
+  #stopSampling?: () => void;
 
-  /** @param onOrphan Is given each response whose client leaves before it has ended. */
+  /** @param onOrphan Is called with each response whose client leaves before the response has ended. */
   constructor(
     readonly socket: Socket,
     protected readonly onOrphan: (response: Response) => void,
@@ -36,44 +42,49 @@ export abstract class Connection {
   /** The responses that would be cut if the socket closed now. */
   abstract pending(): Response[];
 
-  /** Asks the client to go elsewhere next time, and serves on. */
+  /** Asks the client to use another connection for its next request, and keeps serving it. */
   announce(idleGrace: number): void {
     this.#idleGrace = idleGrace;
-    if (this.#stopLooking || this.#hasRead) this.#markActive();
+    // A connection that is known to be quiet keeps the quiet time that it has had so far.
+    if (this.#stopSampling || this.#hasNewBytes) this.#markActive();
   }
 
-  /** After `announce()`: closes as soon as nothing is pending and nothing was read for the idle grace. */
+  /** Closes the socket as soon as nothing is pending, and nothing has been read for the idle grace. */
   drain(): void {
     this.#isDraining = true;
     this.#closeWhenQuiet();
   }
 
-  /** After `drain()`: ends its event streams, and those that begin later. */
+  /** Ends the connection's event streams, including those that begin later. */
   endEventStreams(): void {
     this.endsEventStreams = true;
   }
 
-  /** The socket has closed, or is in other hands. */
+  /** Stops watching the socket, because it has closed, or because TLS, HTTP/2 or an upgrade has taken it over. */
   release(): void {
-    this.#stopLooking?.();
+    this.#stopSampling?.();
     this.#cancelTimer();
     this.#isDraining = this.endsEventStreams = false;
   }
 
-  /** To be called for each request. The quiet time that follows it then counts towards the idle grace. */
+  /**
+   * A subclass calls this for each request. It starts the sampling that finds out when the connection becomes
+   * quiet again, so that quiet time before the shutdown counts towards the idle grace.
+   */
   protected noteRequest(): void {
-    this.#stopLooking ??= repeat(LOOK_MS, this.#look);
+    this.#stopSampling ??= repeat(SAMPLE_MS, this.#sample);
   }
 
-  readonly #look = (): void => {
-    const isQuiet = !this.#hasRead && this.pending().length === 0;
+  /** Moves `#quietSince` forward, until the connection is found quiet or the shutdown is announced. */
+  readonly #sample = (): void => {
+    const isQuiet = !this.#hasNewBytes && this.pending().length === 0;
     if (!this.isAnnounced) this.#markActive();
     if (!isQuiet && !this.isAnnounced) return;
-    this.#stopLooking!();
-    this.#stopLooking = undefined;
+    this.#stopSampling!();
+    this.#stopSampling = undefined;
   };
 
-  get #hasRead(): boolean {
+  get #hasNewBytes(): boolean {
     return this.socket.bytesRead !== this.#bytesRead;
   }
 
@@ -83,8 +94,8 @@ export abstract class Connection {
     this.#bytesRead = this.socket.bytesRead;
   }
 
-  /** To be called whenever something that was pending may have ended. */
-  protected readonly settle = (): void => {
+  /** Restarts the idle grace. A subclass calls this whenever something that was pending may have ended. */
+  protected readonly restartGrace = (): void => {
     this.#markActive();
     this.#closeWhenQuiet();
   };
@@ -94,7 +105,7 @@ export abstract class Connection {
     if (!this.#isDraining) return;
     const wait = this.#quietSince + this.#idleGrace! - systemClock.now();
     this.#cancelTimer = systemClock.after(wait, () => {
-      // After a busy stretch timers come before I/O, so look again once the sockets were polled.
+      // After a busy stretch, timers run before I/O. So decide only once Node has polled the sockets again.
       this.#cancelTimer = systemClock.after(0, () => this.#closeIfQuiet());
     });
   }
@@ -105,7 +116,7 @@ export abstract class Connection {
 
   #closeIfQuiet(): void {
     if (this.pending().length > 0) return;
-    if (!this.#hasRead || this.#renewals++ >= MAX_RENEWALS) this.close();
-    else this.settle();
+    if (!this.#hasNewBytes || this.#renewals++ >= MAX_RENEWALS) this.close();
+    else this.restartGrace();
   }
 }

@@ -11,17 +11,18 @@ import { acceptLimit } from './listener.js';
 import { Orphans, requestNameOf } from './orphans.js';
 import { ServerDrain } from './server-drain.js';
 
+/** The default of the option `http.idleGrace`: how long a connection must be quiet before it is closed. */
 const IDLE_GRACE_MS = 500;
 
 /** Drains the HTTP servers of one run, and the code that runs for their requests. */
 export class HttpDrain implements Drainable {
   readonly servers: ServerDrain;
-  /** Nest's `forceCloseConnections`. It holds for a bare `close()`, and a deploy drains all the same. */
+  /** Nest's option `forceCloseConnections`. It applies only to a bare `close()`. A deploy drains regardless. */
   forcesClose = false;
   readonly #orphans = new Orphans();
   readonly #run: Run;
 
-  /** Adds its source and its steps to the run. */
+  /** Adds the `http` source, and the steps that close upgraded connections and other servers, to the run. */
   constructor(run: Run) {
     this.#run = run;
     const servers = (this.servers = new ServerDrain(this.#orphans.adopt, (request, response) =>
@@ -34,7 +35,7 @@ export class HttpDrain implements Drainable {
       isListening: () => servers.listening.length > 0,
       announce: ({ reason }) => servers.announce(this.#idleGrace(reason)),
       stop: (trigger) => this.#stop(trigger),
-      finish: () => servers.release(),
+      finish: () => servers.releaseCloseEvents(),
       finishStep: { quiet: true },
     });
     this.#run.addStep({
@@ -90,7 +91,8 @@ export class HttpDrain implements Drainable {
     if (isForced) this.abort();
     const orphansMs = isForced ? 0 : budget.testCloseMs;
     if (orphansMs === undefined) return;
-    // Nest alone waits for open connections, but not for handlers whose clients have left.
+    // This is a forced close, or a test's. Nest alone waits for open connections, but not for handlers whose
+    // clients have left. So those handlers get only `orphansMs`.
     const endsAt = systemClock.now() + orphansMs;
     await servers.onIdle();
     await settlesWithin(orphans.onIdle(), endsAt - systemClock.now());
@@ -98,8 +100,8 @@ export class HttpDrain implements Drainable {
   }
 
   /**
-   * An event stream ends once the running calls have, since the reply to a request that was accepted
-   * may yet go out on it, as in MCP's HTTP+SSE transport.
+   * Ends the event streams once the running calls have ended. Until then, the reply to a request that was
+   * already accepted may still go out on a stream, as in MCP's HTTP+SSE transport.
    */
   #endEventStreams(): void {
     const { servers } = this;

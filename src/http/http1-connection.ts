@@ -4,14 +4,18 @@ import { patch } from '../util/patch.js';
 import { Connection } from './connection.js';
 import { beforeHeaders, endEventStream, isEventStream, type Response } from './event-stream.js';
 
+/** An HTTP/1 connection. Once the shutdown is announced, its last response says `Connection: close`. */
 export class Http1Connection extends Connection {
-  /** Responses go out in order, so the last one tells whether any is unfinished. */
+  /** The latest response. Responses go out in order, so this one tells whether any is unfinished. */
   #last?: ServerResponse;
   /** Pipelined responses that wait for their turn on the socket. */
   #queued?: Set<ServerResponse>;
   #hasSaidClose = false;
 
-  /** Whether the request may run. One that is pipelined behind a close would get no answer. */
+  /**
+   * Records a request, and returns whether it may run. A request that is pipelined behind a response which
+   * closes the connection would get no answer, and so is discarded.
+   */
   admit(response: ServerResponse): boolean {
     if (this.#hasSaidClose) {
       response.req.resume();
@@ -32,7 +36,8 @@ export class Http1Connection extends Connection {
 
   override announce(idleGrace: number): void {
     super.announce(idleGrace);
-    // Node closes in full after a `Connection: close`, which resets a client that is still sending.
+    // After a `Connection: close`, Node closes both directions, which resets a client that is still sending.
+    // Close only our direction.
     patch(this.socket, 'destroySoon', () => void this.socket.end());
     if (this.#last) this.#watch(this.#last);
   }
@@ -55,9 +60,13 @@ export class Http1Connection extends Connection {
     response.once('socket', () => queued.delete(response));
   }
 
+  /**
+   * Follows a response to its end, and makes it say `Connection: close` unless another is pipelined behind
+   * it.
+   */
   #watch(response: ServerResponse): void {
-    response.once('finish', this.settle);
-    response.req.once('end', this.settle);
+    response.once('finish', this.restartGrace);
+    response.req.once('end', this.restartGrace);
     if (response.headersSent) return;
     beforeHeaders(response, (args) => {
       if (response !== this.#last) return;
@@ -71,11 +80,12 @@ export class Http1Connection extends Connection {
   #endEventStream(): void {
     const last = this.#last;
     if (!this.endsEventStreams || !last || last.writableEnded || !isEventStream(last)) return;
-    // Nest unsubscribes when the socket closes, so it must not be kept alive.
+    // Nest unsubscribes from the stream's Observable when the socket closes, so the socket must not be kept
+    // alive.
     this.#hasSaidClose = true;
     last.once('finish', () => this.socket.end());
     endEventStream(last);
-    this.settle();
+    this.restartGrace();
   }
 }
 

@@ -10,9 +10,12 @@ const ANY_STREAM = 2 ** 31 - 1;
 const ROUND_TRIP_MS = 1000;
 
 /**
- * A busy session closes in the two steps of RFC 9113, section 6.8: a GOAWAY that refuses no stream,
- * and a round trip later the final one. After any GOAWAY Node reads only while a stream is open, so
- * the session's next request is held for that round trip. A session with no next request just closes.
+ * An HTTP/2 session.
+ *
+ * A busy session closes in the two steps of RFC 9113, section 6.8: first a GOAWAY that refuses no stream, and
+ * a round trip later the final GOAWAY. After any GOAWAY, Node reads from the socket only while a stream is
+ * open. So the session's next request is held back for that round trip, which keeps a stream open. A session
+ * that gets no further request simply closes.
  */
 export class Http2Connection extends Connection {
   readonly #session: ServerHttp2Session;
@@ -25,7 +28,7 @@ export class Http2Connection extends Connection {
     this.#session = session;
   }
 
-  /** Whether the request may run now. If not, `run` is called later. */
+  /** Records a request, and returns whether it may run now. If not, `run` is called later. */
   admit(response: Http2ServerResponse, run: () => void): boolean {
     this.noteRequest();
     this.#open.add(response);
@@ -33,7 +36,7 @@ export class Http2Connection extends Connection {
     stream.once('close', () => {
       this.#open.delete(response);
       if (stream.aborted) this.onOrphan(response);
-      if (this.isAnnounced) this.settle();
+      if (this.isAnnounced) this.restartGrace();
     });
     if (!this.isAnnounced) return true;
     this.#watch(response);
@@ -67,7 +70,7 @@ export class Http2Connection extends Connection {
   protected override close(): void {
     if (this.#session.closed || this.#session.destroyed) return super.close();
     this.#session.close();
-    this.settle();
+    this.restartGrace();
   }
 
   async #goAway(): Promise<void> {
@@ -75,7 +78,7 @@ export class Http2Connection extends Connection {
     this.#hasSaidGoAway = true;
     this.#cancelClose();
     session.goaway(NO_ERROR, ANY_STREAM);
-    // Node sends a ping ahead of other frames, so the GOAWAY needs a turn's start.
+    // Node sends a ping ahead of other frames. Wait for a turn, so that the GOAWAY goes out before the ping.
     await nextTurn();
     await settlesWithin(new Promise((resolve) => session.ping(resolve)), ROUND_TRIP_MS);
     await nextTurn();
@@ -89,6 +92,6 @@ export class Http2Connection extends Connection {
   #endEventStream(response: Http2ServerResponse): void {
     if (!this.endsEventStreams || response.writableEnded || !isEventStream(response)) return;
     endEventStream(response);
-    this.settle();
+    this.restartGrace();
   }
 }

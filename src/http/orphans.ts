@@ -1,5 +1,5 @@
-// An orphan is a response whose client has left before its end. The code that works on it goes on, and
-// no open connection shows that any more.
+// An orphan is a response whose client has left before the response ended. The code that works on it keeps
+// running, but no open connection shows that. This file counts orphans, so that a shutdown waits for them.
 import type { ServerResponse } from 'node:http';
 import { InFlight, type Call } from '../tracking/in-flight.js';
 import { patch } from '../util/patch.js';
@@ -8,7 +8,7 @@ import { isEventStream, type Request, type Response } from './event-stream.js';
 /** Nest's handler of a route, which includes its guards, pipes and interceptors. */
 export type RouteHandler = (request: never, response: never, next: never) => unknown;
 
-/** The key under which a response has the route that is handling it. */
+/** The property of a response that holds the `Route` which is handling it. */
 const ROUTE = Symbol('route');
 
 interface Route {
@@ -17,15 +17,15 @@ interface Route {
   result: unknown;
 }
 
-/** Fastify wraps Node's response in a reply, which has it as `raw`. */
+/** Node's response, or Fastify's reply, which has Node's response as `raw`. */
 type Routed = Response & { readonly raw?: Routed; [ROUTE]?: Route };
 
-/** For each orphan, what stops counting it. */
+/** For each orphan, the function that stops counting it. */
 const releases = new WeakMap<Response, () => void>();
 
 /**
- * Counts each orphan until it is ended, or until its route's handler has settled. The second matters for
- * a response that nothing will end, such as a long poll or a download.
+ * Counts each orphan until its `end()` is called, or until the promise of its route handler has settled. The
+ * handler's promise matters for a response that nothing will end, such as a long poll or a download.
  */
 export class Orphans extends InFlight {
   readonly adopt = (response: Response): void => {
@@ -38,8 +38,9 @@ export class Orphans extends InFlight {
   };
 
   /**
-   * Stops counting the orphans from before `time` that have no route's handler. Something still references
-   * each of them, such as a list of subscribers, but after so long nothing is working on it.
+   * Stops counting the orphans whose clients left before `time`, except those that a route handler is working
+   * on. Something still references each of them, such as a list of subscribers, but after so long no code is
+   * assumed to be working on them.
    */
   dropBefore(time: number): void {
     for (const entry of this.awaited()) {
@@ -49,8 +50,11 @@ export class Orphans extends InFlight {
   }
 }
 
-/** Wraps a route's handler. Every request passes here, so it only leaves a note on the response. */
-export function notingRoute(path: string, handler: RouteHandler): RouteHandler {
+/**
+ * Wraps a route's handler. Every request passes through the wrapper, so it does little: it stores the route's
+ * path and the handler's result on the response, for the case that the client leaves.
+ */
+export function withRouteNote(path: string, handler: RouteHandler): RouteHandler {
   return function (this: unknown, request, reply, next) {
     const response = (reply as Routed).raw ?? (reply as Routed);
     const route: Route = (response[ROUTE] = { path, result: undefined });
@@ -60,14 +64,18 @@ export function notingRoute(path: string, handler: RouteHandler): RouteHandler {
   };
 }
 
+/** Stops counting an orphan when the promise of its route handler settles, if there is such a promise. */
 function releaseAfterHandler(response: Routed): void {
   const route = response[ROUTE];
-  // A handler may have passed the request on to another route.
+  // If the handler has passed the request on to another route, that route's handler decides.
   const release = (): unknown => response[ROUTE] === route && releases.get(response)!();
   if (route?.result instanceof Promise) route.result.then(release, release);
 }
 
-/** Method and route, or method and path if no route is known. Never the query string, which may hold a secret. */
+/**
+ * Names a request by its method and route, or by its method and path if no route is known. The name never
+ * includes the query string, which may hold a secret.
+ */
 export function requestNameOf(response: Routed): string {
   // Express adds `route` and `originalUrl`.
   const {

@@ -12,16 +12,21 @@ import { Http2Connection } from './http2-connection.js';
 import { closeListener } from './listener.js';
 import { Upgrades } from './upgrades.js';
 
-/** May answer a request in the application's place, and tells whether it has. */
+/** May answer a request in place of the application. Returns whether it has done so. */
 type Intercept = (request: Request, response: Response) => boolean;
 
 /**
- * The drain that gets each server's events. A server may listen again after a shutdown, and the drain
- * of the next run then takes over from the last.
+ * For each server, the drain that receives its events. A server may listen again after a shutdown, and the
+ * drain of the next run then takes over.
  */
 const drains = new WeakMap<Server, ServerDrain>();
 
-/** Drains HTTP, HTTPS and HTTP/2 servers, once, without cutting a request that was sent. */
+/**
+ * Drains HTTP, HTTPS and HTTP/2 servers without cutting a request that was already sent. An instance serves
+ * one shutdown. It sees connections and requests by wrapping each server's `emit()`.
+ *
+ * From `stop()` until `releaseCloseEvents()`, it holds back the servers' `close` events.
+ */
 export class ServerDrain {
   readonly upgrades = new Upgrades();
   readonly #servers = new Set<Server>();
@@ -32,14 +37,14 @@ export class ServerDrain {
   #idleGrace?: number;
   #isStopped = false;
   #endsEventStreams = false;
-  /** Set while `close` events are held back: how many listeners each server had for it before. */
-  #held?: Map<Server, number>;
+  /** Set while `close` events are held back: the number of `close` listeners that each server had at `stop()`. */
+  #closeListenerCounts?: Map<Server, number>;
   /** Servers whose `close` event was held back, and has not been emitted since. */
-  readonly #owed = new Set<Server>();
+  readonly #owedClose = new Set<Server>();
   /** Servers for whose `close` event a signal or crash listener is waiting. */
-  readonly #awaited = new WeakSet<Server>();
+  readonly #closeAwaited = new WeakSet<Server>();
   /** The socket of the latest connection. */
-  #newest?: WeakRef<Socket>;
+  #newestSocket?: WeakRef<Socket>;
 
   /** @param onOrphan Is given each response whose client leaves before it has ended. */
   constructor(
@@ -55,7 +60,7 @@ export class ServerDrain {
     return this.#connections.size === 0;
   }
 
-  /** Watches a server from before its first connection. It adds no listener to any request. */
+  /** Starts to watch a server, which must not have a connection yet. No request gets a listener from this. */
   attach(server: Server): void {
     const isNew = !drains.has(server);
     this.#servers.add(server);
@@ -64,12 +69,12 @@ export class ServerDrain {
     if (!isNew) return;
     replaceMethod(server, 'emit', (current) => (...args) => {
       const emit = current();
-      return drains.get(server)!.#passes(server, emit, args) ? emit.apply(server, args) : true;
+      return drains.get(server)!.#shouldEmit(server, emit, args) ? emit.apply(server, args) : true;
     });
   }
 
-  /** Attaches a server other than Nest's own, until it has closed. */
-  attachFurther(server: Server): void {
+  /** Attaches a server other than Nest's own, and forgets it when it has closed. */
+  attachExtra(server: Server): void {
     if (this.#servers.has(server)) return;
     this.attach(server);
     server.once('close', () => this.#servers.delete(server));
@@ -82,9 +87,9 @@ export class ServerDrain {
     for (const connection of this.#connections.values()) connection.announce(idleGrace);
   }
 
-  /** Closes the listeners, and each connection once it is done. `onIdle()` tells when all are. */
+  /** Closes the listeners, and then each connection once it is done. `onIdle()` tells when all have closed. */
   async stop(idleGrace: number, acceptMs: number): Promise<void> {
-    this.#held = new Map(
+    this.#closeListenerCounts = new Map(
       [...this.#servers].map((server) => [server, server.listenerCount('close')]),
     );
     try {
@@ -107,19 +112,26 @@ export class ServerDrain {
     for (const socket of this.#connections.keys()) socket.destroy();
   }
 
-  /** From now on a server emits `close` when its `close()` is called, or now if it was meanwhile. */
-  release(): void {
-    const held = this.#held;
-    this.#held = undefined;
-    for (const [server, count] of held ?? []) {
-      const isAwaited = this.#awaited.delete(server) && this.#owed.has(server);
+  /**
+   * Stops holding back `close` events. From now on, a server emits `close` when its `close()` is called. A
+   * server whose `close` event other code began to wait for in the meantime is closed again here, so that it
+   * emits the event.
+   */
+  releaseCloseEvents(): void {
+    const counts = this.#closeListenerCounts;
+    this.#closeListenerCounts = undefined;
+    for (const [server, count] of counts ?? []) {
+      const isAwaited = this.#closeAwaited.delete(server) && this.#owedClose.has(server);
       if (isAwaited || server.listenerCount('close') > count) server.close();
     }
   }
 
-  /** Closes the servers that nobody else has. */
+  /**
+   * Calls `close()` on the servers that nobody else has closed, so that they emit the event that was held
+   * back.
+   */
   dispose(): void {
-    for (const server of this.#owed) server.close();
+    for (const server of this.#owedClose) server.close();
   }
 
   onIdle(): Promise<void> {
@@ -131,18 +143,21 @@ export class ServerDrain {
     return [...this.#connections.values()].flatMap((connection) => connection.pending());
   }
 
-  /** What a signal listener does after `server.close()`, such as its exit, is still that listener's. */
+  /**
+   * Keeps the async context of a signal or crash listener that calls `server.close(callback)`. What the
+   * callback does, such as an exit, is then still attributed to that listener.
+   */
   #followClose(server: Server): void {
     const close = (proceed: Server['close'], [callback]: Parameters<Server['close']>): Server => {
       if (typeof callback !== 'function' || !ListenerCall.current) return proceed(callback);
-      this.#awaited.add(server);
+      this.#closeAwaited.add(server);
       return proceed(AsyncResource.bind(callback));
     };
     patch(server, 'close', close, drains);
   }
 
-  /** Takes note of a server's event, and tells whether its listeners are to get it now. */
-  #passes(server: Server, emit: Method, args: unknown[]): boolean {
+  /** Records an event of a server, and returns whether the server's listeners should get it now. */
+  #shouldEmit(server: Server, emit: Method, args: unknown[]): boolean {
     switch (args[0]) {
       case 'request':
       case 'checkContinue':
@@ -150,26 +165,28 @@ export class ServerDrain {
         return this.#admit(server, emit, args);
       case 'connection':
       case 'secureConnection':
-        this.#newest = new WeakRef(args[1] as Socket);
+        this.#newestSocket = new WeakRef(args[1] as Socket);
         // A TLS socket takes over from the plain one beneath it.
         this.#remove((args[1] as { _parent?: Socket })._parent);
         this.#add(new Http1Connection(args[1] as Socket, this.onOrphan));
         break;
       case 'session':
-        // Node makes the session while it announces the socket.
-        this.#addSession(this.#newest!.deref()!, args[1] as ServerHttp2Session);
+        // Node creates an HTTP/2 session while it emits the socket's event, so the session is the newest
+        // socket's.
+        this.#addSession(this.#newestSocket!.deref()!, args[1] as ServerHttp2Session);
         break;
       case 'upgrade':
       case 'connect':
-        // An HTTP/2 `connect` comes with a response, and leaves the socket where it is.
+        // An HTTP/2 `connect` event has a response in place of a socket, and does not take the socket over.
         if (args[3] === undefined) break;
         this.upgrades.add(args[1] as IncomingMessage, args[2] as Socket);
         this.#remove(args[2] as Socket);
         break;
       case 'close':
-        // Its listeners close things that are still needed, such as Fastify's second server.
-        if (this.#held && this.#owed.add(server)) return false;
-        this.#owed.delete(server);
+        // Hold the event back, because its listeners close things that are still needed, such as Fastify's
+        // second server.
+        if (this.#closeListenerCounts && this.#owedClose.add(server)) return false;
+        this.#owedClose.delete(server);
     }
     return true;
   }

@@ -3,13 +3,13 @@ import type { Socket } from 'node:net';
 import { settlesWithin } from '../util/clock.js';
 import { ignore } from '../util/waiters.js';
 
-/** How long a client has to close its side, once it has been told goodbye. */
+/** How long a client has to close its side of a connection, once we have begun to close ours. */
 export const GOODBYE_MS = 1000;
 
 /** A WebSocket close frame with code 1001, "going away". */
 const GOING_AWAY = Buffer.from([0x88, 0x02, 0x03, 0xe9]);
 
-/** Sockets that have left HTTP for another protocol, and whose owner may never close them. */
+/** Tracks the sockets that were upgraded from HTTP to another protocol. Their owners may never close them. */
 export class Upgrades {
   readonly #isWebSocket = new Map<Socket, boolean>();
 
@@ -18,6 +18,7 @@ export class Upgrades {
     socket.once('close', () => this.#isWebSocket.delete(socket));
   }
 
+  /** Ends every socket, a WebSocket with a close frame. Destroys those that are still open after `GOODBYE_MS`. */
   async close(): Promise<void> {
     for (const [socket, isWebSocket] of this.#isWebSocket) {
       if (!socket.writable) continue;

@@ -11,24 +11,27 @@ interface Delivery {
   readonly routingKey: string;
 }
 
-/** Of the promise API or of the callback API. */
+/** A channel of amqplib's promise API or of its callback API. */
 interface Channel {
   readonly connection: Connection;
   /** The callback of each consumer, by its tag. */
   readonly consumers: Pick<Map<string, object>, 'get' | 'keys'>;
-  /** Takes the broker's answer to the request that is being sent. */
+  /** The callback for the broker's answer to the request that is being sent. */
   reply?: (error: unknown, frame?: { readonly fields: Delivery }) => void;
-  /** Calls a consumer, and gives its result. There is no message if the broker has cancelled it. */
+  /**
+   * Calls a consumer's callback, and returns its result. `message` is null if the broker has cancelled the
+   * consumer.
+   */
   dispatchMessage(fields: Delivery, message: object | null): unknown;
-  /** Every publish ends here. */
+  /** Every publish goes through this method. */
   sendMessage(fields: unknown, properties: { replyTo?: string }, content: unknown): boolean;
-  /** Every ack, nack and reject ends here, and every request for a consumer. */
+  /** Every ack, nack and reject goes through this method, and so does every request to start a consumer. */
   sendImmediately(
     method: unknown,
     fields: { deliveryTag?: number; multiple?: boolean; noLocal?: boolean; noAck?: boolean },
   ): unknown;
   ack(message: { readonly fields: Delivery }, ...rest: unknown[]): unknown;
-  /** The broker confirms it for a tag that is gone, too. */
+  /** The broker confirms a cancel even for a tag that no longer exists. */
   cancel(consumerTag: string, done: (error: unknown) => void): unknown;
   once(event: 'close', listener: () => void): unknown;
 }
@@ -40,35 +43,39 @@ interface Connection {
   once?(event: 'close', listener: () => void): unknown;
 }
 
-/** Of amqp-connection-manager, which connects by itself, at any time. */
+/** The manager of amqp-connection-manager, which connects by itself, at any time. */
 interface Manager {
   readonly connection?: Model;
   prependListener(event: 'connect', listener: (event: { connection: Model }) => void): unknown;
 }
 
-/** What `connect()` gives. */
+/** What amqplib's `connect()` returns. */
 type Model = { readonly connection: Connection };
 
-/** What is known of one channel's consumers, by their tags, and of its messages, by their delivery tags. */
+/** What we know of one channel's consumers and messages. */
 class ChannelState {
+  /** The tags of the consumers that we have cancelled. */
   readonly cancelled = new Set<string>();
+  /** The tags of the consumers that are known to acknowledge their messages. */
   readonly acknowledging = new Set<string>();
+  /** The messages that are counted until their ack, by delivery tag. */
   readonly unacknowledged = new Map<number, Call>();
 }
 
 /**
- * A wrapper, such as a tracer's, may drop the promise of a callback, so that only the ack shows when
- * a message is done. It is undeclared work, as it may also wait in a batch that a hook acknowledges.
+ * Describes a message that is counted until its ack. A wrapper, such as a tracer's, may drop the promise of a
+ * consumer's callback, and then only the ack shows when the message is done. Such a message counts as
+ * undeclared work, because it may also be waiting in a batch that only a hook acknowledges.
  */
 const UNACKNOWLEDGED: CallSubject = { kind: 'call' };
 
-const IS_CHANNEL = ['handleDelivery', 'unregisterConsumer'];
+const CHANNEL_SHAPE = ['handleDelivery', 'unregisterConsumer'];
 
-/** The first slot is the connection's own. */
+/** A connection's channels. The first slot holds the connection's own control channel, which is left out. */
 const channelsOf = ({ channels }: Connection): Channel[] =>
   channels
     .map((slot) => slot?.channel)
-    .filter((one): one is Channel => hasMethods(one, IS_CHANNEL));
+    .filter((one): one is Channel => hasMethods(one, CHANNEL_SHAPE));
 
 /** Consumers are cancelled at the trigger. Their channels stay open for acks, replies and publishing. */
 export const amqplib = defineIntegration({
@@ -77,12 +84,12 @@ export const amqplib = defineIntegration({
   versions: '0.10 to 2.4',
   setUp(kit) {
     const consumers = new Consumers(kit);
-    kit.onHeld<Channel>(IS_CHANNEL, ({ connection }, name) => consumers.drain(connection, name));
+    kit.onHeld<Channel>(CHANNEL_SHAPE, ({ connection }, name) => consumers.drain(connection, name));
     kit.onHeld<Connection>(['freshChannel', 'releaseChannel'], (connection, name) =>
       consumers.drain(connection, name),
     );
-    const isManager = ['createChannel', 'isConnected', 'reconnect'];
-    kit.onHeld<Manager>(isManager, (manager, name) => {
+    const managerShape = ['createChannel', 'isConnected', 'reconnect'];
+    kit.onHeld<Manager>(managerShape, (manager, name) => {
       const drain = ({ connection }: { connection?: Model }): void =>
         connection && kit.attempt(() => consumers.drain(connection.connection, name));
       manager.prependListener('connect', drain);
@@ -92,14 +99,17 @@ export const amqplib = defineIntegration({
 });
 
 /**
- * A consumer that gets the replies to this process's requests is left alone, as draining work waits
- * for those. Only its messages tell that, so one that has had none yet is cancelled by its first.
+ * Cancels the consumers of amqplib connections, and counts their messages.
+ *
+ * A consumer that gets the replies to this process's requests is left alone, because draining work waits for
+ * those replies. Only its messages show which kind a consumer is. So a consumer that has had no message yet
+ * is cancelled only when its first message arrives.
  */
 class Consumers {
   readonly #kit: Kit;
-  /** By the consumer's callback. */
+  /** What each consumer has turned out to receive, keyed by the consumer's callback. */
   readonly #roles = new WeakMap<object, 'work' | 'replies'>();
-  /** The queues that requests have named in `replyTo`, each until a reply has come from it. */
+  /** The queues that requests have named in `replyTo`. Each is listed until a reply has come from it. */
   readonly #replyQueues = new Set<string>();
   readonly #found = new WeakSet<Connection>();
   readonly #work = new WeakMap<Connection, InFlight>();
@@ -117,9 +127,9 @@ class Consumers {
       channelsOf(connection).flatMap((channel) =>
         [...channel.consumers.keys()].map((tag): [Channel, string] => [channel, tag]),
       );
-    for (const channel of channelsOf(connection)) this.#followClassOf(channel);
+    for (const channel of channelsOf(connection)) this.#patchClassOf(channel);
     this.#kit.patch(connection, 'freshChannel', (proceed, args) => {
-      this.#kit.attempt(() => this.#followClassOf(args[0]));
+      this.#kit.attempt(() => this.#patchClassOf(args[0]));
       return proceed(...args);
     });
     const source = this.#kit.addSource({
@@ -128,12 +138,15 @@ class Consumers {
       stop: () => Promise.all(consumers().map((one) => this.#cancelIfWork(...one))),
     });
     this.#found.add(connection);
-    // A manager makes a new connection each time that it reconnects.
+    // amqp-connection-manager makes a new connection each time it reconnects, so remove the old one's source.
     connection.once?.('close', () => this.#kit.host.registry.removeSource(source));
   }
 
-  /** On the class, since the channels of a reconnection are found only at the trigger. */
-  #followClassOf(channel: Channel): void {
+  /**
+   * Patches the channel's class and not the instance, because the channels of a reconnection may be found
+   * only at the trigger.
+   */
+  #patchClassOf(channel: Channel): void {
     const kit = this.#kit;
     requireMembers(channel, ['consumers.get()', 'consumers.keys()', 'cancel()', 'once()']);
     kit.patch(definerOf(channel, 'dispatchMessage'), 'dispatchMessage', (proceed, args, self) => {
@@ -145,11 +158,13 @@ class Consumers {
         unacknowledged.set(fields.deliveryTag, call);
       }
       const result = proceed(...args);
+      // If the callback returns a promise, that promise is counted, and the ack is not needed.
       if (types.isPromise(result)) this.#release(self, fields.deliveryTag);
       return this.#workOf(self.connection).watch(`message ${fields.routingKey}`, result);
     });
     kit.patch(definerOf(channel, 'ack'), 'ack', (proceed, args, self) => {
-      // The message may have come before we saw the channel, and its ack would fetch the next.
+      // The message may have arrived before we found the channel. Its consumer must be noted here too,
+      // because the ack would make the broker send the next message.
       const fields = args[0]?.fields;
       if (fields && this.#noteWork(self, fields))
         this.#stateOf(self).acknowledging.add(fields.consumerTag);
@@ -158,7 +173,8 @@ class Consumers {
     kit.patch(definerOf(channel, 'sendImmediately'), 'sendImmediately', (proceed, args, self) => {
       const result = proceed(...args);
       const { deliveryTag, multiple, noLocal, noAck } = args[1];
-      // Only the request for a consumer has `noLocal`. The answer has its tag, whoever has wrapped its callback.
+      // Only the request to start a consumer has `noLocal`. The broker's answer has the consumer's tag, so
+      // this works no matter who has wrapped the consumer's callback.
       const { reply } = self;
       if (noLocal !== undefined && !noAck && reply) {
         self.reply = (error, frame) => {
@@ -176,7 +192,10 @@ class Consumers {
     });
   }
 
-  /** Notes what a message tells of its consumer, and gives whether that one gets work. */
+  /**
+   * Learns from a message whether its consumer receives work or replies, and returns true for work. During a
+   * shutdown, it also cancels a consumer that receives work.
+   */
   #noteWork(channel: Channel, { consumerTag, routingKey }: Delivery): boolean {
     const callback = channel.consumers.get(consumerTag);
     if (!callback) return false;
@@ -212,7 +231,10 @@ class Consumers {
     return this.#channels.get(channel)!;
   }
 
-  /** With `multiple` it takes all earlier messages too, and the tag 0 stands for all. */
+  /**
+   * Stops counting an unacknowledged message. With `multiple`, all earlier messages are released too, and the
+   * tag 0 stands for all messages.
+   */
   #release(channel: Channel, deliveryTag: number, multiple = false): void {
     const calls = this.#stateOf(channel).unacknowledged;
     for (const tag of multiple ? calls.keys() : [deliveryTag]) {
@@ -228,5 +250,8 @@ class Consumers {
   }
 }
 
-/** A message that is sent straight to such a queue, or to the pseudo-queue `amq.rabbitmq.reply-to`, is a reply. */
+/**
+ * Whether the broker has named the queue. A message that is sent straight to such a queue, or to the
+ * pseudo-queue `amq.rabbitmq.reply-to`, is a reply.
+ */
 const isNamedByBroker = (queue: string): boolean => queue.startsWith('amq.');

@@ -1,6 +1,6 @@
 import { hasMethods, peek } from '../util/shape.js';
 import { ignore, onAbort } from '../util/waiters.js';
-import { handBackAll, type HandBack, type Sandboxing } from './hand-back.js';
+import { handBackAll, type HandBack, type PoolOwner } from './hand-back.js';
 import { defineIntegration, type Kit } from './integration.js';
 import { requireMembers } from './members.js';
 
@@ -8,20 +8,20 @@ interface Job {
   readonly name: string;
   moveToDelayed(until: number): Promise<unknown>;
   promote(): Promise<unknown>;
-  /** The queue calls one of these two with the outcome of the handler. */
+  /** The queue calls `moveToCompleted()` or `moveToFailed()` with the outcome of the handler. */
   moveToCompleted(...args: unknown[]): Promise<unknown>;
   moveToFailed(...args: unknown[]): Promise<unknown>;
 }
 
-interface Queue extends Sandboxing {
+interface Queue extends PoolOwner {
   readonly constructor: { readonly Job: { readonly prototype: Omit<Job, 'name'> } };
   readonly name: string;
   readonly paused?: Promise<void> | null;
   readonly closing?: Promise<void>;
-  /** With `true` it pauses this process alone, and waits for its active jobs. */
+  /** With `true`, pauses the queue in this process only, and waits for this process's active jobs. */
   pause(isLocal: true): Promise<void>;
   processJob(job?: Job | null, fetchesNoNext?: boolean): Promise<unknown>;
-  /** One turn of a processing loop. `job` came with the completion of the one before. */
+  /** One turn of a processing loop. `job` is set if completing the previous job has already fetched the next. */
   _processJobOnNextTick(next: unknown, index: unknown, resolve: unknown, job?: Job | null): void;
 }
 
@@ -58,7 +58,7 @@ export const bull = defineIntegration({
           });
         return work.track(`job ${job.name}`, run);
       });
-      // A paused queue would leave this job active, and never run it.
+      // Run a job that has already been fetched. A paused queue would leave it active, and never run it.
       kit.patch(queue, '_processJobOnNextTick', (proceed, [next, index, resolve, job]) => {
         if (!job || !queue.paused || !kit.isStopping) return proceed(next, index, resolve, job);
         queue
@@ -71,16 +71,17 @@ export const bull = defineIntegration({
 });
 
 /**
- * A job whose time is up may still complete while its step unwinds. If it fails instead, or goes on,
- * it goes back to its queue with no attempt counted, and Bull hears no more of it.
+ * Prepares to hand back a job whose time is up. The job may still complete while its step unwinds. If it
+ * fails instead, or keeps running, it goes back to its queue with no attempt counted, and Bull is never told
+ * its outcome.
  *
- * @param letGo Tells the queue that the job is no longer active.
+ * @param markInactive Tells the queue that the job is no longer active.
  */
 function prepareHandBack(
   kit: Kit,
   job: Job,
   overdue: Set<HandBack>,
-  letGo: (next: null) => void,
+  markInactive: (next: null) => void,
 ): void {
   const never = new Promise(ignore);
   let isHandedBack = false;
@@ -88,12 +89,13 @@ function prepareHandBack(
     if (!overdue.delete(handBack)) return;
     isHandedBack = true;
     try {
-      // Bull has no move from active to waiting. `promote()` fails if a queue has been quicker.
+      // Bull cannot move a job from active to waiting, so the job is delayed and then promoted. `promote()`
+      // fails if a queue has already promoted it.
       await job.moveToDelayed(Date.now());
       kit.noteHandedBack(`job ${job.name}`);
       await job.promote().catch(ignore);
     } finally {
-      letGo(null);
+      markInactive(null);
     }
   };
   kit.patch(job, 'moveToCompleted', (proceed, args) => {

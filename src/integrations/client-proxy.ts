@@ -13,15 +13,16 @@ type ClientMethod = (pattern: unknown, ...rest: unknown[]) => Observable<unknown
 interface Client {
   send: ClientMethod;
   emit?: ClientMethod;
-  /** Of Kafka's client. */
+  /** Only Kafka's client has this method. */
   emitBatch?: ClientMethod;
-  /** Of gRPC's client. `getService()` calls it for each method. */
+  /** Only gRPC's client has this method. `getService()` calls it for each method of the service. */
   createServiceMethod?(service: unknown, method: string): ClientMethod;
 }
 
 /**
- * A call is awaited in Drain until its first reply. The rest of a stream is awaited in Close, after
- * the providers that inject the client have had their chance to unsubscribe.
+ * Waits for the calls that a `ClientProxy` has sent. Drain waits for each call's first reply. The rest of a
+ * stream is awaited in Close, after the providers that inject the client have had their chance to
+ * unsubscribe.
  */
 export const clientProxy = defineIntegration({
   option: 'clientProxy',
@@ -48,7 +49,10 @@ function watchCalls(kit: Kit, client: Client, name: string): void {
     giveUp: () => open.giveUp(),
   });
 
-  /** What a mock returns is passed on as it is. */
+  /**
+   * Counts a call in `unanswered` until its first reply, and in `open` until it ends. The result of a mock is
+   * passed on unchanged.
+   */
   const countCall = (
     label: string,
     method: ClientMethod,
@@ -68,7 +72,8 @@ function watchCalls(kit: Kit, client: Client, name: string): void {
     if (!hasMethods(client, [emit])) continue;
     kit.patch(client, emit, (proceed, args) => {
       const sent = proceed(...args);
-      // Nest's is hot. To subscribe to a subclass's cold one would send the event again.
+      // Nest's own `emit()` returns a hot Observable, which has `connect()`. A subclass may return a cold
+      // one, and subscribing to that would send the event again.
       if (!isObservable(sent) || !hasMethods(sent, ['connect'])) return sent;
       countStream(asText(args[0]), sent, [unanswered, open]).subscribe({ error: ignore });
       return sent;

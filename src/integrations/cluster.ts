@@ -3,8 +3,9 @@ import { processListeners } from '../process/process-listeners.js';
 import { defineIntegration } from './integration.js';
 
 /**
- * When a worker of `node:cluster` loses its primary, Node emits `disconnect` on it, and then exits at
- * once unless `exitedAfterDisconnect` says that this was planned. So the loss becomes a trigger.
+ * When a worker of `node:cluster` loses its primary, Node emits `disconnect` on the worker. It then exits at
+ * once, unless `exitedAfterDisconnect` says that the disconnect was planned. This integration sets that flag,
+ * and begins a shutdown instead.
  */
 export const cluster = defineIntegration({
   option: 'cluster',
@@ -15,7 +16,8 @@ export const cluster = defineIntegration({
     if (!worker || kit.host.settings.isTesting) return;
     const emitter: { emit(event: string, error?: NodeJS.ErrnoException): boolean } = worker;
     kit.patch(emitter, 'emit', (proceed, args) => {
-      // A message to a primary that has just gone fails like this. That is no crash, and `disconnect` follows.
+      // A message to a primary that has just gone fails with EPIPE. That is not a crash, and `disconnect`
+      // follows.
       const isLostMessage = args[0] === 'error' && args[1]?.code === 'EPIPE';
       const result = isLostMessage && !worker.listenerCount('error') ? false : proceed(...args);
       const run = kit.host.currentRun();

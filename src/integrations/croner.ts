@@ -6,25 +6,25 @@ import { addSchedule } from './schedule-source.js';
 interface Cron {
   readonly name?: string;
   isBusy(): boolean;
-  /** Its timer calls this, which starts a run if one is due and sets the next timer. */
+  /** The job's timer calls this method, which starts a run if one is due, and sets the next timer. */
   _checkTrigger(...args: unknown[]): void;
-  /** One run, also for `trigger()`. */
+  /** Runs the job once. The public `trigger()` calls it too. */
   _trigger(...args: unknown[]): Promise<void>;
 }
 
 /**
- * No timer starts a run once the requests have ended, and running ones finish. The job is left for
- * its owner to stop.
+ * Once the requests have ended, no timer starts a run, and running ones finish. Calling the job's `stop()` is
+ * left to its owner.
  */
 export const croner = defineIntegration({
   option: 'croner',
   package: 'croner',
   versions: '6.0 to 11.2',
   setUp(kit) {
-    // One with no `fn` only works out dates.
+    // The shape includes `fn`, because a `Cron` without a function only calculates dates.
     kit.onHeld<Cron>(['msToNext', 'schedule', 'pause', 'fn'], (job, field) => {
       requireMembers(job, ['isBusy()']);
-      // Only polling shows the end of a run that began before we saw the job.
+      // A run may have begun before we found the job. Only polling `isBusy()` shows when such a run ends.
       const { work, isStopped } = addSchedule(kit, `croner ${job.name ?? field}`, () =>
         waitWhile(() => job.isBusy()),
       );

@@ -8,11 +8,11 @@ import { defineIntegration, type Kit } from './integration.js';
 
 type Listener = Method & { _origin?: Listener; _async?: boolean };
 
-/** Of eventemitter2 6. */
+/** The members that we use of an emitter of eventemitter2 6. */
 interface Emitter {
   emit: Method;
   emitAsync: Method;
-  /** Every way to add a listener for an event ends here. */
+  /** Every way to add a listener for an event goes through this method. */
   _on(event: unknown, listener: Listener, prepend: unknown, options: unknown): unknown;
 }
 
@@ -36,16 +36,18 @@ export const eventEmitter = defineIntegration({
 });
 
 /**
- * The emitter finds, lists and removes listeners by their identity, so they are stored as they are.
- * Instead `emit()` runs on a view of the emitter, in which each listener appears as a watched one.
+ * Counts the promises that listeners return. The emitter finds, lists and removes listeners by their
+ * identity, so the stored listeners must not be replaced. Instead, `emit()` runs on a Proxy of the emitter,
+ * through which it sees each listener wrapped.
  */
 function watchEmits(kit: Kit, emitter: Emitter, work: InFlight): void {
-  const viewOf = (real: object, event: unknown): object => {
+  const proxyOf = (real: object, event: unknown): object => {
     const watched = (listener: Listener): Listener =>
       Object.assign(
         (...args: unknown[]): unknown => {
           const result = listener.apply(emitter, args);
-          // One with `async: true` starts a turn after its event, and must not be missed till then.
+          // A listener with `async: true` starts one turn after its event. Count that turn, so that the
+          // shutdown does not miss the listener.
           if (listener._async && kit.isStopping) {
             void nextTurn().then(work.begin(nameOf(event)));
           }
@@ -65,13 +67,16 @@ function watchEmits(kit: Kit, emitter: Emitter, work: InFlight): void {
   };
   const subclasses = chainOf(Object.getPrototypeOf(emitter)).slice(0, -1);
   for (const emit of ['emit', 'emitAsync'] as const) {
-    // A subclass's own `emit()` may use `#private` fields, which a view does not have.
+    // A subclass's own `emit()` may use `#private` fields, which a Proxy does not have.
     if (subclasses.some((prototype) => Object.hasOwn(prototype, emit))) continue;
-    kit.patch(emitter, emit, (proceed, args, self) => proceed.apply(viewOf(self, args[0]), args));
+    kit.patch(emitter, emit, (proceed, args, self) => proceed.apply(proxyOf(self, args[0]), args));
   }
 }
 
-/** With options, the emitter stores a function of its own, which may drop the listener's result. */
+/**
+ * Counts the listeners that are added with the option `async` or `nextTick`. For those, the emitter stores a
+ * wrapper of its own, which may drop the listener's result.
+ */
 function watchDeferredListeners(kit: Kit, emitter: Emitter, work: InFlight): void {
   kit.patch(emitter, '_on', (proceed, args) => {
     const [event, listener, prepend, options] = args;
@@ -82,7 +87,7 @@ function watchDeferredListeners(kit: Kit, emitter: Emitter, work: InFlight): voi
     }
     const watched = new Proxy(listener, {
       apply: (_, self, given) => work.watch(nameOf(event), listener.apply(self, given)),
-      // The emitter notes this on its own function, for `off()` to find.
+      // The emitter copies `_origin` to its own wrapper, and `off()` finds the listener by it.
       get: (_, key) =>
         key === '_origin' ? (listener._origin ?? listener) : Reflect.get(listener, key),
     });

@@ -1,29 +1,36 @@
+// A breadth-first search of a provider's fields, with limits on its cost. It finds the consumers and other
+// objects that a provider holds, but that Nest does not know.
 import { Stream } from 'node:stream';
 import { types } from 'node:util';
 
-/** A field, a Map in it, a record in that, and the consumer in the record, with one level to spare. */
+/** Deep enough for a consumer in a record, in a Map, in a field, with one level to spare. */
 const MAX_DEPTH = 4;
-/** So that a large cache costs milliseconds. */
+/** The most entries that are read from one object, so that a large cache costs only milliseconds. */
 const MAX_PER_OBJECT = 2000;
 /**
- * A search looks at this many values, nearest first. Beyond that, each object still has a share of as
- * many again, which is split equally among the objects that it holds. So data hides no field beside it.
+ * A search reads this many values, nearest first. Once that budget is spent, each object may still read its
+ * share of a second budget of the same size. The root's share is all of it, and each object's share is split
+ * equally among the objects that it holds. So a field with a lot of data cannot hide the fields beside it.
  */
 const MAX_PER_ROOT = 10_000;
-/** A record with more keys is a table of data, and no place for a consumer. */
+/** An object with more keys than this is assumed to be a table of data, which holds no consumer. */
 const TABLE_KEYS = 25_000;
 
-/** The least depth at which each object has been reached. Nearer to a root, more of it is in reach. */
+/**
+ * The least depth at which each object has been reached. An object is searched again if it is found nearer to
+ * a root, because more of its contents are then within `MAX_DEPTH`.
+ */
 export type Searched = Map<object, number>;
 
 const tables = new WeakSet<object>();
 
 /**
- * Shows `visit` what `root` holds in its fields, also inside arrays, Maps, Sets, records and helper
- * objects, nearest first. It runs no code of theirs: no getter, iterator or Proxy trap.
+ * Calls `visit` with each object that `root` holds in its fields, nearest first. The search also goes into
+ * arrays, Maps, Sets, records and helper objects. It runs none of their code: no getter, iterator or Proxy
+ * trap.
  *
- * @param searched What earlier searches have covered. This one adds to it.
- * @param visit Gives whether to look inside the object.
+ * @param searched The objects that earlier searches have covered. This search adds to it.
+ * @param visit Returns whether to search inside the object.
  */
 export function searchFields(
   root: object,
@@ -66,7 +73,10 @@ function contentsOf(holder: object, limit: number): [key: string, value: unknown
   return contents;
 }
 
-/** JavaScript can neither count an object's keys nor list only the first, so a table is listed only once. */
+/**
+ * An object's keys, or none if it is known to be a table. JavaScript can neither count an object's keys nor
+ * list only the first few, so a table is recognised by listing all its keys once.
+ */
 function keysOf(holder: object): string[] {
   const keys = tables.has(holder) ? [] : Object.keys(holder);
   if (keys.length > TABLE_KEYS) tables.add(holder);

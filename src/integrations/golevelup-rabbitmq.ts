@@ -10,9 +10,12 @@ interface Subscription {
 
 interface AmqpConnection {
   readonly consumerTags: readonly string[];
-  /** The handlers that are running, each with its ack. Before it came in version 5, consumers returned that promise. */
+  /**
+   * The promises of the running handlers, each of which includes its ack. This field was added during version
+   * 5. Before that, a consumer's callback returned the promise.
+   */
   readonly outstandingMessageProcessing?: ReadonlySet<Promise<unknown>>;
-  /** Of amqp-connection-manager. */
+  /** The underlying manager of amqp-connection-manager. */
   readonly managedConnection?: object;
   getConsumer(tag: string): Subscription;
   cancelConsumer(tag: string): Promise<void>;
@@ -32,7 +35,7 @@ export const golevelupRabbitmq = defineIntegration({
       const { outstandingMessageProcessing: handlers } = connection;
       const subscriptions = (): Subscription[] =>
         connection.consumerTags.map((tag) => connection.getConsumer(tag));
-      // It keeps the tags of channels that have closed, and whose consumers have gone with them.
+      // Errors are ignored, because the package keeps the tags of consumers whose channels have closed.
       const cancel = (tag: string): Promise<void> => connection.cancelConsumer(tag).catch(ignore);
       const { work } = kit.addSource({
         get name() {
@@ -45,7 +48,7 @@ export const golevelupRabbitmq = defineIntegration({
         },
       });
 
-      // In version 4 the integration of amqplib counts the messages.
+      // Without `outstandingMessageProcessing`, as in version 4, the amqplib integration counts the messages.
       if (!handlers) kit.offer(connection.managedConnection!);
       kit.patch(connection, 'registerConsumerForQueue', (proceed, [subscription]) => {
         proceed(subscription);

@@ -5,17 +5,17 @@ import { hasMethods, peek } from '../util/shape.js';
 import { ignore, Waiters } from '../util/waiters.js';
 import { defineIntegration } from './integration.js';
 
-/** A worker, or the pool of all, which waits for its workers through `Promise.allSettled()`. */
+/** A worker, or the pool of all workers. The pool waits for its workers through `Promise.allSettled()`. */
 interface Stoppable {
-  /** Settles when it has stopped, and its jobs are done. */
+  /** Settles when the worker or pool has stopped, and its jobs are done. */
   readonly promise: Promise<unknown>;
 }
 
-/** What `run()` gives. */
+/** What graphile-worker's `run()` returns. */
 interface Runner {
   readonly events: Pick<EventEmitter, 'on'>;
   readonly promise: Pick<Promise<unknown>, 'then'>;
-  /** Waits for the jobs, and closes the connections. It rejects the second time. */
+  /** Waits for the jobs, and closes the connections. A second call rejects. */
   stop(...args: unknown[]): Promise<void>;
 }
 
@@ -23,11 +23,12 @@ const isRunner = (runner: object): boolean =>
   hasMethods(runner, ['stop', 'addJob']) && hasMethods(peek(runner, 'promise'), ['then']);
 
 /**
- * The runner stops at the trigger, by our call or by its own signal handler, and finishes its jobs.
- * It would then close the connections that `addJob()` needs, so it hears that its workers have ended
- * only when the rest of the application has drained.
+ * The runner stops at the trigger, through our call or through its own signal handler, and finishes its jobs.
+ * It would then close the connections that `addJob()` needs. To delay that, `then()` of each worker's promise
+ * is patched, so that the pool learns that its workers have ended only when the rest of the application has
+ * drained.
  *
- * Its jobs' `abortSignal` is left to the package, which fires it after `gracefulShutdownAbortTimeout`.
+ * The jobs' `abortSignal` is left to the package, which fires it after `gracefulShutdownAbortTimeout`.
  */
 export const graphileWorker = defineIntegration({
   option: 'graphileWorker',
@@ -39,13 +40,14 @@ export const graphileWorker = defineIntegration({
       const flushed = new Waiters();
       const mayClose = flushed.wait();
       let pool: Stoppable | undefined;
+      /** Whether the pool has begun to release its workers during this shutdown. */
       let hasReleased = false;
       let stopping: Promise<unknown> | undefined;
 
       const { work } = kit.addSource({
         name: 'graphile-worker',
         async stop() {
-          // Its own signal handler comes right after ours.
+          // The package's own signal handler runs right after ours, and may stop the runner itself.
           await nextTurn();
           if (!hasReleased) stopping = stop().catch(ignore);
           await nextTurn();
@@ -76,7 +78,8 @@ export const graphileWorker = defineIntegration({
       kit.patch(runner, 'stop', (proceed, args) => {
         flushed.wake();
         if (!hasReleased) return proceed(...args);
-        // After its own signal handler, 0.15 is still to be stopped. Later versions have stopped by then.
+        // After the package's own signal handler, version 0.15 still needs a `stop()`. Later versions have
+        // stopped by then, so the rejection is ignored.
         return letClose()
           .then(() => proceed(...args).catch(ignore))
           .then(() => runner.promise.then(ignore, ignore));

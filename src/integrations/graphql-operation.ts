@@ -1,4 +1,9 @@
-/** Clients choose the text, so a string that is never closed matches too, and no text is read twice. */
+// Tells a GraphQL subscription from a query or a mutation, without depending on the `graphql` package.
+
+/**
+ * The text comes from clients, so matching must take linear time. These patterns also match a string that is
+ * never closed, so that no part of the text is scanned twice.
+ */
 const BLOCK_STRING = /"""[^]*?(?:(?<!\\)"""|$)/;
 const STRING = /"[^]*?(?:(?<!\\)(?:\\\\)*"|$)/;
 const COMMENT = /#[^\r\n]*/;
@@ -8,7 +13,7 @@ const TOKEN = new RegExp(
   'g',
 );
 
-/** Whether the operation that a request chooses from its GraphQL document is one that never completes. */
+/** Whether the operation that a request selects from its document is a subscription, which never completes. */
 export function isSubscription(document: unknown, operationName: unknown): boolean {
   for (const [keyword, name] of headsOf(String(document))) {
     const isChosen = keyword !== 'fragment' && (!operationName || name === operationName);

@@ -23,12 +23,12 @@ interface Service {
   readonly wss: Pick<EventEmitter, 'on'>;
 }
 
-/** Whether it is one with graphql-ws switched on. */
+/** Whether `service` is a `GqlSubscriptionService` with graphql-ws switched on. */
 const isSubscriptionService = (service: object): boolean =>
   peek(service, 'wsGqlDisposable') !== undefined &&
   hasMethods(peek(service, 'wss'), ['handleUpgrade']);
 
-/** Queries and mutations that run on a socket are answered. Then it is closed with 1001. */
+/** The queries and mutations that are running on a socket are answered. Then the socket is closed with 1001. */
 export const graphqlWs = defineIntegration({
   option: 'graphqlWs',
   package: 'graphql-ws',
@@ -49,6 +49,7 @@ export const graphqlWs = defineIntegration({
   },
 });
 
+/** Counts each query and mutation on a socket, from its `subscribe` message until `complete` or `error`. */
 function countOperations(kit: Kit, socket: Socket, peer: Peer): void {
   const running = new Map<unknown, () => void>();
   const end = ({ id, type }: Message): void => {

@@ -1,3 +1,5 @@
+// Defines what an integration is, and the `Kit` through which it finds, patches and drains its package's
+// objects.
 import type { UndeclaredCalls } from '../calls/undeclared-entry.js';
 import type { Log } from '../core/log.js';
 import { Phase } from '../core/phase.js';
@@ -13,14 +15,17 @@ import { patch, type Layer, type Method, type Patch } from '../util/patch.js';
 import { hasMethods } from '../util/shape.js';
 import { messageOf } from '../util/text.js';
 
-/** How one package is drained. To add one, write its file and name it in `list.ts`. */
+/** Describes how one package is drained. To add an integration, write its file and list it in `list.ts`. */
 export interface Integration<Option extends string = string> {
-  /** Its key in the `integrations` option. */
+  /** The integration's key in the `integrations` option. */
   readonly option: Option;
   readonly package: string;
-  /** Other packages that set the timers of its work. `check` leaves those out, like its own. */
+  /**
+   * Other packages that set timers for this package's work. The `check` command ignores their timers, as it
+   * ignores those of `package`.
+   */
   readonly timersIn?: readonly string[];
-  /** The range that works, as docs/integrations.md states it. The tests run on both of its ends. */
+  /** The supported versions, as docs/integrations.md states them. The tests run on both ends of the range. */
   readonly versions: string;
   /** Called once for each application, before any provider is built. */
   setUp(kit: Kit): void;
@@ -31,20 +36,24 @@ export const defineIntegration = <const Option extends string>(
 ): Integration<Option> => integration;
 
 /**
- * @param name A provider's token, the path to a field, or else the class's name.
- * @param holder The provider that it is, or that has it in a field.
+ * Sets up the draining of one object of the package.
+ *
+ * @param name A provider's token, the path to a field, or else the name of the object's class.
+ * @param holder The provider that holds `instance` in a field, or `instance` itself if it is a provider.
  */
 type Attach<T> = (instance: T, name: string, holder: object | undefined) => void;
 
 type SourceOptions = Omit<Source, 'phase' | 'work'> & { phase?: Phase; work?: InFlight };
 
 /**
- * How an object of the package is told from others: a few rare methods, or a test that calls no
- * getter. It should hold for every version, so that one which does not work gets its warning.
+ * Tells the package's objects from all others: either a few rare method names, or a test that calls no
+ * getter. A shape should match every version of the package, so that an unsupported version gets a warning.
  */
 export type Shape = readonly string[] | ((instance: object) => boolean);
 
+/** What one call of `onInstance()` or `onHeld()` has registered. */
 export interface Recogniser {
+  /** Whether it also applies to the objects in providers' fields. */
   readonly inFields: boolean;
   matches(instance: object): boolean;
   readonly attach: Attach<object>;
@@ -56,21 +65,27 @@ export interface KitHost {
   readonly settings: Settings;
   readonly registry: Registry;
   readonly providers: Providers;
-  /** For work that may never end, and so comes under the rule for undeclared work. */
+  /** Counts work that may never end, and that is therefore awaited by the rule in docs/running-calls.md. */
   readonly undeclared: UndeclaredCalls;
   readonly currentRun: () => Run;
 }
 
-/** What an integration works with. An error in its own code becomes a warning. */
+/**
+ * The tools of one integration in one application. If the integration's code throws inside `attempt()`, an
+ * `attach` callback or a patch, the kit logs a warning in place of the error.
+ */
 export class Kit {
   readonly recognisers: Recogniser[] = [];
   hasAttached = false;
-  /** Held back until the options are known, which may switch the integration off. */
+  /** The actions of `onBuilt()`. They wait for the options, which may switch the integration off. */
   #deferred?: (() => void)[] = [];
-  /** Takes back what the running `attempt()` has attached. Outside one, it is kept only until the options are known. */
+  /**
+   * The functions that undo what the running `attempt()` has attached. Outside an attempt, they undo all that
+   * has been attached so far, and are kept only until the options are known.
+   */
   #undo?: (() => void)[] = [];
 
-  /** @param offer Shows the integrations an object that a patch has come across. */
+  /** @param offer Passes an object that a patch has come across to all integrations, so that one can attach. */
   constructor(
     readonly host: KitHost,
     readonly integration: Integration,
@@ -87,20 +102,21 @@ export class Kit {
   }
 
   /**
-   * Calls `attach` for each provider, application, transport server and `@Client()` that has this shape, which
-   * unlike a class's name survives a bundler. If `attach` throws, the log gets a warning instead.
+   * Calls `attach` for each provider, application, transport server and `@Client()` that has this shape. A
+   * shape survives a bundler, which a class name does not. If `attach` throws, a warning is logged.
    *
-   * The first integration that recognises an object gets it, with all that it holds. That is so even
-   * if it is switched off, or another would drain the connections inside.
+   * The first integration that recognises an object gets it, and the object's fields are not searched. That
+   * is so even if the integration is switched off. Otherwise another integration would drain the connections
+   * inside the object.
    */
   onInstance<T>(shape: Shape, attach: Attach<T>, inFields = false): void {
     const matches = (instance: object): boolean => {
       try {
-        // Each provider is shown to every integration, and `in` is the quickest way to rule one out.
+        // Every integration checks every provider, and `in` is the quickest way to rule a provider out.
         if (typeof shape === 'function') return shape(instance);
         return shape[0]! in instance && hasMethods(instance, shape);
       } catch {
-        // It only resembles an object of the package, as a mock does.
+        // The object only resembles one of the package's, as a mock does.
         return false;
       }
     };
@@ -116,9 +132,9 @@ export class Kit {
   }
 
   /**
-   * The same, and also for what providers hold in their fields. Those are searched when a provider is
-   * built, during its init hooks, when the application is ready, for a plan and at the trigger. So work
-   * may already be running.
+   * Like `onInstance()`, but also for the objects that providers hold in their fields. Fields are searched
+   * when a provider is built, during its init hooks, when the application is ready, for a plan, and at the
+   * trigger. So an object may already have running work when it is found.
    */
   onHeld<T>(shape: Shape, attach: Attach<T>): void {
     this.onInstance(shape, attach, true);
@@ -130,10 +146,10 @@ export class Kit {
     else action();
   }
 
-  /** Adds a source, by default one that stops at the trigger. Count its work in `source.work`. */
+  /** Adds a source, which by default stops at the trigger. Count its work in the returned source's `work`. */
   addSource(options: SourceOptions): Source<InFlight> {
     const { phase = Phase.Announce, work = new InFlight() } = options;
-    // It is not copied, since its `name` may be a getter, for queues that are known only later.
+    // `options` is not copied, because its `name` may be a getter, for queues that are known only later.
     const source = Object.assign(options, { phase, work, isDiscovered: true });
     this.host.registry.addSource(source);
     this.#undo?.push(() => this.host.registry.removeSource(source));
@@ -150,7 +166,10 @@ export class Kit {
     this.host.currentRun().shutdown?.addHandedBack(job);
   }
 
-  /** `patch()` for this application. It throws if the method is missing. */
+  /**
+   * `patch()` for this application. It throws if the method is missing. The patch has no effect while the
+   * integration is off, or after it has been undone.
+   */
   readonly patch: Patch = (target, key, around) => {
     let isUndone = false;
     const guarded: Layer = (proceed, args, self) =>
@@ -161,7 +180,10 @@ export class Kit {
     this.#undo?.push(() => (isUndone = true));
   };
 
-  /** Attaches whole, or not at all: an error takes back its sources, steps and patches, and becomes a warning. */
+  /**
+   * Runs `attach`, if the integration is on. If `attach` throws, the sources, steps and patches that it has
+   * added are undone, and the error is logged as a warning.
+   */
   attempt(attach: () => void): void {
     const outer = this.#undo;
     const undo: (() => void)[] = (this.#undo = []);
@@ -175,14 +197,20 @@ export class Kit {
     this.#undo = outer;
   }
 
-  /** Asynchronous options arrive when some providers are already attached. */
+  /**
+   * Runs the actions of `onBuilt()`, or undoes everything if the options switch the integration off.
+   * Asynchronous options arrive only when the integration has already attached to some providers.
+   */
   applyOptions(): void {
     const actions = this.isOn ? this.#deferred : this.#undo;
     this.#deferred = this.#undo = undefined;
     actions?.forEach((action) => action());
   }
 
-  /** If the layer itself fails, the caller gets what the package's own method gives, which runs once. */
+  /**
+   * Runs an integration's patch. If the patch's own code throws, the package's method still runs exactly
+   * once, and the caller gets its result. An error from the package's method is passed on.
+   */
   #runLayer(layer: Layer, proceed: Method, args: unknown[], self: unknown): unknown {
     let state = 'not called' as 'not called' | 'entered' | 'returned';
     let result: unknown;

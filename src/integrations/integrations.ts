@@ -12,13 +12,17 @@ import { searchFields, type Searched } from './field-search.js';
 import { Kit, type KitHost, type Recogniser } from './integration.js';
 import { INTEGRATIONS } from './list.js';
 
-/** Is shown each object in a provider's fields that is neither a provider nor a consumer. Its token is its path. */
+/**
+ * Is called with each object in a provider's fields that is not a provider, and that no integration drains.
+ * The `token` of `held` is the path to the field.
+ */
 type OnHeld = (held: Provider, holder: object) => void;
 
-/** Shows one application's objects to the integrations. */
+/** Finds the objects of one application, and offers each to the integrations, which attach to those they know. */
 export class Integrations {
   readonly kits: readonly Kit[];
   readonly #recognisers: readonly Recogniser[];
+  /** The recognisers that also apply to the objects in providers' fields. */
   readonly #forFields: readonly Recogniser[];
   readonly #attached = new WeakSet<object>();
   readonly #searchedWhileBuilding: Searched = new Map();
@@ -33,32 +37,32 @@ export class Integrations {
     this.#forFields = this.#recognisers.filter(({ inFields }) => inFields);
   }
 
-  /** Takes an instance that Nest has just built. */
+  /** Offers an instance that Nest has just built, and the objects in its fields. */
   offerProvider(provider: Provider): void {
     this.#search(provider, this.#recognisers, this.#searchedWhileBuilding);
   }
 
-  /** Once all providers are built, when all options are known. */
+  /** Call this once all providers are built, which is when all options are known. */
   applyOptions(): void {
     this.#searchedWhileBuilding.clear();
     for (const kit of this.kits) kit.applyOptions();
   }
 
-  /** Takes an HTTP application or a microservice while it is being constructed. */
+  /** Offers an HTTP application, or a microservice and its server, while it is being constructed. */
   adopt(app: ServingApplication): void {
     const server = rpcServerOf(app);
     if (server) this.#offer(server);
     this.#offer(app);
   }
 
-  /** Takes the proxies of `@Client()` properties, which are no providers. */
+  /** Offers the `ClientProxy` of each `@Client()` property. Those are not providers. */
   offerClientsOf(app: Application): void {
     for (const client of decoratedClientsOf(app)) this.#offer(client);
   }
 
   /**
-   * Runs an init hook of one module. A consumer that it opens may have work before the hook returns.
-   * So whenever the hook has waited for I/O, what its providers have newly put in a field is searched.
+   * Runs an init hook of one module. A consumer that the hook opens may get work before the hook returns. So
+   * each time the hook has waited for I/O, the providers that have the hook are searched for new objects.
    */
   async searchDuring(hook: string, module: ModuleRecord, call: () => Promise<void>): Promise<void> {
     const searched: Searched = new Map();
@@ -76,7 +80,10 @@ export class Integrations {
     for (const one of this.host.providers.all) this.#search(one, this.#forFields, searched, onHeld);
   }
 
-  /** Gives whether the object is an integration's, or something else drains it. */
+  /**
+   * Lets the first integration that recognises `instance` attach to it. Returns whether the object is taken
+   * care of, by an integration or by other code that has claimed it.
+   */
   #offer(instance: object, among = this.#recognisers, name?: string, holder?: object): boolean {
     if (this.#attached.has(instance) || this.host.registry.isClaimed(instance)) return true;
     const match = among.find(({ matches }) => matches(instance));
@@ -94,7 +101,7 @@ export class Integrations {
   ): void {
     const { instance, token, module } = holder;
     const visit = (found: object, path: string): boolean => {
-      // Another provider has a search of its own.
+      // Skip other providers, since each is searched separately.
       if (this.host.providers.nodeOf(found) || isNestInternal(found)) return false;
       if (this.#offer(found, this.#forFields, token + path, instance)) return false;
       onHeld?.({ instance: found, token: token + path, module, wrappers: [] }, instance);
@@ -104,7 +111,7 @@ export class Integrations {
       if (isNestInternal(instance) || this.#offer(instance, among, token, instance)) return;
       searchFields(undecorated(instance), searched, visit);
     } catch {
-      // It is a revoked Proxy, or the like, and holds no consumer.
+      // The object is a revoked Proxy or the like, and holds no consumer.
     }
   }
 }

@@ -25,7 +25,10 @@ import { typeorm } from './typeorm.js';
 import { vendure } from './vendure.js';
 import { websockets } from './websockets.js';
 
-/** The first that recognises an object gets it, so `microservices` follows the known transports. */
+/**
+ * All integrations. The first one that recognises an object gets it. `microservices` recognises any transport
+ * server, and so must come after the specific transports.
+ */
 export const INTEGRATIONS = [
   bullmq,
   bull,

@@ -1,9 +1,9 @@
 /**
- * Throws, naming the first of `members` that `target` lacks, so that a version which does not work gets
- * its warning at start-up. A member is a path such as `'name'` or `'events.on()'`.
+ * Throws an error that names the first of `members` that `target` lacks, so that an unsupported version of a
+ * package gets its warning at start-up. A member is a path such as `'name'` or `'events.on()'`.
  *
- * Name all that is called or read only later, as in a `stop`. What is patched at once needs no
- * mention, since `patch()` throws for a method that is missing.
+ * List every member that is called or read only later, as in a `stop`. A method that is patched right away
+ * need not be listed, since `patch()` throws if the method is missing.
  */
 export function requireMembers(target: unknown, members: readonly string[]): void {
   for (const member of members) {

@@ -1,3 +1,5 @@
+// The draining that all transports of @nestjs/microservices share. Each file in transports/ adds how one
+// transport stops receiving.
 import { isObservable, type Observable } from 'rxjs';
 import { Phase } from '../core/phase.js';
 import type { Trigger } from '../core/source.js';
@@ -9,7 +11,7 @@ import { defineIntegration, type Integration, type Kit } from './integration.js'
 import { requireMembers } from './members.js';
 import { countStream } from './streams.js';
 
-/** What all of Nest's transport servers inherit. */
+/** The members that we use of Nest's `Server`, the base class of all transport servers. */
 export interface RpcServer {
   listen(callback: (error?: unknown, ...rest: unknown[]) => void): unknown;
   addHandler(pattern: unknown, handler: Method, isEvent?: boolean, ...rest: unknown[]): void;
@@ -19,13 +21,13 @@ export interface RpcServer {
     readonly gracefulShutdown?: boolean;
     readonly gracePeriod?: number | string;
   };
-  /** Of Nest 12: gives the time for which its `close()` waits for the handlers. */
+  /** Nest 12 only. Returns how long the server's `close()` waits for the handlers. */
   normalizeGracePeriod?(given: unknown): unknown;
-  /** Of Nest 11's server for NATS: sleeps that long. */
+  /** Only on Nest 11's server for NATS. Sleeps for the grace period. */
   waitForGracePeriod?(given: unknown): unknown;
 }
 
-/** What the client of a stream gets that has outlasted its time. */
+/** The error that a client gets if its stream has outlasted its time. */
 const STREAM_CUT = {
   status: 'error',
   code: 'SHUTTING_DOWN',
@@ -33,9 +35,9 @@ const STREAM_CUT = {
 };
 
 /**
- * Defines the integration for one kind of server.
+ * Defines the integration for one kind of transport server.
  *
- * @param methods What tells it from the other transports.
+ * @param methods The methods that tell this kind of server from those of the other transports.
  */
 export function defineTransport<Server extends RpcServer>(
   methods: readonly string[],
@@ -50,7 +52,7 @@ export function defineTransport<Server extends RpcServer>(
   });
 }
 
-/** A transport that we do not know has its handlers awaited, and receives until Nest closes it. */
+/** The fallback for an unknown transport. Its handlers are awaited, but it receives until Nest closes it. */
 export const microservices = defineTransport<RpcServer>([], (kit, server) =>
   drainServer(kit, server, { name: classNameOf(server) ?? 'custom' }),
 );
@@ -59,22 +61,25 @@ export const microservices = defineTransport<RpcServer>([], (kit, server) =>
 export interface Transport {
   readonly name: string;
   readonly phase?: Phase.Intake;
-  /** What the server must have once it listens. If it lacks any, it is drained like one that we do not know. */
+  /**
+   * The members that the server must have once it listens, as `requireMembers()` takes them. If any is
+   * missing, the server is drained like an unknown transport.
+   */
   readonly members?: readonly string[];
   onListening?(): void;
   stop?(trigger: Trigger): unknown;
   finish?(): unknown;
-  /** How the error for a stream that is cut differs from that of other transports. */
+  /** The fields in which this transport's error for a cut stream differs from `STREAM_CUT`. */
   readonly streamError?: { readonly code: number };
 }
 
 interface Counters {
   readonly work: InFlight;
-  /** The part of `work` whose replies are due. */
+  /** The part of `work` for which a client expects a reply, which leaves out events. */
   readonly requests: InFlight;
 }
 
-/** The server stops receiving, finishes its handlers and gets its replies out. */
+/** Adds the source that makes a server stop receiving, finish its handlers and send its replies. */
 export function drainServer(kit: Kit, server: RpcServer, transport: Transport): Counters {
   const { gracefulShutdown, gracePeriod } = server.options ?? {};
   const timeout = gracefulShutdown && Number(gracePeriod) > 0 ? Number(gracePeriod) : undefined;
@@ -91,16 +96,18 @@ export function drainServer(kit: Kit, server: RpcServer, transport: Transport): 
       if (isListening) await transport.finish?.();
       isListening = false;
     },
-    // The user's limit is for the handlers, and not for getting their replies out.
+    // The user's `gracePeriod` limits the handlers, and not the sending of their replies.
     finishStep: { quiet: true, timeout: undefined },
   });
-  // Its handlers have had their time when Nest closes it. One that we cannot stop may have new ones.
+  // By the time Nest closes a server that we have drained, the handlers have had their time, so Nest's own
+  // grace period is skipped. A server that we cannot stop may have new handlers running, and keeps it.
   for (const wait of ['normalizeGracePeriod', 'waitForGracePeriod'] as const) {
     if (!transport.stop || !hasMethods(server, [wait])) continue;
     kit.patch(server, wait, (proceed, args) => (isListening ? proceed(...args) : 0));
   }
   kit.patch(server, 'listen', (proceed, [callback]) => {
-    // If it listens again, its source has gone with its own `close()` or with the last run.
+    // The server may be listening a second time. Its source was then removed by its own `close()`, or ended
+    // with the previous run, so add the source again.
     kit.host.registry.addSource(source);
     return proceed((error, ...rest) => {
       kit.attempt(() => {
@@ -134,12 +141,14 @@ function countMessages(
       isObservable(result)
         ? countStream(name, result, counters, isEvent ? undefined : streamError)
         : result;
-    // A Proxy, because Nest chains the handlers of one event through properties of the function.
+    // The wrapper is a Proxy, because Nest chains the handlers of one event through properties of the
+    // function.
     const counted = new Proxy(handler, {
       apply(_, self, args) {
         const result = handler.apply(self, args);
         if (!(result instanceof Promise)) return countResult(result);
-        // Nest's handlers are `async`, so nothing else has this promise.
+        // Nest's handlers are `async`, so no other code has this promise, and it is safe to call its
+        // `then()`.
         return watch(name, result.then(countResult), counters);
       },
     });
@@ -148,7 +157,7 @@ function countMessages(
   kit.patch(server, 'send', (proceed, [replies, respond]) =>
     proceed(replies, (packet) => watch('reply', respond(packet), [work, requests])),
   );
-  // A deserializer may take its time before any handler runs.
+  // Count the whole message too, because a deserializer may take time before any handler runs.
   if (!hasMethods(server, ['handleMessage'])) return;
   kit.patch(server, 'handleMessage', (proceed, args) => work.watch('message', proceed(...args)));
 }

@@ -1,3 +1,4 @@
+// pg-boss is drained in one of three ways, because its versions differ in what they show of their workers.
 import { allEnded, waitWhile } from '../tracking/entry.js';
 import { InFlight } from '../tracking/in-flight.js';
 import { listNames } from '../util/text.js';
@@ -5,20 +6,20 @@ import { ignore } from '../util/waiters.js';
 import { defineIntegration, type Kit } from './integration.js';
 import { requireMembers } from './members.js';
 
-/** From 12.18 on. */
+/** pg-boss from 12.18 on, which can list its workers. */
 interface ListingBoss {
   /** Lists the workers. */
   getWipData(): readonly { readonly name: string }[];
   offWork(name: string, options: { wait: true }): Promise<void>;
 }
 
-/** From 10 to 12.17, which hide their workers. */
+/** pg-boss from 10 to 12.17, which hides its workers. */
 interface HidingBoss {
   work(name: string, ...rest: unknown[]): unknown;
   getQueues(): Promise<readonly { readonly name: string }[]>;
   /** Tells the workers of a queue to stop. */
   offWork(name: string, options: { wait: false }): Promise<void>;
-  /** It does nothing the second time. */
+  /** A second call does nothing. */
   stop(options?: {
     close?: boolean;
     graceful?: boolean;
@@ -30,7 +31,7 @@ interface HidingBoss {
 }
 
 interface Database {
-  /** Version 10 marks its own pool with the first, and later ones with the second. */
+  /** Whether pg-boss has created the pool itself. Version 10 sets `isOurs`, and later versions set `_pgbdb`. */
   readonly isOurs?: boolean;
   readonly _pgbdb?: boolean;
   readonly opened?: boolean;
@@ -46,7 +47,7 @@ interface Worker {
   readonly options: { readonly teamRefill?: boolean };
 }
 
-/** Of version 9. Only its workers call `fetch`, `complete` and `fail` through this object. */
+/** The manager of pg-boss 9. Only the workers call `fetch`, `complete` and `fail` through this object. */
 interface Manager {
   getWorkers(): readonly Worker[];
   /** Tells the workers to stop, and does not wait for them. */
@@ -56,7 +57,7 @@ interface Manager {
   fail(ids: Ids, ...rest: unknown[]): Promise<unknown>;
 }
 
-const BOSS = ['fetch', 'complete', 'fail', 'unschedule', 'getSchedules'];
+const BOSS_SHAPE = ['fetch', 'complete', 'fail', 'unschedule', 'getSchedules'];
 
 const nameOf = (queues: Iterable<string>): string => `pg-boss ${listNames(queues)}`.trimEnd();
 const isInternal = (queue: string): boolean => queue.startsWith('__pgboss__');
@@ -67,13 +68,13 @@ export const pgBoss = defineIntegration({
   package: 'pg-boss',
   versions: '9.0 to 12.40',
   setUp(kit) {
-    kit.onHeld<ListingBoss>([...BOSS, 'getWipData'], (boss) => drainByName(kit, boss));
-    kit.onHeld<HidingBoss>([...BOSS, 'getDb'], (boss) => drainByStopping(kit, boss));
-    kit.onHeld<{ manager: Manager }>(BOSS, ({ manager }) => drainManager(kit, manager));
+    kit.onHeld<ListingBoss>([...BOSS_SHAPE, 'getWipData'], (boss) => drainByName(kit, boss));
+    kit.onHeld<HidingBoss>([...BOSS_SHAPE, 'getDb'], (boss) => drainByStopping(kit, boss));
+    kit.onHeld<{ manager: Manager }>(BOSS_SHAPE, ({ manager }) => drainManager(kit, manager));
   },
 });
 
-/** Adds a source that is named after the queues known so far, and gives its work. */
+/** Adds a source that is named after the queues known so far, and returns the counter of its work. */
 function addNamedSource(kit: Kit, queues: () => Set<string>, stop: () => unknown): InFlight {
   return kit.addSource({
     get name() {
@@ -83,6 +84,7 @@ function addNamedSource(kit: Kit, queues: () => Set<string>, stop: () => unknown
   }).work;
 }
 
+/** Drains a `ListingBoss`, by stopping the workers of each queue. */
 function drainByName(kit: Kit, boss: ListingBoss): void {
   requireMembers(boss, ['offWork()']);
   const queues = (): Set<string> => new Set(boss.getWipData().map(({ name }) => name));
@@ -91,6 +93,7 @@ function drainByName(kit: Kit, boss: ListingBoss): void {
   );
 }
 
+/** Drains pg-boss 9, by stopping its manager. */
 function drainManager(kit: Kit, manager: Manager): void {
   requireMembers(manager, ['getWorkers()', 'stop()']);
   const running = (): string[] =>
@@ -104,7 +107,8 @@ function drainManager(kit: Kit, manager: Manager): void {
     },
   );
 
-  // With `teamRefill` a worker does not wait for its jobs, so each counts from its fetch to its outcome.
+  // With `teamRefill`, a worker does not wait for its jobs. So each job is counted from its fetch until it is
+  // completed or failed.
   const refills = (queue: string): boolean =>
     manager.getWorkers().some(({ name, options }) => name === queue && options.teamRefill);
   const inHand = new Map<string, () => void>();
@@ -127,7 +131,11 @@ function drainManager(kit: Kit, manager: Manager): void {
   }
 }
 
-/** Only `stop()` waits for the jobs. Its owner's own `stop()` then closes the pool, and emits `stopped`. */
+/**
+ * Drains a `HidingBoss`, in which only `stop()` waits for the jobs. We call `stop()` without closing the
+ * pool, and withhold the `stopped` event. When the owner calls `stop()` later, our patch closes the pool and
+ * emits that event.
+ */
 function drainByStopping(kit: Kit, boss: HidingBoss): void {
   requireMembers(boss, ['getQueues()', 'offWork()', 'stop()']);
   const db = boss.getDb();
@@ -138,12 +146,12 @@ function drainByStopping(kit: Kit, boss: HidingBoss): void {
   let withholdsEvent = false;
 
   const stopWorkers = async (): Promise<void> => {
-    // Up to version 11, `stop()` would not wait for the jobs that a running fetch is about to bring.
-    // So the workers are told to stop first, and the queries that are running then may end.
+    // Up to version 11, `stop()` would not wait for the jobs that a running fetch is about to bring. So first
+    // tell the workers to stop, and wait for the queries that are running at that moment.
     const all = await boss.getQueues().catch(ignore);
     for (const { name } of all ?? []) await boss.offWork(name, { wait: false });
     await allEnded(queries.running());
-    // At its timeout it fails the jobs in hand, which lets another process retry them.
+    // When its timeout is reached, `stop()` fails the running jobs, which lets another process retry them.
     const { timeout, reserve } = kit.host.settings.limits;
     withholdsEvent = true;
     stopping = stop({ close: false, graceful: true, wait: true, timeout: timeout - reserve });
@@ -164,7 +172,7 @@ function drainByStopping(kit: Kit, boss: HidingBoss): void {
     if (!owesEvent) return proceed(options);
     owesEvent = false;
     if (options?.close !== false && (db.isOurs || db._pgbdb) && db.opened) await db.close?.();
-    // Without `wait`, its caller listens for the event only after this has resolved.
+    // With `wait: false`, the caller starts to listen for the event only after `stop()` has resolved.
     if (options?.wait === false) setImmediate(() => boss.emit('stopped'));
     else boss.emit('stopped');
   });

@@ -5,10 +5,11 @@ import type { InFlight } from '../tracking/in-flight.js';
 import type { Kit } from './integration.js';
 
 /**
- * Adds the source of a scheduler. It is stopped only when the requests have ended, since a tick may
- * write what those have buffered. From then on no tick may start, and running ones finish.
+ * Adds the source for a scheduler. The source stops only when the requests have ended, since a scheduled job
+ * may write out what requests have buffered. Once `isStopped()` is true, the caller must let no tick start.
+ * Running ticks finish.
  *
- * @param onStop Is awaited.
+ * @param onStop Is called when the source stops, and is awaited.
  */
 export function addSchedule(
   kit: Kit,

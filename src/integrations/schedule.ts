@@ -6,14 +6,14 @@ import { addSchedule } from './schedule-source.js';
 
 type Tick = (...args: unknown[]) => unknown;
 
-/** Of the `cron` package, versions 3 and 4. */
+/** A job of the `cron` package, versions 3 and 4. */
 interface CronJob {
   _callbacks?: Tick[];
   addCallback?(callback: Tick): void;
 }
 
 interface Explorer {
-  /** Makes the tick of each decorated method. */
+  /** Creates the function that is scheduled for a decorated method. */
   wrapFunctionInTryCatchBlocks(method: Tick, instance: object): Tick;
 }
 
@@ -24,7 +24,10 @@ interface SchedulerRegistry {
   addTimeout: SchedulerRegistry['addInterval'];
 }
 
-/** No tick starts once the requests have ended, and running ones finish. The package clears its timers later. */
+/**
+ * Once the requests have ended, no tick starts, and running ticks finish. @nestjs/schedule clears its timers
+ * later.
+ */
 export const schedule = defineIntegration({
   option: 'schedule',
   package: '@nestjs/schedule',
@@ -32,10 +35,13 @@ export const schedule = defineIntegration({
   versions: '4 to 12',
   setUp(kit) {
     const guarded = new WeakSet<Tick>();
-    /** Added with the registry, which the explorer injects. */
+    /** Added when the `SchedulerRegistry` is found. The explorer injects the registry, and so is found later. */
     let source: ReturnType<typeof addSchedule> | undefined;
 
-    /** Patches `holder[key]`, unless that tick has come by another way and is patched already. */
+    /**
+     * Patches the tick in `holder[key]`, so that it is counted, and is skipped once the schedule has stopped.
+     * A tick that has already been patched by another route is left alone.
+     */
     function guard<Key extends PropertyKey>(
       name: unknown,
       holder: { [K in Key]?: Tick | null },

@@ -6,11 +6,11 @@ import { requireMembers } from './members.js';
 interface Consumer {
   readonly queueUrl: string;
   readonly stopped: boolean;
-  /** From the request for messages until they are handled and deleted. Version 7 lacks it. */
+  /** True from the request for messages until they have been handled and deleted. Version 7 lacks this field. */
   readonly isPolling?: boolean;
-  /** Each poll ends by setting a new one, for the next poll. */
+  /** The timer for the next poll. Each poll ends by setting a new timer. */
   readonly pollingTimeoutId?: NodeJS.Timeout & { readonly _destroyed?: boolean };
-  /** Its signal goes with every request to SQS. */
+  /** The consumer passes this controller's signal with every request to SQS. */
   abortController?: AbortController;
   poll(): void;
   handleSqsResponse(response: unknown): Promise<void>;
@@ -18,8 +18,9 @@ interface Consumer {
 }
 
 /**
- * It polls no more after the trigger, and what it has received is handled and deleted. Its `stop()`
- * is left to its owner, who may be waiting for the `stopped` event of that call.
+ * A consumer stops polling at the trigger, and the messages that it has received are handled and deleted.
+ * Calling the consumer's `stop()` is left to its owner, who may be waiting for the `stopped` event of that
+ * call.
  */
 export const sqsConsumer = defineIntegration({
   option: 'sqsConsumer',
@@ -28,7 +29,8 @@ export const sqsConsumer = defineIntegration({
   setUp(kit) {
     kit.onHeld<Consumer>(['handleSqsResponse', 'receiveMessage'], (consumer) => {
       requireMembers(consumer, ['queueUrl', 'stopped']);
-      // This getter passes `abortController` on. Before 7.4 all consumers share one signal, or have none.
+      // The getter `sqsSendOptions` passes the signal of `abortController` to the requests. Before 7.4, all
+      // consumers share one signal, or have none.
       if (!('sqsSendOptions' in Object.getPrototypeOf(consumer))) {
         throw new TypeError('its long poll cannot be aborted');
       }
@@ -38,10 +40,13 @@ export const sqsConsumer = defineIntegration({
         name: `sqs ${consumer.queueUrl.split('/').at(-1)}`,
         stop() {
           const timer = consumer.pollingTimeoutId;
+          // Version 7 has no `isPolling`. There, a poll is running if the last timer has fired and has not
+          // been replaced yet.
           const wasPolling = !consumer.stopped && !hasSkippedPoll && timer?._destroyed !== false;
           const isPolling = (): boolean =>
             consumer.isPolling ?? (wasPolling && consumer.pollingTimeoutId === timer);
-          // A timer that was set before we saw the consumer may hold its `poll` without our patch.
+          // A timer that was set before we found the consumer may call the original `poll`, without our
+          // patch.
           clearTimeout(timer);
           // A long poll would hold the shutdown for up to 20 s, and bring another message.
           if (isPolling() && work.isIdle) {

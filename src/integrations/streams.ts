@@ -2,9 +2,9 @@ import { defer, finalize, Subject, takeUntil, type Observable } from 'rxjs';
 import type { InFlight } from '../tracking/in-flight.js';
 
 /**
- * Counts each subscription in all of `counters`, until it ends.
+ * Returns an Observable like `stream`, whose subscriptions count in each of `counters` until they end.
  *
- * @param error What the subscriber gets when the stream's time is up. With none, the stream goes on.
+ * @param error The error that a subscriber gets when the stream's time is up. Without it, the stream goes on.
  */
 export function countStream<T>(
   name: string,

@@ -2,13 +2,16 @@ import { peek } from '../util/shape.js';
 import { defineIntegration, type KitHost } from './integration.js';
 import { requireMembers } from './members.js';
 
-/** Terminus 12's `HealthCheckExecutor`, or the `GracefulShutdownService` of earlier ones. */
-interface Delaying {
-  /** Sleeps that long if it is given SIGTERM. */
+/**
+ * The provider that has the option `gracefulShutdownTimeoutMs`: the `HealthCheckExecutor` in terminus 12, and
+ * the `GracefulShutdownService` in earlier versions.
+ */
+interface DelayHolder {
+  /** Sleeps for `gracefulShutdownTimeoutMs` if `signal` is SIGTERM. */
   beforeApplicationShutdown(signal?: string): unknown;
 }
 
-interface HealthCheckExecutor extends Delaying {
+interface HealthCheckExecutor extends DelayHolder {
   /** Makes every check answer 503. */
   isShuttingDown: boolean;
   execute(...args: unknown[]): Promise<HealthCheckResult>;
@@ -23,7 +26,10 @@ interface HealthCheckResult {
   readonly error?: Indicators;
 }
 
-/** Whether the application has the `probes` option, or injects or has asked our `ShutdownHealthIndicator`. */
+/**
+ * Whether the application has a readiness check of ours: it sets the `probes` option, or it injects or has
+ * called our `ShutdownHealthIndicator`.
+ */
 function hasOurCheck({ settings, providers }: KitHost): boolean {
   const isInUse = ({ instance }: { instance: object }): unknown => {
     const wasAsked = peek(instance, 'wasAskedIfReady');
@@ -33,10 +39,11 @@ function hasOurCheck({ settings, providers }: KitHost): boolean {
 }
 
 /**
- * Terminus answers 503 for the status `shutting_down` as it does for `error`, but logs no error.
- * Version 10 fails a check only for an indicator that throws, and so would answer 200 without this.
+ * Changes the status to `shutting_down` if our indicator is down for a shutdown, and no other has failed.
+ * Terminus answers 503 for that status as it does for `error`, but logs no error. Version 10 fails a check
+ * only if an indicator throws, and so would answer 200 without this change.
  */
-function excuseOurIndicator(result: HealthCheckResult): HealthCheckResult {
+function markAsShuttingDown(result: HealthCheckResult): HealthCheckResult {
   const isOurs = (one: Indicators[string]): boolean =>
     one?.status === 'down' && one.state === 'draining';
   const isOnlyFailure =
@@ -45,28 +52,35 @@ function excuseOurIndicator(result: HealthCheckResult): HealthCheckResult {
   return isOnlyFailure ? { ...result, status: 'shutting_down' } : result;
 }
 
-/** Up to version 11.0 the option is a field of its own. */
+/**
+ * Reads `gracefulShutdownTimeoutMs`. Up to version 11.0 it is a field of the holder, and not of its
+ * `options`.
+ */
 const delayOf = (holder: object): unknown =>
   peek(peek(holder, 'options') ?? holder, 'gracefulShutdownTimeoutMs');
 
-/** It has no rare method, so its log line tells it from an application's class with the same option. */
+/**
+ * The `GracefulShutdownService` has no rare method. So the text of its log line is what tells it from an
+ * application's class with the same option.
+ */
 const isGracefulShutdownService = (instance: object): boolean =>
   delayOf(instance) !== undefined &&
   String(peek(instance, 'constructor')).includes('Timeout reached, shutting down now');
 
 /**
- * Terminus fails its checks and waits in `beforeApplicationShutdown`, when our listeners have long
- * closed. Both are moved to the trigger.
+ * Terminus begins to fail its checks, and sleeps, in `beforeApplicationShutdown`. By then we have long closed
+ * the listeners. This integration moves both the failing and the delay to the trigger.
  */
 export const terminus = defineIntegration({
   option: 'terminus',
   package: '@nestjs/terminus',
   versions: '10 to 12',
   setUp(kit) {
-    function takeDelay(holder: Delaying): void {
+    function takeOverDelay(holder: DelayHolder): void {
       const delay = Number(delayOf(holder));
       if (!(delay > 0)) return;
-      // With no listener there is no readiness delay to take the place of its sleep.
+      // Skip terminus's sleep only if the application was listening. Otherwise there has been no readiness
+      // delay to take its place.
       kit.patch(holder, 'beforeApplicationShutdown', (proceed, args) => {
         const { state, shutdown } = kit.host.currentRun();
         return state === 'draining' && shutdown?.wasListening
@@ -78,14 +92,15 @@ export const terminus = defineIntegration({
 
     kit.onInstance<HealthCheckExecutor>(['executeHealthIndicators'], (executor) => {
       requireMembers(executor, ['isShuttingDown']);
-      takeDelay(executor);
+      takeOverDelay(executor);
       kit.patch(executor, 'execute', (proceed, args) => {
-        // With a readiness check of ours, the other routes may be for liveness, and must stay up.
+        // If the application has a readiness check of ours, its other health routes may be for liveness, and
+        // must stay up.
         executor.isShuttingDown ||= kit.isStopping && !hasOurCheck(kit.host);
-        return proceed(...args).then(excuseOurIndicator);
+        return proceed(...args).then(markAsShuttingDown);
       });
     });
 
-    kit.onInstance<Delaying>(isGracefulShutdownService, takeDelay);
+    kit.onInstance<DelayHolder>(isGracefulShutdownService, takeOverDelay);
   },
 });

@@ -7,7 +7,7 @@ import { hasMethods, peek } from '../util/shape.js';
 import { defineIntegration, type Kit } from './integration.js';
 import { requireMembers } from './members.js';
 
-/** Every query and transaction goes through one, whatever has built it. */
+/** Every query and transaction goes through a query runner, whichever API of TypeORM has built it. */
 interface QueryRunner {
   readonly driver: object;
   readonly isTransactionActive: boolean;
@@ -16,7 +16,7 @@ interface QueryRunner {
   startTransaction(...args: unknown[]): Promise<void>;
   commitTransaction(): Promise<void>;
   rollbackTransaction(): Promise<void>;
-  /** The `DataSource` calls it too, as it closes. */
+  /** The `DataSource` also calls this method when it closes. */
   release(): Promise<void>;
 }
 
@@ -25,7 +25,7 @@ interface DataSource {
   readonly driver: { createQueryRunner(mode: 'master'): QueryRunner };
 }
 
-/** With MongoDB there is neither SQL nor such a runner. */
+/** A MongoDB data source is left out, because it has neither SQL nor such a query runner. */
 const isDataSource = (instance: object): boolean =>
   hasMethods(instance, ['createEntityManager', 'buildMetadatas']) &&
   peek(peek(instance, 'options'), 'type') !== 'mongodb';
@@ -36,9 +36,11 @@ interface Counting extends CallSubject {
   readonly calls: UndeclaredCalls;
 }
 
-// The wrappers are on the runners' class, which all data sources share. A runner finds its own by its driver.
+// The wrappers are on the query runners' class, which data sources share. So a runner finds the `Counting` of
+// its data source through its driver.
 const byDriver = new WeakMap<object, Counting>();
 const transactions = new WeakMap<QueryRunner, Call<Counting>>();
+/** The prototypes of query runners that have been wrapped. */
 const wrapped = new WeakSet<QueryRunner>();
 
 /** Queries and transactions count as running calls of the provider that has the `DataSource`. */
@@ -62,7 +64,7 @@ export const typeorm = defineIntegration({
 function wrapRunners(prototype: QueryRunner): void {
   wrapped.add(prototype);
   const isFresh = types.isAsyncFunction(prototype.query);
-  // A request may make dozens of queries, so they are spared the layers of `kit.patch()`.
+  // A request may make dozens of queries, so this uses `mapResult()`, which is cheaper than `kit.patch()`.
   mapResult(prototype, 'query', (runner, result) => {
     const counting = countingOf(runner);
     return counting ? counting.calls.watch('TypeORM query', result, counting, isFresh) : result;
@@ -70,11 +72,11 @@ function wrapRunners(prototype: QueryRunner): void {
   mapResult(prototype, 'startTransaction', (runner, result) => {
     const counting = transactions.has(runner) ? undefined : countingOf(runner);
     if (counting) transactions.set(runner, counting.calls.enter('TypeORM transaction', counting));
-    return follow(runner, result, false);
+    return endTransactionAfter(runner, result, false);
   });
   for (const end of ['commitTransaction', 'rollbackTransaction', 'release'] as const) {
     mapResult(prototype, end, (runner, result) =>
-      follow(runner, result, end === 'commitTransaction'),
+      endTransactionAfter(runner, result, end === 'commitTransaction'),
     );
   }
 }
@@ -84,8 +86,11 @@ function countingOf(runner: QueryRunner): Counting | undefined {
   return counting?.kit.isOn && !isExempt() ? counting : undefined;
 }
 
-/** Ends the runner's transaction if it is over once `step` has settled. */
-function follow(runner: QueryRunner, step: unknown, isCommit: boolean): unknown {
+/**
+ * Once `step` has settled, stops counting the runner's transaction if the transaction is over. One that has
+ * ended without a commit counts as failed.
+ */
+function endTransactionAfter(runner: QueryRunner, step: unknown, isCommit: boolean): unknown {
   const call = transactions.get(runner);
   if (!call) return step;
   return Promise.resolve(step).finally(() => {

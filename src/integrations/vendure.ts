@@ -6,25 +6,28 @@ import { requireMembers } from './members.js';
 import { addSchedule } from './schedule-source.js';
 
 interface JobQueueService {
-  /** Claims no more jobs, waits for those in hand, and then hands them back. */
+  /** Stops claiming jobs, waits for the running ones, and then hands back those that have not finished. */
   onModuleDestroy(): unknown;
   readonly jobQueueStrategy: {
-    /** How long that wait is, 20 s by default. Only the strategies that poll have it. */
+    /** How long `onModuleDestroy()` waits for jobs, 20 s by default. Only the polling strategies have it. */
     gracefulShutdownTimeout?: number;
-    /** Stores a job's state. Only the strategies that poll have it, and they hand a job back as PENDING. */
+    /** Stores a job's state. Only the polling strategies have it, and they hand a job back as PENDING. */
     update?(job: { readonly queueName: string; readonly state: string }): Promise<void>;
-    /** Of the strategy for BullMQ, which closes it as it stops, and again as it is destroyed. */
+    /** The queue of the BullMQ strategy. The strategy closes it when it stops, and again when it is destroyed. */
     readonly queue?: { close(): Promise<void> };
   };
 }
 
 interface SchedulerStrategy {
   executeTask(task: { readonly id: string }): (...args: unknown[]) => unknown;
-  /** Of the default strategy, for a run that was asked for by hand. Early releases use `executeTask`. */
+  /** The default strategy's method for a run that was requested by hand. Early releases use `executeTask`. */
   runManually?(task: { readonly id: string }): unknown;
 }
 
-/** It looks at the time every 200 ms, and after handing a job back it sleeps for a second. */
+/**
+ * The time that Vendure needs to hand a job back. It checks its timeout every 200 ms, and sleeps for a second
+ * after handing a job back.
+ */
 const HAND_BACK_MS = 1500;
 
 export const vendure = defineIntegration({
@@ -35,20 +38,24 @@ export const vendure = defineIntegration({
     kit.onInstance<JobQueueService>(['createQueue', 'getJobQueues', 'addBuffer'], (service) =>
       stopQueuesFirst(kit, service),
     );
-    // Its `SchedulerService` is left for the search, which finds croner's jobs in it.
+    // Vendure's `SchedulerService` is not matched on purpose, so that the field search finds croner's jobs in
+    // it.
     kit.onHeld<SchedulerStrategy>(['executeTask', 'getTasks', 'updateTask'], (strategy) =>
       countTasks(kit, strategy),
     );
   },
 });
 
-/** The hook of `JobQueueService` is its drain, and so goes first. */
+/**
+ * The `onModuleDestroy` of `JobQueueService` drains the job queues, so it is run at the trigger, as by
+ * `stopFirst`.
+ */
 function stopQueuesFirst(kit: Kit, service: JobQueueService): void {
   requireMembers(service, ['jobQueueStrategy']);
   const strategy = service.jobQueueStrategy;
   kit.patch(service, 'onModuleDestroy', (proceed) => {
     if (!kit.isStopping) return proceed();
-    // The job must be back in its queue before anything closes under it, or it would fail for good.
+    // A job must be back in its queue before anything that it uses closes, or it would fail for good.
     const { limits } = kit.host.settings;
     const mayWaitMs = Math.max(stepLimit(limits, limits.timeout, Phase.Intake) - HAND_BACK_MS, 0);
     if (mayWaitMs < (strategy.gracefulShutdownTimeout ?? 0)) {
@@ -60,7 +67,7 @@ function stopQueuesFirst(kit: Kit, service: JobQueueService): void {
         if (job.state === 'PENDING') kit.noteHandedBack(`job ${job.queueName}`);
       });
     }
-    // Requests and event handlers still add jobs.
+    // Keep the BullMQ queue open during this hook, because requests and event handlers still add jobs.
     let keepsQueueOpen = true;
     if (hasMethods(strategy.queue, ['addBulk', 'close'])) {
       kit.patch(strategy.queue!, 'close', async (close) => (keepsQueueOpen ? undefined : close()));
@@ -70,7 +77,10 @@ function stopQueuesFirst(kit: Kit, service: JobQueueService): void {
   kit.onBuilt(() => kit.host.registry.stopFirst.add(service));
 }
 
-/** The integration of croner stops the schedule. But not every release gives croner the promise of a run. */
+/**
+ * Counts the running scheduled tasks. The croner integration stops the schedule, but cannot always count its
+ * runs, because not every release of Vendure returns the promise of a run to croner.
+ */
 function countTasks(kit: Kit, strategy: SchedulerStrategy): void {
   const { work } = addSchedule(kit, 'vendure tasks');
   kit.patch(strategy, 'executeTask', (proceed, [task]) => {

@@ -1,3 +1,5 @@
+// Closes WebSocket clients once their work is done. The integrations for gateways and for graphql-ws share
+// it.
 import { once, type EventEmitter } from 'node:events';
 import { Phase } from '../core/phase.js';
 import type { Run } from '../core/run.js';
@@ -9,22 +11,25 @@ import { InFlight } from '../tracking/in-flight.js';
 import { settlesWithin } from '../util/clock.js';
 
 const GOING_AWAY = 1001;
-/** Otherwise engine.io waits for a poll, which cannot come once the listener has closed. */
+/**
+ * The argument that makes engine.io's `close()` discard the transport. Without it, engine.io waits for the
+ * client's next poll, which cannot come once the listener has closed.
+ */
 const DISCARD_TRANSPORT = true;
 
 /** A `ws` socket, or the engine.io connection that carries a socket.io client's namespaces. */
 export interface Wire extends EventEmitter {
   close(codeOrDiscard: number | boolean): void;
-  /** Of engine.io. */
+  /** Only an engine.io connection has this field. */
   readonly writeBuffer?: readonly unknown[];
-  /** Of `ws`. */
+  /** Only a `ws` socket has this method. */
   terminate?(): void;
 }
 
 /** One client of a gateway, and what is running for it. */
 export class Peer {
   readonly handlers = new InFlight();
-  /** The Observables that handlers have returned. One may be a reply, or a subscription with no end. */
+  /** The Observables that handlers have returned. Each may be a reply, or a subscription with no end. */
   readonly streams = new InFlight();
   readonly closed: Promise<unknown>;
   readonly #wire: Wire;
@@ -34,7 +39,10 @@ export class Peer {
     this.closed = new Promise((resolve) => wire.once('close', resolve));
   }
 
-  /** Waits for the running handlers, then up to `graceMs` for streams and further messages, and closes. */
+  /**
+   * Waits for the running handlers, then up to `graceMs` for streams and further messages, and then closes
+   * the connection.
+   */
   async dismiss(graceMs: number): Promise<void> {
     await allEnded(this.handlers.awaited());
     await settlesWithin(
@@ -43,7 +51,8 @@ export class Peer {
     );
     const wire = this.#wire;
     if (wire.writeBuffer?.length) await settlesWithin(once(wire, 'drain'), GOODBYE_MS);
-    // After socket.io's own `disconnect()` a client stays away. After a closed transport it reconnects.
+    // Close the transport, which makes a client reconnect. After socket.io's own `disconnect()` it would stay
+    // away.
     wire.close(wire.writeBuffer ? DISCARD_TRANSPORT : GOING_AWAY);
     if (await settlesWithin(this.closed, GOODBYE_MS)) return;
     wire.terminate?.();
@@ -51,7 +60,7 @@ export class Peer {
   }
 }
 
-/** The clients of a server. Those that connect after it has stopped are dismissed at once. */
+/** The clients of a server. A client that connects after the server has stopped is dismissed at once. */
 export class Peers {
   readonly #currentRun: () => Run;
   readonly #work: InFlight;

@@ -20,7 +20,7 @@ import { Peers, type Peer, type Wire } from './websocket-peer.js';
 
 type Callback = (...args: unknown[]) => unknown;
 
-/** A `ws` socket, or a socket of socket.io 4, which has the other members. */
+/** A `ws` socket, or a socket of socket.io 4. Only socket.io's has the members that are declared here. */
 interface Client extends Wire {
   readonly conn?: Wire;
   /** Calls `ack()` for a packet that asks for one, and then the listeners. */
@@ -32,12 +32,16 @@ interface Client extends Wire {
 interface SocketServer {
   readonly _server?: Server;
   readonly httpServer?: Server;
-  /** Of a namespace: its socket.io server. */
+  /** On a namespace: its socket.io server. */
   readonly server?: SocketServer;
-  /** Of a socket.io server: its namespaces. An adapter, such as that for Redis, links one to other replicas. */
+  /**
+   * On a socket.io server: its namespaces. A namespace's adapter, such as the one for Redis, links it to
+   * other replicas.
+   */
   readonly _nsps?: ReadonlyMap<string, { readonly adapter: { close(): unknown } }>;
 }
 
+/** Nest's WebSocket adapter, which is not the same thing as the adapter of a socket.io namespace. */
 interface Adapter {
   readonly httpServersRegistry?: Map<number, Server>;
   create(...args: unknown[]): SocketServer;
@@ -57,7 +61,7 @@ type InterceptMethod = (
   type: string,
 ) => unknown;
 
-/** What binds gateways to their servers. */
+/** Nest's `WebSocketsController`, which binds gateways to their servers. */
 interface GatewayController {
   readonly contextCreator: { readonly interceptorsConsumer: { intercept: InterceptMethod } };
 }
@@ -68,7 +72,8 @@ export const websockets = defineIntegration({
   package: '@nestjs/websockets',
   versions: '10.4 to 12',
   setUp(kit) {
-    // The applications of one testing module share a configuration, and with it an adapter.
+    // The applications of one testing module share a configuration, and with it an adapter. So this map has,
+    // for each configuration, the latest application that uses it.
     const latest = new WeakMap<object, { app: ServingApplication; gateways?: Gateways }>();
     kit.onInstance<ServingApplication>(['useWebSocketAdapter', 'selectContextModule'], (app) => {
       const config = socketConfigOf(app);
@@ -141,7 +146,10 @@ class Gateways {
     );
   }
 
-  /** Interceptors turn a handler's promise into an Observable, which would get only the brief time of a stream. */
+  /**
+   * Counts the promise of a handler that runs behind interceptors. They turn the promise into an Observable,
+   * which would otherwise get only the brief time that a stream gets.
+   */
   #watchIntercepted({ contextCreator }: GatewayController): void {
     this.#kit.patch(contextCreator.interceptorsConsumer, 'intercept', (proceed, given) => {
       const [interceptors, args, gateway, method, next, type] = given;
@@ -157,7 +165,10 @@ class Gateways {
     return this.#work.watch(name, result);
   }
 
-  /** A listener that was bound by hand counts until it calls its `ack`, or lets go of it. */
+  /**
+   * Counts the socket.io events that no gateway handles, and whose listeners were therefore bound by hand.
+   * Such an event counts until its `ack` callback is called or garbage-collected.
+   */
   #watchAcks(client: Client, peer: Peer, handlers: readonly { message: unknown }[]): void {
     const handled = this.#handled.get(client) ?? new Set();
     for (const { message } of handlers) handled.add(message);
@@ -183,8 +194,9 @@ class Gateways {
   }
 
   /**
-   * Nest closes a socket.io server after `onModuleDestroy`, where a provider may have quit the Redis
-   * clients with which its adapters then unsubscribe. A closed adapter still publishes what a hook emits.
+   * Closes the adapters of socket.io's namespaces early. Nest closes a socket.io server after
+   * `onModuleDestroy`, and by then a provider may have quit the Redis clients that the adapters need to
+   * unsubscribe. A closed adapter still publishes what a hook emits.
    */
   async #closeAdapters(): Promise<void> {
     const all = [...this.#servers].map((one) => (one.server ?? one)._nsps?.values() ?? []);

@@ -5,7 +5,7 @@ import { requireMembers } from '../members.js';
 import { drainQueueEvents, type QueueEvents } from './queue-events.js';
 import { drainWorker, suppressConnectionClosedError, type Worker } from './worker.js';
 
-/** Of @nestjs/bullmq. */
+/** The `BullExplorer` of @nestjs/bullmq. */
 interface Explorer {
   /** Starts the worker of one `@Processor()` class. */
   handleProcessor(processor: { readonly worker: Worker }, ...rest: unknown[]): void;
@@ -18,7 +18,7 @@ interface Queue {
   disconnect?(): unknown;
 }
 
-/** Of @nestjs/bullmq. */
+/** A queue that @nestjs/bullmq has created, and to which it has added a hook. */
 interface NestQueue extends Queue {
   /** Closes the workers of `processors`, and then the queue. */
   onApplicationShutdown(): Promise<void>;
@@ -39,7 +39,8 @@ export const bullmq = defineIntegration({
     kit.onHeld<QueueEvents>(['consumeEvents', 'waitUntilReady'], (events) =>
       drainQueueEvents(kit, events, drained),
     );
-    // A worker fetches its first job at once, and so cannot wait for the next search of the fields.
+    // A worker fetches its first job at once. So attach to it as it is created, and not at the next field
+    // search.
     kit.onInstance<Explorer>(['registerWorkers', 'registerQueueEventListeners'], (explorer) =>
       kit.patch(explorer, 'handleProcessor', (proceed, args) => {
         proceed(...args);
@@ -50,6 +51,8 @@ export const bullmq = defineIntegration({
     kit.onHeld<Queue>(['addBulk', 'obliterate', 'waitUntilReady'], (queue) => {
       requireMembers(queue, ['name', 'close()']);
       suppressConnectionClosedError(kit, queue);
+      // The workers of @nestjs/bullmq's `processors` option can be reached only through the queue's
+      // `onApplicationShutdown()`. That hook is called on a view of the queue which does not close the queue.
       if (!queue.opts?.processors?.length) return;
       const keptOpen = viewOf(queue, { close: ignore, disconnect: undefined }) as NestQueue;
       requireMembers(keptOpen, ['onApplicationShutdown()']);

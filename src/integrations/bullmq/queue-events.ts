@@ -6,7 +6,7 @@ import { requireMembers } from '../members.js';
 import { suppressConnectionClosedError } from './worker.js';
 
 /** How long the event of a job that has just ended may take to come back from Redis. */
-const ECHO_MS = 1000;
+const EVENT_WAIT_MS = 1000;
 
 export interface QueueEvents {
   readonly name: string;
@@ -14,8 +14,9 @@ export interface QueueEvents {
 }
 
 /**
- * Listeners hear of the jobs that this process has drained, and from Drain on of nothing more. The
- * connection stays open for `job.waitUntilFinished()`, whose events are named like `completed:7`.
+ * Lets the listeners of a `QueueEvents` receive the events of the jobs that this process has drained, and
+ * then mutes them, in Drain. The connection stays open for `job.waitUntilFinished()`, whose events have names
+ * like `completed:7` and are not muted.
  */
 export function drainQueueEvents(
   kit: Kit,
@@ -31,7 +32,7 @@ export function drainQueueEvents(
     phase: Phase.Drain,
     async stop() {
       const due = [...drained].filter((job) => job.startsWith(`${events.name}:`));
-      const giveUpAt = systemClock.now() + ECHO_MS;
+      const giveUpAt = systemClock.now() + EVENT_WAIT_MS;
       await waitWhile(() => systemClock.now() < giveUpAt && due.some((job) => !heard.has(job)));
       isMuted = true;
     },

@@ -1,42 +1,48 @@
 import type { EventEmitter } from 'node:events';
 import { hasMethods, peek } from '../../util/shape.js';
 import { ignore } from '../../util/waiters.js';
-import { handBackAll, type HandBack, type Sandboxing } from '../hand-back.js';
+import { handBackAll, type HandBack, type PoolOwner } from '../hand-back.js';
 import type { Kit } from '../integration.js';
 import { requireMembers } from '../members.js';
 
 interface Job {
   readonly id?: string;
   readonly name: string;
-  /** Version 4 and early releases of 5 lack it. */
+  /** Version 4 and early releases of 5 lack this method. */
   moveToWait?(token: string): Promise<unknown>;
   moveToDelayed(until: number, token: string): Promise<unknown>;
   promote(): Promise<unknown>;
 }
 
-export interface Worker extends Sandboxing {
+export interface Worker extends PoolOwner {
   readonly name: string;
   readonly Job: { readonly prototype: Omit<Job, 'name'> };
-  /** Fetches no more, and waits for the active jobs. A second call is harmless. */
+  /** Stops fetching, and waits for the active jobs. A second call is harmless. */
   close(): Promise<void>;
   callProcessJob(job: Job, token: string, ...rest: unknown[]): Promise<unknown>;
-  /** Fires the signals of the processors. Older releases lack it. */
+  /** Fires the abort signals of the running processors. Older releases lack this method. */
   cancelAllJobs?(reason: string): void;
 }
 
-/** Tells a worker to leave the job where it is. Some versions look at the name, and others at the message. */
+/**
+ * The error that tells a worker not to move the job, as it would after a failure. Some versions of BullMQ
+ * check the error's name, and others its message.
+ */
 const leftAlone = (): Error => Object.assign(new Error('DelayedError'), { name: 'DelayedError' });
 
 async function moveToWait(job: Job, token: string): Promise<unknown> {
   if (job.moveToWait) return job.moveToWait(token);
   await job.moveToDelayed(Date.now(), token);
-  // It fails if another worker has been quicker.
+  // `promote()` fails if another worker has already promoted the job.
   return job.promote().catch(ignore);
 }
 
 /**
- * A job that outlasts its time is told so, and then goes back to its queue. Left active it would
- * stall, and after two stalls BullMQ fails it for good. Nor must the closed database cost it an attempt.
+ * Closes a worker at the trigger, and waits for its jobs. A job that outlasts its time has its signal fired,
+ * and then goes back to its queue. If it were left active it would stall, and after two stalls BullMQ fails a
+ * job for good. Nor must the job lose an attempt because the database has closed under it.
+ *
+ * @param drained Collects the jobs that end during the shutdown, as `queue:id`.
  */
 export function drainWorker(kit: Kit, worker: Worker, drained: Set<string>): void {
   requireMembers(worker, ['name', 'close()']);
@@ -78,9 +84,10 @@ export function drainWorker(kit: Kit, worker: Worker, drained: Set<string>): voi
 }
 
 /**
- * If version 5 closes a connection that is still opening, it removes the connection's listeners and
- * then emits "Connection is closed" on it, which is an unhandled error. The patch is on their class,
- * as some connections are out of reach, such as those of the workers behind `processors`.
+ * Prevents an unhandled error in BullMQ 5. When it closes a connection that is still opening, it removes the
+ * connection's listeners, and then emits the error "Connection is closed" on it. The patch is on the
+ * connections' class, because some connections are out of reach, such as those of the workers behind the
+ * `processors` option.
  */
 export function suppressConnectionClosedError(kit: Kit, owner: object): void {
   const connection = peek(owner, 'connection');

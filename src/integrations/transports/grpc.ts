@@ -3,7 +3,7 @@ import { Phase } from '../../core/phase.js';
 import { defineTransport, drainServer, type RpcServer } from '../microservices.js';
 
 interface ServerGrpc extends RpcServer {
-  /** The server, despite its name. */
+  /** Despite its name, this is the gRPC server. */
   readonly grpcClient: { tryShutdown(done: (error?: Error) => void): void; forceShutdown(): void };
 }
 

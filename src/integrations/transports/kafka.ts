@@ -1,4 +1,4 @@
-import { Batches, type Consumer } from '../kafkajs.js';
+import { BatchTracker, type Consumer } from '../kafkajs.js';
 import { defineTransport, drainServer, type RpcServer } from '../microservices.js';
 
 interface ServerKafka extends RpcServer {
@@ -8,11 +8,11 @@ interface ServerKafka extends RpcServer {
 }
 
 /**
- * The consumer pauses, finishes the message in hand, and only then stops, as a stopped one drops
- * its handler's commit. The producer stays up for replies.
+ * The consumer pauses, finishes the message that it is handling, and only then stops, because a stopped
+ * consumer drops its handler's commit. The producer stays connected for replies.
  */
 export const kafka = defineTransport<ServerKafka>(['assignReplyPartition'], (kit, server) => {
-  let batches: Batches | undefined;
+  let batches: BatchTracker | undefined;
   drainServer(kit, server, {
     name: 'kafka',
     members: ['consumer.stop()'],
@@ -23,7 +23,7 @@ export const kafka = defineTransport<ServerKafka>(['assignReplyPartition'], (kit
   });
   kit.patch(server, 'bindEvents', (proceed, [consumer]) => {
     kit.host.registry.claim(consumer);
-    kit.attempt(() => (batches = new Batches(kit, consumer)));
+    kit.attempt(() => (batches = new BatchTracker(kit, consumer)));
     return proceed(consumer);
   });
 });

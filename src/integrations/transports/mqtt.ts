@@ -13,7 +13,7 @@ interface Session {
   readonly properties?: { readonly sessionExpiryInterval?: number };
 }
 
-/** Of MQTT.js 5. */
+/** The members that we use of the client of MQTT.js 5. */
 interface Client {
   readonly options: Session & {
     readonly clean?: boolean;
@@ -21,7 +21,7 @@ interface Client {
     reconnectPeriod?: number;
   };
   readonly connected?: boolean;
-  /** The broker's answer, which may overrule the expiry. */
+  /** The broker's answer to the connect, which may overrule the session expiry in `options`. */
   readonly connackPacket?: Session;
   subscribe(topic: unknown, options?: { readonly qos?: number }, ...rest: unknown[]): unknown;
   unsubscribeAsync(topics: string[]): Promise<unknown>;
@@ -32,7 +32,7 @@ interface Client {
 }
 
 interface ServerMqtt extends RpcServer {
-  /** Subscribes a new client. */
+  /** Subscribes a new client to the handlers' topics. */
   bindEvents(client: Client): void;
 }
 
@@ -50,11 +50,12 @@ export const mqtt = defineTransport<ServerMqtt>(['createMqttClient'], (kit, serv
 });
 
 /**
- * With a clean session it unsubscribes, and handles what was already sent to it.
+ * Drains one MQTT client. With a clean session, the client unsubscribes, and handles the messages that were
+ * already sent to it.
  *
- * With `clean: false` the subscriptions belong to the next process too. What the broker will send
- * again is left unacknowledged for that one. The rest goes to another replica if the subscription is
- * shared, and is otherwise handled here for as long as the connection is open.
+ * With `clean: false`, the subscriptions also belong to the next process. A message that the broker will send
+ * again is left unacknowledged for that process. Any other message goes to another replica if its
+ * subscription is shared. Otherwise it is handled here, for as long as the connection is open.
  */
 class MqttConnection {
   readonly #kit: Kit;
@@ -68,7 +69,7 @@ class MqttConnection {
     this.#client = client;
     requireMembers(client, ['options', 'unsubscribeAsync()', '_sendPacket()', 'endAsync()']);
     kit.patch(client, 'subscribe', (proceed, args) => {
-      // After a reconnection it passes its own record of them.
+      // After a reconnection the client passes its own record of the subscriptions, in place of a topic.
       if (typeof args[0] === 'string') this.#topics.set(args[0], args[1]?.qos ?? 0);
       return proceed(...args);
     });
@@ -82,7 +83,9 @@ class MqttConnection {
     if (this.#isPersistent) this.#leaveToNextProcess();
     await this.#unsubscribe((topic) => topic.startsWith('$share/') && !this.#isKept(topic));
 
-    // Messages whose handlers overlap must not hold the shutdown for ever.
+    // Messages may keep arriving, and if their handlers overlap, the work is never idle. That must not hold
+    // the shutdown for ever. So from Intake on, wait only briefly for quiet, then unsubscribe, and finally
+    // disconnect.
     const intake = this.#kit.host.currentRun().signals.of(Phase.Intake);
     if (this.#kit.isStopping && !intake.aborted) await once(intake, 'abort');
     const goesQuiet = async (): Promise<boolean> => {
@@ -94,7 +97,8 @@ class MqttConnection {
     };
     if (await goesQuiet()) return;
     await this.#unsubscribe((topic) => !this.#isKept(topic));
-    // What is published with QoS 0 comes with that, whatever the subscription's is.
+    // A message that is published with QoS 0 arrives with QoS 0, whatever the QoS of the subscription. So the
+    // subscriptions that are left can still bring work.
     if (this.#topics.size > 0 && !(await goesQuiet())) await this.finish();
   }
 
@@ -103,7 +107,7 @@ class MqttConnection {
     if (this.#client.options.clean === false) await (this.#ended ??= this.#end());
   }
 
-  /** In MQTT 5 a session with no expiry ends with its connection. */
+  /** Whether the session outlives the connection. In MQTT 5, a session with no expiry does not. */
   get #isPersistent(): boolean {
     const { options, connackPacket } = this.#client;
     const expiry =
@@ -122,11 +126,13 @@ class MqttConnection {
     if (this.#client.connected && topics.length > 0) await this.#client.unsubscribeAsync(topics);
   }
 
+  /** Stops acknowledging and handling the messages that the broker will send again to the next process. */
   #leaveToNextProcess(): void {
     this.#kit.patch(this.#client, '_sendPacket', (proceed, args) =>
       args[0].cmd === 'puback' || args[0].cmd === 'pubrec' ? args[1]?.() : proceed(...args),
     );
-    // QoS 0 is never sent again. QoS 2 is emitted only after our `pubrec`, and so is ours to handle.
+    // Only QoS 1 is dropped here. A QoS 0 message is never sent again. A QoS 2 message is emitted only if our
+    // `pubrec` went out, and then this process must handle it.
     this.#kit.patch(this.#client, 'emit', (proceed, args) =>
       args[0] === 'message' && (args[3] as { qos?: number }).qos === 1 ? true : proceed(...args),
     );
@@ -135,7 +141,7 @@ class MqttConnection {
   async #end(): Promise<void> {
     const client = this.#client;
     await client.endAsync(!client.connected);
-    // Nest ends it again, which would never call back.
+    // Nest calls `end()` again later, and the client would never call that callback.
     this.#kit.patch(client, 'end', (_, args) => {
       (args.find((arg) => typeof arg === 'function') as (() => void) | undefined)?.();
       return client;

@@ -7,11 +7,11 @@ interface Client {
 
 interface ServerNats extends RpcServer {
   readonly natsClient: Client;
-  /** Subscribes a new client. Nest 10 does not keep the subscriptions. */
+  /** Subscribes a new client to the handlers' subjects. Nest 10 does not keep the subscriptions. */
   bindEvents(client: Client): void;
 }
 
-/** Draining the whole connection would close it under the replies, so only subscriptions drain. */
+/** Drains only the subscriptions. Draining the whole connection would close it before the replies are sent. */
 export const nats = defineTransport<ServerNats>(['createNatsClient'], (kit, server) => {
   let subscriptions: ReturnType<Client['subscribe']>[] = [];
   drainServer(kit, server, {
@@ -28,7 +28,7 @@ export const nats = defineTransport<ServerNats>(['createNatsClient'], (kit, serv
       return subscription;
     });
     proceed(client);
-    // Later subscriptions are the application's own, through `unwrap()`.
+    // This ends the recording. Later subscriptions are the application's own, made through `unwrap()`.
     subscriptions = made;
   });
 });

@@ -7,14 +7,20 @@ interface Channel {
 
 interface ServerRMQ extends RpcServer {
   readonly channel: { sendToQueue(...args: unknown[]): Promise<unknown> };
-  /** Runs again after every reconnection. */
+  /** Sets up the queue and its consumer. It runs again after every reconnection. */
   setupChannel(channel: Channel, ...rest: unknown[]): Promise<void>;
 }
 
-/** What the broker delivered before the cancel is handled. The channel stays open for acks. */
+/**
+ * The consumer is cancelled, and the messages that the broker delivered before that are handled. The channel
+ * stays open for acks.
+ */
 export const rabbitmq = defineTransport<ServerRMQ>(['setupChannel'], (kit, server) => {
   let cancel: (() => Promise<unknown>) | undefined;
-  /** The managed channel of the `listen()` that was stopped. */
+  /**
+   * The server's `channel` when it was stopped. A reconnection must not consume on that channel again, but a
+   * later `listen()` has a new one.
+   */
   let stopped: object | undefined;
   const { work } = drainServer(kit, server, {
     name: 'rabbitmq',
@@ -31,7 +37,7 @@ export const rabbitmq = defineTransport<ServerRMQ>(['setupChannel'], (kit, serve
 
   kit.patch(server, 'setupChannel', async (proceed, [channel, ...rest]) => {
     if (stopped && stopped === server.channel) return;
-    // Nest 11 does not keep the consumer's tag.
+    // Nest 11 does not keep the consumer's tag, which `cancel()` needs.
     kit.attempt(() =>
       kit.patch(channel, 'consume', (consume, args) => {
         const consuming = consume(...args);

@@ -6,7 +6,7 @@ interface ServerRedis extends RpcServer {
   readonly pubClient: { ping(): Promise<unknown> };
 }
 
-/** Redis confirms that we have unsubscribed after the last message that it has sent us. */
+/** The server unsubscribes. Redis confirms that only after the last message that it has sent us. */
 export const redis = defineTransport<ServerRedis>(['createRedisClient'], (kit, server) =>
   drainServer(kit, server, {
     name: 'redis',

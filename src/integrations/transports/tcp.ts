@@ -15,7 +15,7 @@ interface JsonSocket {
 }
 
 interface ServerTCP extends RpcServer {
-  /** A server of Node's. */
+  /** The underlying `net.Server` or `tls.Server`. */
   readonly server: Server;
   readonly serializer: { serialize(packet: unknown): unknown };
   readonly deserializer: { deserialize(raw: unknown): Promise<{ id?: unknown }> };
@@ -29,7 +29,10 @@ const REFUSAL = {
   message: 'This replica is shutting down, and has not handled the request. Try another replica.',
 };
 
-/** Open connections still deliver: their requests are refused, and their events are handled. */
+/**
+ * The listener closes, but open connections still deliver messages. Their requests are refused with
+ * `REFUSAL`, and their events are handled.
+ */
 export const tcp = defineTransport<ServerTCP>(
   ['bindHandler', 'getSocketInstance'],
   (kit, transport) => {
@@ -49,7 +52,7 @@ export const tcp = defineTransport<ServerTCP>(
         } finally {
           state = 'closed';
           await idleTogether(() => [requests]);
-          // Half-closed, a socket still brings the events that its client has already written.
+          // A half-closed socket still delivers the events that its client has already written.
           for (const socket of sockets.keys()) socket.end();
           await settlesWithin(Promise.all(sockets.values()), GOODBYE_MS);
         }
@@ -67,18 +70,19 @@ export const tcp = defineTransport<ServerTCP>(
       socket.sendMessage(transport.serializer.serialize({ id, err: REFUSAL, isDisposed: true }));
     }
 
-    // With `retryAttempts`, Nest listens again when the server has closed.
+    // With `retryAttempts`, Nest would listen again when the server has closed.
     kit.patch(transport, 'getOptionsProp', (proceed, args) =>
       args[1] === 'retryAttempts' && state !== 'open' ? 0 : proceed(...args),
     );
-    // This layer has an owner of its own, so that it does not replace the one that counts.
+    // `drainServer()` has patched `handleMessage` through the kit, and a second `kit.patch()` would replace
+    // that patch. The plain `patch()` has another owner, and so adds a layer.
     patch(transport, 'handleMessage', (proceed, args) =>
       state === 'closed' ? refuseRequest(...args, () => proceed(...args)) : proceed(...args),
     );
   },
 );
 
-/** Each with a promise of its end. */
+/** Returns a live map of the server's open sockets, each with a promise that resolves when it has closed. */
 function openSocketsOf(server: Server): ReadonlyMap<Socket, Promise<void>> {
   const sockets = new Map<Socket, Promise<void>>();
   server.on(server instanceof TlsServer ? 'secureConnection' : 'connection', (socket: Socket) => {
