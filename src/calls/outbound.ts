@@ -5,7 +5,7 @@ import type { ClientHttp2Stream, OutgoingHttpHeaders } from 'node:http2';
 import type { Socket } from 'node:net';
 import type { Entry } from '../tracking/entry.js';
 import type { Call } from '../tracking/in-flight.js';
-import { isExempt } from '../tracking/origin.js';
+import { isInUncountedOrigin } from '../tracking/origin.js';
 import { backgroundClock, sleep } from '../util/clock.js';
 import { UndeclaredCalls, UndeclaredEntry, type UndeclaredKind } from './undeclared-entry.js';
 
@@ -148,7 +148,7 @@ export class Outbound extends UndeclaredCalls {
 
   /** Begins to count a request. The path is left out of its name, because a path may hold a secret. */
   #begin(request: object, method: string, host: string, isGrpc = false): void {
-    if (isExempt()) return;
+    if (isInUncountedOrigin()) return;
     const progress = { isRead: READ_METHODS.includes(method), isGrpc, hasAnswer: false };
     this.#calls.set(request, this.enter(`${method} ${host}`, progress));
   }

@@ -1,4 +1,4 @@
-import type { Trigger } from '../core/source.js';
+import type { StopContext } from '../core/source.js';
 import type { CallHistory, FollowedCall } from './call-history.js';
 import type { Relation, RelationTo } from './dependency-index.js';
 
@@ -16,7 +16,7 @@ export class WaitRule {
   readonly #loopsEndAt = new Map<object, number>();
 
   constructor(
-    private readonly trigger: Pick<Trigger, 'budget'>,
+    private readonly trigger: Pick<StopContext, 'budget'>,
     private readonly history: CallHistory,
   ) {}
 

@@ -2,8 +2,8 @@
 // decides which methods are wrapped.
 import { types } from 'node:util';
 import { followedListeners, noteCaller } from '../tracking/callers.js';
-import { isExempt } from '../tracking/origin.js';
-import { wrapperOf, type Method } from '../util/patch.js';
+import { isInUncountedOrigin } from '../tracking/origin.js';
+import { registerWrapper, type Method } from '../util/patch.js';
 import { chainOf, classNameOf, isObject } from '../util/shape.js';
 import { raiseStackTraceLimit, restoreStackTraceLimit } from '../util/stack-trace-limit.js';
 import { isCompiledAsync } from './compiled-async.js';
@@ -75,7 +75,7 @@ export class RunningCalls extends UndeclaredCalls {
       if (!field) continue;
       if (this.isIgnored(`${owner.className}.${key}`) || escapesConstructor(prototype, key))
         continue;
-      Reflect.set(instance, key, wrapperOf(field, RunningCalls.#wrap(field, key, owner)));
+      Reflect.set(instance, key, registerWrapper(field, RunningCalls.#wrap(field, key, owner)));
     }
   }
 
@@ -95,7 +95,7 @@ export class RunningCalls extends UndeclaredCalls {
         const method = countableAt(level, key);
         const name = String(key);
         if (!method || this.isIgnored(`${className}.${name}`)) continue;
-        (level as Record<PropertyKey, Method>)[key] = wrapperOf(
+        (level as Record<PropertyKey, Method>)[key] = registerWrapper(
           method,
           RunningCalls.#wrap(method, name),
         );
@@ -116,7 +116,7 @@ export class RunningCalls extends UndeclaredCalls {
     // The wrapper is written as a method, so that it has the right name from the start, and no `prototype`.
     return {
       [name](this: unknown, ...args: unknown[]): unknown {
-        const owner = isExempt() ? undefined : (fixedOwner ?? ownerOf(this));
+        const owner = isInUncountedOrigin() ? undefined : (fixedOwner ?? ownerOf(this));
         // An `async` call is counted before it runs, so that it is older than the calls that it makes. Any
         // other method is counted afterwards, if it has returned a promise.
         const call = isAsync ? owner?.calls.enter(name, owner) : undefined;

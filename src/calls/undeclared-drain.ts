@@ -5,7 +5,7 @@ import type { ShutdownReport } from '../core/report/report.js';
 import type { Waiting } from '../core/report/shutdown-log.js';
 import { countAs } from '../core/report/verdict.js';
 import { SEQUENCE } from '../core/sequence.js';
-import type { Trigger } from '../core/source.js';
+import type { StopContext } from '../core/source.js';
 import { closesSomething, type Step } from '../core/step.js';
 import { countLeftovers } from '../process/leftovers.js';
 import { processListeners } from '../process/process-listeners.js';
@@ -41,7 +41,7 @@ interface Host {
   readonly counted: UndeclaredWork;
   readonly clock: Clock;
   readonly graph: ProviderGraph;
-  readonly trigger: Trigger;
+  readonly trigger: StopContext;
   readonly engine: Pick<Engine, 'elapsed' | 'guard'>;
 }
 

@@ -1,7 +1,7 @@
 // What `check` and the drill share in judging an exit, and in printing findings and the command's output.
 import { stripVTControlCharacters, styleText } from 'node:util';
 import { failure, type Finding } from '../core/report/verdict.js';
-import { interruptedBy } from '../process/exit.js';
+import { exitCodeForSignal } from '../process/exit.js';
 import { oneLine } from '../util/text.js';
 import { describeExit, type ExitStatus } from './service-process.js';
 
@@ -18,7 +18,7 @@ export const noneIsFatal = (findings: readonly Finding[]): boolean =>
  * failure that comes after its summary.
  */
 export function findUncleanExit(exit: ExitStatus): Finding[] {
-  if (exit.code === 0 || exit.code === interruptedBy('SIGTERM') || exit.signal === 'SIGTERM')
+  if (exit.code === 0 || exit.code === exitCodeForSignal('SIGTERM') || exit.signal === 'SIGTERM')
     return [];
   const message = `The process ${describeExit(exit)}: by its own account the shutdown failed.`;
   return [failure('unclean-exit', message)];

@@ -1,5 +1,5 @@
 #!/usr/bin/env node
-import { interruptedBy } from '../process/exit.js';
+import { exitCodeForSignal } from '../process/exit.js';
 import { show } from '../util/text.js';
 import { CannotRun } from './cannot-run.js';
 import { CHECK_USAGE, parseCheckOptions } from './check/check-options.js';
@@ -63,7 +63,7 @@ async function main(args: readonly string[]): Promise<number> {
   // The command runs in a process group of its own, so a signal to the CLI does not reach it. Calling
   // `process.exit()` runs the `exit` listener of `ServiceProcess`, which kills that group.
   for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) {
-    process.on(signal, () => process.exit(interruptedBy(signal)));
+    process.on(signal, () => process.exit(exitCodeForSignal(signal)));
   }
   switch (args[0]) {
     case 'check':

@@ -9,7 +9,7 @@ import type { Log } from './log.js';
 import type { ShutdownReport } from './report/report.js';
 import type { Waiting } from './report/shutdown-log.js';
 import type { Settings } from './settings.js';
-import type { Trigger } from './source.js';
+import type { StopContext } from './source.js';
 import type { Graph, Step } from './step.js';
 
 /** The parts that live as long as the application, as far as a run and its shutdown use them. */
@@ -32,11 +32,11 @@ export interface ApplicationParts {
   startUpStep(reason: ShutdownReason): Step | undefined;
   /** Counts other code's signal or crash listener as a running call, for as long as `isWorking()`. */
   followListener(name: string, isWorking: () => boolean): void;
-  createCallWaits(engine: Engine, trigger: Trigger): CallWaits;
+  createCallWaits(engine: Engine, trigger: StopContext): CallWaits;
 }
 
 /** The parts of a shutdown that the steps of a hook use. */
-export interface HookHost extends Trigger {
+export interface HookHost extends StopContext {
   readonly calls: CallWaits;
   /** Resolves when the shutdown has ended. */
   readonly ended: Promise<void>;

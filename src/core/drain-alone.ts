@@ -1,6 +1,6 @@
 import type { ApplicationParts } from './application-parts.js';
 import { budgetFor } from './budget.js';
-import { Drain } from './drain.js';
+import { SourceDrain } from './drain.js';
 import { Engine } from './engine.js';
 import { PHASES } from './phase.js';
 import type { ShutdownEvent } from './report/events.js';
@@ -21,7 +21,7 @@ export async function drainAlone(
   };
   const engine = new Engine({ clock, graph: providers, limits, reason, emit });
   const trigger = { reason, budget: budgetFor('developer', limits) };
-  const drain = new Drain(sources, trigger, clock, async () => {});
+  const drain = new SourceDrain(sources, trigger, clock, async () => {});
   for (const step of drain.stepsOf(source)) engine.add(step);
   for (const phase of PHASES) await engine.runPhase(phase);
   sources.remove(source);

@@ -2,20 +2,25 @@ import { idleTogether, type Drainable } from '../tracking/activity.js';
 import type { Clock } from '../util/clock.js';
 import { awaitedIn, Phase } from './phase.js';
 import { amongHooks, SEQUENCE } from './sequence.js';
-import type { Source, Trigger } from './source.js';
+import type { Source, StopContext } from './source.js';
 import type { Sources } from './sources.js';
 import type { Place, ShutdownContext, Step } from './step.js';
 
 /** How one shutdown stops the sources, and the steps in which it waits for their work. */
-export class Drain {
+export class SourceDrain {
   readonly #sources: Sources;
-  readonly #trigger: Trigger;
+  readonly #trigger: StopContext;
   readonly #clock: Clock;
   readonly #settleCalls: () => Promise<void>;
   #settling?: Promise<void>;
 
   /** @param settleCalls Waits for the undeclared work, which can give the sources more to do. */
-  constructor(sources: Sources, trigger: Trigger, clock: Clock, settleCalls: () => Promise<void>) {
+  constructor(
+    sources: Sources,
+    trigger: StopContext,
+    clock: Clock,
+    settleCalls: () => Promise<void>,
+  ) {
     this.#sources = sources;
     this.#trigger = trigger;
     this.#clock = clock;

@@ -1,7 +1,7 @@
 import { Subject } from 'rxjs';
 import type { ServingApplication } from '../nest-compat/application.js';
 import { ListenerCall } from '../process/listener-calls.js';
-import { processListeners, type Member } from '../process/process-listeners.js';
+import { processListeners, type RunningApplication } from '../process/process-listeners.js';
 import type { ShutdownReason } from '../process/reason.js';
 import { ignoreBrokenPipes } from '../process/stdio.js';
 import { ignore, Waiters } from '../util/waiters.js';
@@ -37,7 +37,7 @@ export interface Rehearsal {
  * and the sources and steps that the shutdown is to run. A trigger, such as a signal or `app.close()`, makes
  * the run build its `Shutdown`. A testing module that is started again gets a new run.
  */
-export class Run implements RunParts, Member {
+export class Run implements RunParts, RunningApplication {
   readonly signals = new PhaseSignals();
   readonly events = new Subject<ShutdownEvent>();
   readonly sources = new Sources();

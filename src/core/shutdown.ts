@@ -11,7 +11,7 @@ import { ignore, Waiters } from '../util/waiters.js';
 import type { ApplicationParts, CallWaits, HookHost } from './application-parts.js';
 import { budgetFor, type Budget, type Occasion } from './budget.js';
 import { withinDeadline } from './deadline.js';
-import { Drain } from './drain.js';
+import { SourceDrain } from './drain.js';
 import { Engine } from './engine.js';
 import type { PhaseSignals } from './phase-signals.js';
 import { Phase } from './phase.js';
@@ -67,7 +67,7 @@ export class Shutdown implements HookHost {
   readonly #app: ApplicationParts;
   readonly #run: RunParts;
   readonly #engine: Engine;
-  readonly #drain: Drain;
+  readonly #drain: SourceDrain;
   readonly #log: ShutdownLog;
   readonly #end = new Waiters();
   readonly ended = this.#end.wait();
@@ -94,7 +94,7 @@ export class Shutdown implements HookHost {
       before: (step) => this.calls.before(step),
     });
     this.calls = app.createCallWaits(this.#engine, this);
-    this.#drain = new Drain(run.sources, this, clock, () => this.calls.drain());
+    this.#drain = new SourceDrain(run.sources, this, clock, () => this.calls.drain());
     this.wasListening = this.#engine.guard(() => run.sources.isListening) ?? false;
     this.#log = new ShutdownLog(log, this.wasListening);
   }

@@ -17,7 +17,7 @@ export interface FinishContext extends ShutdownContext {
  * What a source is told about the shutdown that stops it. The trigger is whatever has begun that shutdown,
  * such as a signal or `app.close()`.
  */
-export interface Trigger {
+export interface StopContext {
   readonly reason: ShutdownReason;
   readonly budget: Budget;
 }
@@ -35,9 +35,9 @@ export interface Source<W extends Drainable = Drainable> {
   readonly place?: Place;
   readonly work: W;
   /** Called as the readiness delay begins, if there is one. */
-  readonly announce?: (trigger: Trigger) => void;
+  readonly announce?: (trigger: StopContext) => void;
   /** Makes the source take no more work. The shutdown awaits the result. */
-  readonly stop?: (trigger: Trigger) => unknown;
+  readonly stop?: (trigger: StopContext) => unknown;
   /** What the shutdown says that it is waiting for, while only `stop` is running. Default: "stop()". */
   readonly stopName?: string;
   /** Runs as a step of its own, after the work has ended or was given up. */

@@ -1,7 +1,7 @@
 import { InFlight } from '../tracking/in-flight.js';
 import { ignore } from '../util/waiters.js';
 import { Phase } from './phase.js';
-import type { Source, Trigger } from './source.js';
+import type { Source, StopContext } from './source.js';
 
 /** The sources of work of one run. */
 export class Sources {
@@ -50,7 +50,7 @@ export class Sources {
   }
 
   /** Calls the source's `stop`, the first time only. The source's step reports a rejection. */
-  stop(source: Source, trigger: Trigger): Promise<unknown> {
+  stop(source: Source, trigger: StopContext): Promise<unknown> {
     const known = this.#stops.get(source);
     if (known) return known;
     if (source.stop) this.#stopping.add(source);

@@ -20,7 +20,7 @@ const claimed = new WeakSet<TaskExecutor>();
  * @param isProvider Whether the executor is a provider, in which case it refuses tasks after Drain. Any other
  * executor is left for the object that holds it to shut down.
  */
-export function drainExecutor(
+export function addExecutorSource(
   { instance, token }: Pick<Provider, 'instance' | 'token'>,
   run: Run,
   isProvider = true,
@@ -40,10 +40,10 @@ export function drainExecutor(
  * or a closure, once they have a task. Nothing tells which application they belong to, so this is done only
  * if the shutdown leaves no other application running.
  */
-export function drainStrayExecutors(run: Run): void {
+export function addUnreachableExecutors(run: Run): void {
   if (!processListeners.isExiting && !processListeners.hasOnly(run)) return;
   const drain = (instance: TaskExecutor): unknown =>
-    claimed.has(instance) || drainExecutor({ instance, token: 'with no name' }, run, false);
+    claimed.has(instance) || addExecutorSource({ instance, token: 'with no name' }, run, false);
   busyExecutors.forEach(drain);
   busyListeners.add(drain);
   void run.ended.then(() => busyListeners.delete(drain));

@@ -1,7 +1,7 @@
 // The option `readinessPath`: the application's own readiness route answers 503 once a shutdown has begun.
 import type { ServerResponse } from 'node:http';
 import type { Run } from '../core/run.js';
-import type { Request, Response } from '../http/event-stream.js';
+import type { Request, Response } from '../http/responses.js';
 import { isHttp } from '../nest-compat/application.js';
 import { refuse, type Check } from '../util/option-checks.js';
 import { show } from '../util/text.js';

@@ -9,7 +9,7 @@ export type ShutdownHealth<Key extends string> = Record<
 >;
 
 /**
- * A terminus indicator for the readiness probe. In a liveness probe it would cut a `restart()` short.
+ * A terminus indicator for the readiness probe. A liveness probe that fails on it may cut a `restart()` short.
  *
  * @example
  * this.health.check([() => this.shutdownHealth.isReady()]);

@@ -5,7 +5,7 @@
 import { once } from 'node:events';
 import { SEQUENCE } from '../core/sequence.js';
 import type { Settings } from '../core/settings.js';
-import type { Trigger } from '../core/source.js';
+import type { StopContext } from '../core/source.js';
 import type { Step } from '../core/step.js';
 import type { Providers } from '../nest-compat/providers.js';
 import { show } from '../util/text.js';
@@ -36,14 +36,14 @@ export function providersToStopFirst(
 }
 
 /** For each shutdown and provider, a promise that resolves when the hook that was started last has ended. */
-const latestHooks = new WeakMap<Trigger, Map<object, Promise<void>>>();
+const latestHooks = new WeakMap<StopContext, Map<object, Promise<void>>>();
 
 /**
  * Starts a hook, after any earlier hook of the same provider has ended, and returns two steps that wait for
  * it. The first step holds the later phases back, as the jobs of any consumer do. The second step is at the
  * hook's usual place in the order, and reports the hook's outcome.
  */
-export function startHookEarly(hook: Step, shutdown: Trigger): [Step, Step] {
+export function startHookEarly(hook: Step, shutdown: StopContext): [Step, Step] {
   const { reason } = shutdown;
   const latest = latestHooks.get(shutdown) ?? new Map<object, Promise<void>>();
   latestHooks.set(shutdown, latest);

@@ -1,7 +1,7 @@
 import type { Socket } from 'node:net';
 import { repeat, systemClock } from '../util/clock.js';
 import { ignore } from '../util/waiters.js';
-import type { Response } from './event-stream.js';
+import type { Response } from './responses.js';
 
 /** How many times a client that trickles bytes, but sends no whole request, may restart its idle grace. */
 const MAX_RENEWALS = 3;

@@ -1,14 +1,14 @@
 import { Phase } from '../core/phase.js';
 import type { Run } from '../core/run.js';
 import { SEQUENCE } from '../core/sequence.js';
-import type { Trigger } from '../core/source.js';
+import type { StopContext } from '../core/source.js';
 import { answerReadinessProbe } from '../health/readiness-route.js';
 import { isPlainClose, type ShutdownReason } from '../process/reason.js';
 import type { Drainable } from '../tracking/activity.js';
 import { settlesWithin, systemClock } from '../util/clock.js';
-import { isEventStream } from './event-stream.js';
 import { acceptLimit } from './listener.js';
-import { Orphans, requestNameOf } from './orphans.js';
+import { hasRunningHandler, Orphans, requestNameOf } from './orphans.js';
+import { isEventStream } from './responses.js';
 import { ServerDrain } from './server-drain.js';
 
 /** The default of the option `http.idleGrace`: how long a connection must be quiet before it is closed. */
@@ -77,7 +77,7 @@ export class HttpDrain implements Drainable {
     return this.#orphans.takeUnfinished();
   }
 
-  async #stop({ reason, budget }: Trigger): Promise<void> {
+  async #stop({ reason, budget }: StopContext): Promise<void> {
     const { servers } = this;
     const orphans = this.#orphans;
     orphans.dropBefore(systemClock.now() - this.#run.settings.limits.timeout);
@@ -87,7 +87,8 @@ export class HttpDrain implements Drainable {
       this.#endEventStreams();
     }
     const isForced = this.forcesClose && isPlainClose(reason);
-    if (isForced && this.names().length > 0) this.#run.shutdown?.calls.giveUp();
+    const cutsHandler = isForced && (!orphans.isIdle || servers.pending().some(hasRunningHandler));
+    if (cutsHandler) this.#run.shutdown?.calls.giveUp();
     if (isForced) this.abort();
     const orphansMs = isForced ? 0 : budget.testCloseMs;
     if (orphansMs === undefined) return;

@@ -2,7 +2,7 @@ import type { ServerResponse } from 'node:http';
 import { nextTurn } from '../util/clock.js';
 import { patch } from '../util/patch.js';
 import { Connection } from './connection.js';
-import { beforeHeaders, endEventStream, isEventStream, type Response } from './event-stream.js';
+import { beforeHeaders, endEventStream, isEventStream, type Response } from './responses.js';
 
 /** An HTTP/1 connection. Once the shutdown is announced, its last response says `Connection: close`. */
 export class Http1Connection extends Connection {

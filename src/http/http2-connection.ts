@@ -3,7 +3,7 @@ import type { Socket } from 'node:net';
 import { nextTurn, settlesWithin, systemClock } from '../util/clock.js';
 import { ignore } from '../util/waiters.js';
 import { Connection } from './connection.js';
-import { beforeHeaders, endEventStream, isEventStream, type Response } from './event-stream.js';
+import { beforeHeaders, endEventStream, isEventStream, type Response } from './responses.js';
 
 const NO_ERROR = 0;
 const ANY_STREAM = 2 ** 31 - 1;

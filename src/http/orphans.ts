@@ -2,8 +2,9 @@
 // running, but no open connection shows that. This file counts orphans, so that a shutdown waits for them.
 import type { ServerResponse } from 'node:http';
 import { InFlight, type Call } from '../tracking/in-flight.js';
+import { isPending } from '../tracking/promise-state.js';
 import { patch } from '../util/patch.js';
-import { isEventStream, type Request, type Response } from './event-stream.js';
+import { isEventStream, type Request, type Response } from './responses.js';
 
 /** Nest's handler of a route, which includes its guards, pipes and interceptors. */
 export type RouteHandler = (request: never, response: never, next: never) => unknown;
@@ -19,6 +20,9 @@ interface Route {
 
 /** Node's response, or Fastify's reply, which has Node's response as `raw`. */
 type Routed = Response & { readonly raw?: Routed; [ROUTE]?: Route };
+
+/** Node's request, with what Express adds to it. */
+type RoutedRequest = Request & { readonly originalUrl?: string; readonly route?: Route };
 
 /** For each orphan, the function that stops counting it. */
 const releases = new WeakMap<Response, () => void>();
@@ -72,17 +76,17 @@ function releaseAfterHandler(response: Routed): void {
   if (route?.result instanceof Promise) route.result.then(release, release);
 }
 
+/** Whether a route's handler is still working on this response. */
+export function hasRunningHandler(response: Routed): boolean {
+  const result = response[ROUTE]?.result;
+  return result instanceof Promise && isPending(result);
+}
+
 /**
  * Names a request by its method and route, or by its method and path if no route is known. The name never
  * includes the query string, which may hold a secret.
  */
 export function requestNameOf(response: Routed): string {
-  // Express adds `route` and `originalUrl`.
-  const {
-    method,
-    url,
-    originalUrl = url,
-    route,
-  } = response.req as Request & Partial<{ originalUrl: string; route: Route }>;
+  const { method, url, originalUrl = url, route }: RoutedRequest = response.req;
   return `${method} ${response[ROUTE]?.path ?? route?.path ?? originalUrl?.replace(/[?#].*/s, '')}`;
 }

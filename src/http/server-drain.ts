@@ -6,7 +6,7 @@ import { ListenerCall } from '../process/listener-calls.js';
 import { patch, replaceMethod, type Method } from '../util/patch.js';
 import { Waiters } from '../util/waiters.js';
 import type { Connection } from './connection.js';
-import type { Request, Response } from './event-stream.js';
+import type { Request, Response } from './responses.js';
 import { Http1Connection } from './http1-connection.js';
 import { Http2Connection } from './http2-connection.js';
 import { closeListener } from './listener.js';

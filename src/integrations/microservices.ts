@@ -2,7 +2,7 @@
 // transport stops receiving.
 import { isObservable, type Observable } from 'rxjs';
 import { Phase } from '../core/phase.js';
-import type { Trigger } from '../core/source.js';
+import type { StopContext } from '../core/source.js';
 import { InFlight } from '../tracking/in-flight.js';
 import type { Method } from '../util/patch.js';
 import { classNameOf, hasMethods } from '../util/shape.js';
@@ -67,7 +67,7 @@ export interface Transport {
    */
   readonly members?: readonly string[];
   onListening?(): void;
-  stop?(trigger: Trigger): unknown;
+  stop?(trigger: StopContext): unknown;
   finish?(): unknown;
   /** The fields in which this transport's error for a cut stream differs from `STREAM_CUT`. */
   readonly streamError?: { readonly code: number };

@@ -1,7 +1,7 @@
 import { types } from 'node:util';
 import type { CallSubject, UndeclaredCalls } from '../calls/undeclared-entry.js';
 import type { Call } from '../tracking/in-flight.js';
-import { isExempt } from '../tracking/origin.js';
+import { isInUncountedOrigin } from '../tracking/origin.js';
 import { mapResult } from '../util/patch.js';
 import { hasMethods, peek } from '../util/shape.js';
 import { defineIntegration, type Kit } from './integration.js';
@@ -30,16 +30,18 @@ const isDataSource = (instance: object): boolean =>
   hasMethods(instance, ['createEntityManager', 'buildMetadatas']) &&
   peek(peek(instance, 'options'), 'type') !== 'mongodb';
 
-/** How the work of one `DataSource` is counted. */
+/** How one application counts the work of one `DataSource`. */
 interface Counting extends CallSubject {
   readonly kit: Kit;
   readonly calls: UndeclaredCalls;
 }
 
-// The wrappers are on the query runners' class, which data sources share. So a runner finds the `Counting` of
-// its data source through its driver.
-const byDriver = new WeakMap<object, Counting>();
-const transactions = new WeakMap<QueryRunner, Call<Counting>>();
+/**
+ * The wrappers are on the query runners' class, so a runner finds who counts its work through its driver.
+ * Applications may share a `DataSource`, which must not keep them in memory.
+ */
+const byDriver = new WeakMap<object, WeakRef<Counting>[]>();
+const transactions = new WeakMap<QueryRunner, Call<Counting>[]>();
 /** The prototypes of query runners that have been wrapped. */
 const wrapped = new WeakSet<QueryRunner>();
 
@@ -49,6 +51,8 @@ export const typeorm = defineIntegration({
   package: 'typeorm',
   versions: '0.3 to 1.1',
   setUp(kit) {
+    /** This keeps them alive for as long as the application lives. */
+    const countings: Counting[] = [];
     kit.onHeld<DataSource>(isDataSource, ({ driver }, _, provider) => {
       const runner = driver.createQueryRunner('master');
       requireMembers(runner, ['driver', 'isTransactionActive', 'isReleased']);
@@ -56,7 +60,9 @@ export const typeorm = defineIntegration({
       requireMembers(runner, ['commitTransaction()', 'rollbackTransaction()']);
       const prototype: QueryRunner = Object.getPrototypeOf(runner);
       if (!wrapped.has(prototype)) wrapRunners(prototype);
-      byDriver.set(driver, { kit, calls: kit.host.undeclared, provider });
+      countings.push({ kit, calls: kit.host.undeclared, provider });
+      const others = byDriver.get(driver)?.filter((other) => other.deref()) ?? [];
+      byDriver.set(driver, [...others, new WeakRef(countings.at(-1)!)]);
     });
   },
 });
@@ -66,12 +72,13 @@ function wrapRunners(prototype: QueryRunner): void {
   const isFresh = types.isAsyncFunction(prototype.query);
   // A request may make dozens of queries, so this uses `mapResult()`, which is cheaper than `kit.patch()`.
   mapResult(prototype, 'query', (runner, result) => {
-    const counting = countingOf(runner);
-    return counting ? counting.calls.watch('TypeORM query', result, counting, isFresh) : result;
+    for (const one of countingsOf(runner))
+      result = one.calls.watch('TypeORM query', result, one, isFresh);
+    return result;
   });
   mapResult(prototype, 'startTransaction', (runner, result) => {
-    const counting = transactions.has(runner) ? undefined : countingOf(runner);
-    if (counting) transactions.set(runner, counting.calls.enter('TypeORM transaction', counting));
+    const enter = (one: Counting): Call<Counting> => one.calls.enter('TypeORM transaction', one);
+    if (!transactions.get(runner)?.length) transactions.set(runner, countingsOf(runner).map(enter));
     return endTransactionAfter(runner, result, false);
   });
   for (const end of ['commitTransaction', 'rollbackTransaction', 'release'] as const) {
@@ -81,9 +88,9 @@ function wrapRunners(prototype: QueryRunner): void {
   }
 }
 
-function countingOf(runner: QueryRunner): Counting | undefined {
-  const counting = byDriver.get(runner.driver);
-  return counting?.kit.isOn && !isExempt() ? counting : undefined;
+function countingsOf({ driver }: QueryRunner): Counting[] {
+  const all = isInUncountedOrigin() ? [] : (byDriver.get(driver) ?? []).map((one) => one.deref());
+  return all.filter((one): one is Counting => one?.kit.isOn === true);
 }
 
 /**
@@ -91,12 +98,12 @@ function countingOf(runner: QueryRunner): Counting | undefined {
  * ended without a commit counts as failed.
  */
 function endTransactionAfter(runner: QueryRunner, step: unknown, isCommit: boolean): unknown {
-  const call = transactions.get(runner);
-  if (!call) return step;
+  const calls = transactions.get(runner);
+  if (!calls?.length) return step;
   return Promise.resolve(step).finally(() => {
     if (runner.isTransactionActive && !runner.isReleased) return;
-    if (transactions.get(runner) === call) transactions.delete(runner);
-    if (isCommit && !runner.isTransactionActive) call.subject.calls.leave(call);
-    else call.subject.calls.fail(call);
+    if (transactions.get(runner) === calls) transactions.delete(runner);
+    const end = isCommit && !runner.isTransactionActive ? 'leave' : 'fail';
+    for (const call of calls) call.subject.calls[end](call);
   });
 }

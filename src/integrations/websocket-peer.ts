@@ -3,7 +3,7 @@
 import { once, type EventEmitter } from 'node:events';
 import { Phase } from '../core/phase.js';
 import type { Run } from '../core/run.js';
-import type { Trigger } from '../core/source.js';
+import type { StopContext } from '../core/source.js';
 import { GOODBYE_MS } from '../http/upgrades.js';
 import { idleTogether } from '../tracking/activity.js';
 import { allEnded } from '../tracking/entry.js';
@@ -87,11 +87,11 @@ export class Peers {
     return peer;
   }
 
-  dismissAll(trigger: Trigger): void {
+  dismissAll(trigger: StopContext): void {
     for (const peer of this.#peers.values()) this.#dismiss(peer, trigger);
   }
 
-  #dismiss(peer: Peer, { budget }: Trigger): void {
+  #dismiss(peer: Peer, { budget }: StopContext): void {
     void peer.dismiss(budget.streamMs).finally(this.#work.begin('client'));
   }
 }

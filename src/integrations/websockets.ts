@@ -2,7 +2,7 @@ import type { Server } from 'node:net';
 import type { Observable } from 'rxjs';
 import { Phase } from '../core/phase.js';
 import { SEQUENCE } from '../core/sequence.js';
-import type { Trigger } from '../core/source.js';
+import type { StopContext } from '../core/source.js';
 import { acceptLimit, closeListener } from '../http/listener.js';
 import {
   httpServerOf,
@@ -206,7 +206,7 @@ class Gateways {
     }
   }
 
-  async #stop(trigger: Trigger): Promise<void> {
+  async #stop(trigger: StopContext): Promise<void> {
     this.#peers.dismissAll(trigger);
     const acceptMs = acceptLimit(trigger.reason, this.#kit.host.settings.limits);
     await Promise.all(this.#ownListeners().map((server) => closeListener(server, acceptMs)));

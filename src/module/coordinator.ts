@@ -9,7 +9,7 @@ import { Run } from '../core/run.js';
 import { Settings, type GivenOptions } from '../core/settings.js';
 import { StartUp } from '../core/start-up.js';
 import type { Step } from '../core/step.js';
-import { drainExecutor, drainStrayExecutors } from '../executor/executor-drain.js';
+import { addExecutorSource, addUnreachableExecutors } from '../executor/executor-drain.js';
 import { openProbePort } from '../health/probe-port.js';
 import { warnOfUnknownPath } from '../health/readiness-route.js';
 import { stepsForHook } from '../hooks/hook-work.js';
@@ -271,7 +271,7 @@ export class Coordinator implements Lifecycle {
     this.registry.addKeptTo(this.#run);
     for (const provider of this.#providers.all) {
       reopen(provider);
-      drainExecutor(provider, this.#run);
+      addExecutorSource(provider, this.#run);
     }
   }
 
@@ -303,7 +303,7 @@ export class Coordinator implements Lifecycle {
     const endBuild = this.registry.beginBuild();
     try {
       for (const provider of found) {
-        drainExecutor(provider, run);
+        addExecutorSource(provider, run);
         this.#integrations.offerProvider(provider);
         run.shutdown?.addProvider(provider);
       }
@@ -320,12 +320,12 @@ export class Coordinator implements Lifecycle {
   #searchFields(): Step[] {
     const hooks = new Map<object, Step[]>();
     this.#integrations.searchAll((held, holder) => {
-      drainExecutor(held, this.#run, false);
+      addExecutorSource(held, this.#run, false);
       // These hooks take the holder's place in the order. Calling Nest's own hooks on a held object is left
       // to the holder, as it is without this library.
       hooks.set(held.instance, [...preDestroyHooksOf(held, { owner: holder }).values()]);
     });
-    if (this.#run.shutdown) drainStrayExecutors(this.#run);
+    if (this.#run.shutdown) addUnreachableExecutors(this.#run);
     return [...hooks.values()].flat();
   }
 

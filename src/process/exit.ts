@@ -52,7 +52,7 @@ export class PendingExit {
     if (this.failed || failed) return 1;
     const isInterrupted =
       reason.kind === 'signal' && !this.listens && !listens && requestedCode === undefined;
-    return isInterrupted ? interruptedBy(reason.signal) : 0;
+    return isInterrupted ? exitCodeForSignal(reason.signal) : 0;
   }
 
   /**
@@ -123,6 +123,6 @@ export class PendingExit {
 }
 
 /** The conventional exit code of a process that `signal` has ended. */
-export function interruptedBy(signal: string): number {
+export function exitCodeForSignal(signal: string): number {
   return 128 + constants.signals[signal as NodeJS.Signals];
 }

@@ -93,7 +93,7 @@ export class ListenerCall {
   }
 
   /**
-   * unknown) => Calls the listener in an async context of its own, by which `current` recognises the
+   * Calls the listener in an async context of its own, by which `current` recognises the
    * listener's code.
    */
   run(listener: () => unknown): unknown {

@@ -1,7 +1,7 @@
 import { backgroundClock } from '../util/clock.js';
 import { listNames } from '../util/text.js';
 import { ignore } from '../util/waiters.js';
-import { PendingExit, interruptedBy } from './exit.js';
+import { PendingExit, exitCodeForSignal } from './exit.js';
 import { ifStillIdle } from './idle.js';
 import {
   ListenerCall,
@@ -14,7 +14,7 @@ import { isKnownSignal } from './signals.js';
 import { printError } from './stdio.js';
 
 /** An application that has started and not yet ended, as the process sees it. */
-export interface Member {
+export interface RunningApplication {
   readonly settings: {
     readonly signals: readonly string[];
     /** If unset, a crash is handled only if no other listener takes care of it. */
@@ -62,7 +62,7 @@ const WATCHDOG_MS = 1000;
  * They share one set of listeners, and the process exits once, after the last member's shutdown.
  */
 export class ProcessListeners {
-  readonly #members = new Set<Member>();
+  readonly #members = new Set<RunningApplication>();
   readonly #listeners = new Map<string, Listener>();
   /** Set by the first trigger that asks for an exit. */
   #exit?: PendingExit;
@@ -77,12 +77,12 @@ export class ProcessListeners {
   }
 
   /** Whether the process is about to exit, and `member` is the only application that it still waits for. */
-  exitsAfter(member: Member): boolean {
+  exitsAfter(member: RunningApplication): boolean {
     return this.isExiting && this.hasOnly(member);
   }
 
   /** Whether `member` is the process's only application. A testing module is usually not a member at all. */
-  hasOnly(member: Member): boolean {
+  hasOnly(member: RunningApplication): boolean {
     return this.#members.size === 1 && this.#members.has(member);
   }
 
@@ -101,7 +101,7 @@ export class ProcessListeners {
   }
 
   /** Adds a member, or takes note that its settings have changed. */
-  join(member: Member): void {
+  join(member: RunningApplication): void {
     const { isTesting, signals, handleCrashes } = member.settings;
     // Hold no reference to such a testing module. If it is never closed, it must be garbage-collected, and
     // must run no hook at the exit.
@@ -112,7 +112,7 @@ export class ProcessListeners {
   }
 
   /** Shuts every application down, and exits when the last has finished. */
-  exitAfterShutdown(reason: ShutdownReason, caller?: Member): PendingExit {
+  exitAfterShutdown(reason: ShutdownReason, caller?: RunningApplication): PendingExit {
     if (caller) this.#members.add(caller);
     this.#syncListeners();
     const exit = (this.#exit ??= new PendingExit(reason));
@@ -135,7 +135,7 @@ export class ProcessListeners {
    * Removes a member whose shutdown has ended. After the last member the process exits, if an exit is
    * pending.
    */
-  async leave(member: Member, outcome: ShutdownOutcome): Promise<void> {
+  async leave(member: RunningApplication, outcome: ShutdownOutcome): Promise<void> {
     const exit = this.#exit;
     if (!this.#members.delete(member)) return;
     if (!exit) return this.#syncListeners();
@@ -222,7 +222,7 @@ export class ProcessListeners {
   #onSignal(signal: string): void {
     const isRepeated =
       signal === 'SIGINT' && this.#exit && this.#exit.msSince(signal) > SAME_INTERRUPT_MS;
-    if (isRepeated) exitNow(interruptedBy(signal));
+    if (isRepeated) exitNow(exitCodeForSignal(signal));
     this.exitAfterShutdown({ kind: 'signal', signal });
   }
 

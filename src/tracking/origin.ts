@@ -40,7 +40,7 @@ export function currentOrigin(): Origin | undefined {
 }
 
 /** Whether calls of the running code are not to be counted, because its origin is awaited as a whole. */
-export function isExempt(): boolean {
+export function isInUncountedOrigin(): boolean {
   const origin = currentOrigin();
   return origin !== undefined && !origin.take;
 }

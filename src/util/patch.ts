@@ -100,7 +100,7 @@ export function replaceMethod(
   wrap: (current: () => Method) => Method,
 ): void {
   const current = lookUp(target, key);
-  define(target, key, wrapperOf(current(), wrap(current)));
+  define(target, key, registerWrapper(current(), wrap(current)));
 }
 
 /** Wraps a method so that its result passes through `map`. The caller must not wrap a method twice. */
@@ -122,12 +122,12 @@ export function mapResult<T extends object>(
 }
 
 /** Makes `wrapper` look like `original`, and records the pair for `originalOf()`. */
-export function wrapperOf(original: Method, wrapper: Method): Method {
+export function registerWrapper(original: Method, wrapper: Method): Method {
   originals.set(wrapper, original);
   return imitate(original, wrapper);
 }
 
-/** The function that `method` wraps, if `method` has come from `wrapperOf()`. */
+/** The function that `method` wraps, if `method` has come from `registerWrapper()`. */
 export function originalOf(method: object): object | undefined {
   return originals.get(method);
 }

@@ -47,13 +47,20 @@ test.each([
   expect(app.output).not.toContain('could not attach');
 });
 
-test.each(['query', 'transaction'])('a %s that never ends is cut, and named', async (work) => {
-  const { app } = await withWork(work, { options: { timeout: '2s' } });
-  app.kill();
-  await app.expectExit(1);
-  expect(app.report.work).toEqual([{ name: `TypeORM ${work}`, cause: 'work-cut', count: 1 }]);
-  expect(app.step('TypeOrmCoreModule.onApplicationShutdown').status).toBe('ok');
-});
+test.each([
+  ['query', false],
+  ['transaction', false],
+  ['transaction', true],
+])(
+  'a %s that never ends is cut, and named (another application has had the DataSource: %s)',
+  async (work, isShared) => {
+    const { app } = await withWork(work, { isShared, options: { timeout: '2s' } });
+    app.kill();
+    await app.expectExit(1);
+    expect(app.report.work).toEqual([{ name: `TypeORM ${work}`, cause: 'work-cut', count: 1 }]);
+    expect(app.step('TypeOrmCoreModule.onApplicationShutdown').status).toBe('ok');
+  },
+);
 
 test.each([
   { integrations: { typeorm: false } },

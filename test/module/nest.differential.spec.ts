@@ -5,6 +5,7 @@ import { describe, expect, jest, test } from '@jest/globals';
 import {
   Controller,
   Get,
+  Res,
   Inject,
   Injectable,
   Module,
@@ -26,7 +27,7 @@ import {
 import { phaseBegins } from '../support/app-rig.js';
 import { afterTest } from '../support/cleanup.js';
 import { compare, compiler, outcomeOf } from '../support/compare.js';
-import { deferred } from '../support/deferred.js';
+import { deferred, turns } from '../support/deferred.js';
 import { testSinceNest } from '../support/since.js';
 import { NEST } from '../support/packages.js';
 
@@ -246,6 +247,28 @@ describe('forceCloseConnections', () => {
       return [outcome, await response];
     });
     expect(seen).toEqual(['closed', 'cut']);
+  });
+
+  test('gives up no call when it cuts a response whose handler has returned', async () => {
+    const mayEnd = deferred();
+    @Controller()
+    class Open {
+      @Get() home(@Res() response) {
+        response.write('open');
+        void this.mail();
+      }
+      async mail() {
+        await mayEnd.promise;
+      }
+    }
+    const module = await compiler(true)({ controllers: [Open] });
+    const app = module.createNestApplication({ forceCloseConnections: true });
+    await app.listen(0, '127.0.0.1');
+    const response = await fetch(await app.getUrl());
+    const shutdown = app.get(ShutdownService);
+    void phaseBegins(shutdown, Phase.Drain).then(turns).then(mayEnd.resolve);
+    await Promise.all([app.close(), expect(response.text()).rejects.toThrow('terminated')]);
+    expect(shutdown.report.clean).toBe(true);
   });
 
   test('cuts nothing at a deploy', async () => {

@@ -117,7 +117,7 @@ class Recorder {
         this.#add(resource as Timeout, executionAsyncResource(), captureStack(init));
       }
       // A promise that is made inside a timer's callback shows that the tick awaits something. The type is
-      // tested first: on Bun, asking for the current resource makes a tick, and so must not be done for a
+      // tested first: on Bun, asking for the current resource calls `nextTick()`, and so must not be done for a
       // tick.
       const ticking = type === 'PROMISE' && this.#timers.get(executionAsyncResource());
       if (ticking) ticking.series.awaits = true;

@@ -1,14 +1,8 @@
+import type { OrderRule } from '../order/order.js';
 import type { Phase } from '../phase.js';
 
 /** The rule that makes one step wait for another. */
-export type WaitReason =
-  | 'injection'
-  | 'declaration'
-  | 'module-class'
-  | 'module-order'
-  | 'priority'
-  | 'no-owner'
-  | 'sequence';
+export type WaitReason = OrderRule | 'priority' | 'no-owner' | 'sequence';
 
 /** A step that another step waits for. */
 export interface Wait {

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { Phase } from '../../core/phase.js';
-import type { Trigger } from '../../core/source.js';
+import type { StopContext } from '../../core/source.js';
 import { idleTogether } from '../../tracking/activity.js';
 import { allEnded } from '../../tracking/entry.js';
 import type { InFlight } from '../../tracking/in-flight.js';
@@ -67,7 +67,8 @@ class MqttConnection {
   constructor(kit: Kit, client: Client) {
     this.#kit = kit;
     this.#client = client;
-    requireMembers(client, ['options', 'unsubscribeAsync()', '_sendPacket()', 'endAsync()']);
+    requireMembers(client, ['options', 'unsubscribeAsync()', 'endAsync()']);
+    requireMembers(client, ['_sendPacket()', 'emit()', 'end()']);
     kit.patch(client, 'subscribe', (proceed, args) => {
       // After a reconnection the client passes its own record of the subscriptions, in place of a topic.
       if (typeof args[0] === 'string') this.#topics.set(args[0], args[1]?.qos ?? 0);
@@ -75,7 +76,7 @@ class MqttConnection {
     });
   }
 
-  async stop({ budget }: Trigger, work: InFlight): Promise<void> {
+  async stop({ budget }: StopContext, work: InFlight): Promise<void> {
     const { options } = this.#client;
     if (options.clean !== false) return this.#unsubscribe(() => true);
     // Once the next process has taken the session over, this one must not take it back.
