@@ -9,8 +9,8 @@ import { isEventStream, type Request, type Response } from './responses.js';
 /** Nest's handler of a route, which includes its guards, pipes and interceptors. */
 export type RouteHandler = (request: never, response: never, next: never) => unknown;
 
-/** The property of a response that holds the `Route` which is handling it. */
-const ROUTE = Symbol('route');
+/** The property of a response that holds its `Note`. */
+const NOTE = Symbol('nestjs-predestroy');
 
 interface Route {
   readonly path: string;
@@ -18,14 +18,27 @@ interface Route {
   result: unknown;
 }
 
+/** What is known of one response. */
+interface Note {
+  /** The latest route that has begun to handle the request. */
+  route: Route | undefined;
+  /** Set once the response is an orphan. It stops counting that orphan. */
+  release: (() => void) | undefined;
+}
+
 /** Node's response, or Fastify's reply, which has Node's response as `raw`. */
-type Routed = Response & { readonly raw?: Routed; [ROUTE]?: Route };
+type Noted = Response & { readonly raw?: Noted; [NOTE]?: Note };
 
 /** Node's request, with what Express adds to it. */
 type RoutedRequest = Request & { readonly originalUrl?: string; readonly route?: Route };
 
-/** For each orphan, the function that stops counting it. */
-const releases = new WeakMap<Response, () => void>();
+/**
+ * Gives a response its note, unless it has one. Call it before the framework sees the response: Express
+ * changes the response's prototype, after which V8 takes about 3 µs to add a property.
+ */
+export function noteOf(response: Noted): Note {
+  return (response[NOTE] ??= { route: undefined, release: undefined });
+}
 
 /**
  * Counts each orphan until its `end()` is called, or until the promise of its route handler has settled. The
@@ -33,12 +46,12 @@ const releases = new WeakMap<Response, () => void>();
  */
 export class Orphans extends InFlight {
   readonly adopt = (response: Response): void => {
-    if (releases.has(response) || isEventStream(response)) return;
-    const call = this.enter(requestNameOf(response), response);
-    const release = (): void => this.leave(call);
-    releases.set(response, release);
+    const note = noteOf(response);
+    if (note.release || isEventStream(response)) return;
+    const call = this.enter(requestNameOf(response), note);
+    const release = (note.release = () => this.leave(call));
     patch(response as ServerResponse, 'end', (proceed, args) => (release(), proceed(...args)));
-    releaseAfterHandler(response);
+    releaseAfterHandler(note);
   };
 
   /**
@@ -48,8 +61,8 @@ export class Orphans extends InFlight {
    */
   dropBefore(time: number): void {
     for (const entry of this.awaited()) {
-      const response = (entry.weakRef?.deref() as Call<Routed> | undefined)?.subject;
-      if (entry.since < time && !response?.[ROUTE]?.result) entry.end();
+      const note = (entry.weakRef?.deref() as Call<Note> | undefined)?.subject;
+      if (entry.since < time && !note?.route?.result) entry.end();
     }
   }
 }
@@ -60,25 +73,25 @@ export class Orphans extends InFlight {
  */
 export function withRouteNote(path: string, handler: RouteHandler): RouteHandler {
   return function (this: unknown, request, reply, next) {
-    const response = (reply as Routed).raw ?? (reply as Routed);
-    const route: Route = (response[ROUTE] = { path, result: undefined });
+    const note = (reply as Noted)[NOTE] ?? noteOf((reply as Noted).raw ?? reply);
+    const route: Route = (note.route = { path, result: undefined });
     route.result = handler.call(this, request, reply, next);
-    if (releases.has(response)) releaseAfterHandler(response);
+    if (note.release) releaseAfterHandler(note);
     return route.result;
   };
 }
 
 /** Stops counting an orphan when the promise of its route handler settles, if there is such a promise. */
-function releaseAfterHandler(response: Routed): void {
-  const route = response[ROUTE];
+function releaseAfterHandler(note: Note): void {
+  const { route } = note;
   // If the handler has passed the request on to another route, that route's handler decides.
-  const release = (): unknown => response[ROUTE] === route && releases.get(response)!();
+  const release = (): unknown => note.route === route && note.release!();
   if (route?.result instanceof Promise) route.result.then(release, release);
 }
 
 /** Whether a route's handler is still working on this response. */
-export function hasRunningHandler(response: Routed): boolean {
-  const result = response[ROUTE]?.result;
+export function hasRunningHandler(response: Response): boolean {
+  const result = noteOf(response).route?.result;
   return result instanceof Promise && isPending(result);
 }
 
@@ -86,7 +99,7 @@ export function hasRunningHandler(response: Routed): boolean {
  * Names a request by its method and route, or by its method and path if no route is known. The name never
  * includes the query string, which may hold a secret.
  */
-export function requestNameOf(response: Routed): string {
+export function requestNameOf(response: Response): string {
   const { method, url, originalUrl = url, route }: RoutedRequest = response.req;
-  return `${method} ${response[ROUTE]?.path ?? route?.path ?? originalUrl?.replace(/[?#].*/s, '')}`;
+  return `${method} ${noteOf(response).route?.path ?? route?.path ?? originalUrl?.replace(/[?#].*/s, '')}`;
 }

@@ -6,10 +6,11 @@ import { ListenerCall } from '../process/listener-calls.js';
 import { patch, replaceMethod, type Method } from '../util/patch.js';
 import { Waiters } from '../util/waiters.js';
 import type { Connection } from './connection.js';
-import type { Request, Response } from './responses.js';
 import { Http1Connection } from './http1-connection.js';
 import { Http2Connection } from './http2-connection.js';
 import { closeListener } from './listener.js';
+import { noteOf } from './orphans.js';
+import type { Request, Response } from './responses.js';
 import { Upgrades } from './upgrades.js';
 
 /** May answer a request in place of the application. Returns whether it has done so. */
@@ -195,6 +196,7 @@ export class ServerDrain {
   #admit(server: Server, emit: Method, args: unknown[]): boolean {
     const request = args[1] as Request;
     const response = args[2] as Response;
+    noteOf(response);
     let isAdmitted: boolean | undefined;
     if (request.httpVersionMajor === 2 && 'stream' in request) {
       const later = (): unknown => this.intercept(request, response) || emit.apply(server, args);
