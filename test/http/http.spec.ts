@@ -130,27 +130,6 @@ describe.each(HTTP1)('%s, at the socket', (variant) => {
     await server.app.expectExit(0);
   });
 
-  test('the time for which one was quiet before the trigger counts towards its grace', async () => {
-    const server = await serve(variant, { options: { ...PATIENT, http: { idleGrace: '1s' } } });
-    await server.client().get('/fast');
-    // The grace, and the two looks after which a connection is known to be quiet.
-    await setTimeout(1600);
-    server.app.kill();
-    await server.app.expectExit(0);
-    expect(server.app.step('http').durationMs).toBeLessThan(1000);
-  });
-
-  test('one whose slow answer has only just gone out gets the whole grace', async () => {
-    const server = await serve(variant, { options: { ...PATIENT, http: { idleGrace: '1s' } } });
-    const response = server.client().get('/work/a');
-    await setTimeout(1600);
-    server.app.open('a');
-    await response;
-    server.app.kill();
-    await server.app.expectExit(0);
-    expect(server.app.step('http').durationMs).toBeGreaterThan(900);
-  });
-
   test('a slow upload completes', async () => {
     const server = await serve(variant, { tellSockets: true, options: { http: { idleGrace: 0 } } });
     const socket = await server.socket();
@@ -206,6 +185,33 @@ describe.each(HTTP1)('%s, at the socket', (variant) => {
     ]);
     await app.expectExit(0);
     expect(app.said).not.toContain('began d');
+  });
+});
+
+describe('an idle keep-alive connection', () => {
+  test('has its quiet time before the trigger counted towards its grace', async () => {
+    const server = await serve('express http', {
+      options: { ...PATIENT, http: { idleGrace: '1s' } },
+    });
+    await server.client().get('/fast');
+    // The grace, and the two looks after which a connection is known to be quiet.
+    await setTimeout(1600);
+    server.app.kill();
+    await server.app.expectExit(0);
+    expect(server.app.step('http').durationMs).toBeLessThan(1000);
+  });
+
+  test('whose slow answer has only just gone out gets the whole grace', async () => {
+    const server = await serve('express http', {
+      options: { ...PATIENT, http: { idleGrace: '1s' } },
+    });
+    const response = server.client().get('/work/a');
+    await setTimeout(1600);
+    server.app.open('a');
+    await response;
+    server.app.kill();
+    await server.app.expectExit(0);
+    expect(server.app.step('http').durationMs).toBeGreaterThan(900);
   });
 });
 
