@@ -163,6 +163,9 @@ describe.each(KINDS)('%s', (kind, start, option, step) => {
       // The net for connections must not be what saves it.
       const app = consumer({ holdsQueries: true, options: { runningCalls: false } });
       await app.ready();
+      // The first fetch begins before the boss is in a field, so no integration can count it.
+      app.open('watch fetches');
+      await app.waitFor('a fetch has begun');
       producer.open('held');
       await app.waitFor('at fetch');
       app.open('request');
