@@ -3,7 +3,7 @@
 import { types } from 'node:util';
 import { followedListeners, noteCaller } from '../tracking/callers.js';
 import { isInUncountedOrigin } from '../tracking/origin.js';
-import { registerWrapper, type Method } from '../util/patch.js';
+import { replaceMethod, type Method } from '../util/patch.js';
 import { chainOf, classNameOf, isObject } from '../util/shape.js';
 import { raiseStackTraceLimit, restoreStackTraceLimit } from '../util/stack-trace-limit.js';
 import { isCompiledAsync } from './compiled-async.js';
@@ -75,7 +75,7 @@ export class RunningCalls extends UndeclaredCalls {
       if (!field) continue;
       if (this.isIgnored(`${owner.className}.${key}`) || escapesConstructor(prototype, key))
         continue;
-      Reflect.set(instance, key, registerWrapper(field, RunningCalls.#wrap(field, key, owner)));
+      replaceMethod(instance, key, () => RunningCalls.#wrap(field, key, owner));
     }
   }
 
@@ -95,10 +95,7 @@ export class RunningCalls extends UndeclaredCalls {
         const method = countableAt(level, key);
         const name = String(key);
         if (!method || this.isIgnored(`${className}.${name}`)) continue;
-        (level as Record<PropertyKey, Method>)[key] = registerWrapper(
-          method,
-          RunningCalls.#wrap(method, name),
-        );
+        replaceMethod(level, key, () => RunningCalls.#wrap(method, name));
       }
     }
     return owner;

@@ -100,7 +100,9 @@ export function replaceMethod(
   wrap: (current: () => Method) => Method,
 ): void {
   const current = lookUp(target, key);
-  define(target, key, registerWrapper(current(), wrap(current)));
+  const wrapper = imitate(current(), wrap(current));
+  originals.set(wrapper, current());
+  define(target, key, wrapper);
 }
 
 /** Wraps a method so that its result passes through `map`. The caller must not wrap a method twice. */
@@ -121,13 +123,7 @@ export function mapResult<T extends object>(
   });
 }
 
-/** Makes `wrapper` look like `original`, and records the pair for `originalOf()`. */
-export function registerWrapper(original: Method, wrapper: Method): Method {
-  originals.set(wrapper, original);
-  return imitate(original, wrapper);
-}
-
-/** The function that `method` wraps, if `method` has come from `registerWrapper()`. */
+/** The function that `method` wraps, if `method` has come from `replaceMethod()`. */
 export function originalOf(method: object): object | undefined {
   return originals.get(method);
 }
