@@ -6,6 +6,7 @@ import { PreDestroy } from '../../src/index.js';
 import { start } from '../support/app-rig.js';
 import { deferred, forever } from '../support/deferred.js';
 import { launch, NEST } from '../support/launch.js';
+import { collectingLogger } from '../support/nest-log.js';
 
 const linesOf = (app, pattern) => app.output.split('\n').filter((line) => pattern.test(line));
 
@@ -217,12 +218,11 @@ describe('hooks with no ShutdownModule', () => {
     class Db {
       @PreDestroy() close() {}
     }
-    const warnings = [];
-    const logger = { log() {}, error() {}, warn: (line) => warnings.push(line) };
+    const { logged, logger } = collectingLogger();
     const app = await Test.createTestingModule({ providers: [Db] })
       .setLogger(logger)
       .compile();
     await (await app.init()).close();
-    expect(warnings).toEqual([]);
+    expect(logged.warn).toEqual([]);
   });
 });

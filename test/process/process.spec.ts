@@ -6,7 +6,7 @@ import { setTimeout } from 'node:timers/promises';
 import { describe, expect, test } from '@jest/globals';
 import { afterTest } from '../support/cleanup.js';
 import { freePort } from '../../scripts/free-port.js';
-import { launch } from '../support/launch.js';
+import { launch, NEST } from '../support/launch.js';
 
 async function started(config = {}, options = {}) {
   const app = launch('process', config, options);
@@ -230,7 +230,8 @@ describe('listeners', () => {
       await app.expectExit(0);
       const { before, after, retained } = JSON.parse(app.said[0]);
       expect(after).toEqual(before);
-      expect(retained).toBe(0);
+      // Fastify 4 keeps the last application, and so its two references, also without our module.
+      expect(retained).toBe(NEST === 10 && platform === 'fastify' ? 2 : 0);
     },
   );
 });

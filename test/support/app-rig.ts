@@ -2,15 +2,11 @@ import { Logger } from '@nestjs/common';
 import { Test } from '@nestjs/testing';
 import { ShutdownModule, ShutdownService } from '../../src/index.js';
 import { afterTest } from './cleanup.js';
+import { collectingLogger } from './nest-log.js';
 
 /** Compiles a testing module with ShutdownModule, and keeps what is logged. */
 export async function compile(metadata = {}, options = {}) {
-  const logged = { log: [], warn: [], error: [] };
-  const keep =
-    (level) =>
-    (...parts) =>
-      void logged[level].push(parts.slice(0, -1).filter(Boolean).join('\n'));
-  const logger = { log: keep('log'), warn: keep('warn'), error: keep('error') };
+  const { logged, logger } = collectingLogger();
   Logger.overrideLogger(logger);
   const imports = [ShutdownModule.forRoot(options), ...(metadata.imports ?? [])];
   const app = await Test.createTestingModule({ ...metadata, imports })

@@ -4,6 +4,7 @@ import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from '@jest/globals';
 import { afterTest, scratchFolder } from './cleanup.js';
+import { withoutTimingWarnings } from './nest-log.js';
 import { FIXTURES, NEST } from './packages.js';
 
 export { FIXTURES, NEST };
@@ -60,7 +61,7 @@ export function launch(name: string, config = {}, { env = {}, command = [process
       return text.stderr;
     },
     get output() {
-      return text.stdout + text.stderr;
+      return withoutTimingWarnings(text.stdout + text.stderr);
     },
     /** All that the fixture has passed to `say()`, in order. */
     get said() {
