@@ -35,6 +35,8 @@ interface Database {
   readonly isOurs?: boolean;
   readonly _pgbdb?: boolean;
   readonly opened?: boolean;
+  /** The pool of `pg`. Up to version 12.17, pg-boss takes a client from it for one query at a time. */
+  readonly pool?: Readonly<Record<'totalCount' | 'idleCount' | 'waitingCount', number>>;
   executeSql(...args: unknown[]): Promise<unknown>;
   close?(): Promise<void>;
 }
@@ -82,6 +84,14 @@ function addNamedSource(kit: Kit, queues: () => Set<string>, stop: () => unknown
     },
     stop,
   }).work;
+}
+
+const ownsPool = (db: Database): boolean => Boolean(db.isOurs || db._pgbdb);
+
+/** The number of queries that run, or wait for a client, in a pool that pg-boss has created. */
+function queriesInPool(db: Database): number {
+  if (!ownsPool(db) || !db.pool) return 0;
+  return db.pool.totalCount - db.pool.idleCount + db.pool.waitingCount;
 }
 
 /** Drains a `ListingBoss`, by stopping the workers of each queue. */
@@ -150,6 +160,8 @@ function drainByStopping(kit: Kit, boss: HidingBoss): void {
     // tell the workers to stop, and wait for the queries that are running at that moment.
     const all = await boss.getQueues().catch(ignore);
     for (const { name } of all ?? []) await boss.offWork(name, { wait: false });
+    // A worker's first fetch begins before we find the boss and count its queries. Only the pool shows it.
+    await waitWhile(() => queriesInPool(db) > queries.running().length);
     await allEnded(queries.running());
     // When its timeout is reached, `stop()` fails the running jobs, which lets another process retry them.
     const { timeout, reserve } = kit.host.settings.limits;
@@ -171,7 +183,7 @@ function drainByStopping(kit: Kit, boss: HidingBoss): void {
     if (stopping) await stopping;
     if (!owesEvent) return proceed(options);
     owesEvent = false;
-    if (options?.close !== false && (db.isOurs || db._pgbdb) && db.opened) await db.close?.();
+    if (options?.close !== false && ownsPool(db) && db.opened) await db.close?.();
     // With `wait: false`, the caller starts to listen for the event only after `stop()` has resolved.
     if (options?.wait === false) setImmediate(() => boss.emit('stopped'));
     else boss.emit('stopped');

@@ -1,8 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { beforeAll, describe, expect, test } from '@jest/globals';
+import pg from 'pg';
 import * as servers from '../../scripts/servers.js';
 import { bundleFixture, EXTERNAL } from '../support/bundle-fixtures.js';
+import { afterTest } from '../support/cleanup.js';
 import { MOCK_CLUSTER_CONSUMER } from '../support/kafka.js';
 import { FIXTURES, IS_LONG, launch, NEST } from '../support/launch.js';
 import { isAtLeast, isUnderTest, PACKAGES } from '../support/packages.js';
@@ -163,7 +165,7 @@ describe.each(KINDS)('%s', (kind, start, option, step) => {
       // The net for connections must not be what saves it.
       const app = consumer({ holdsQueries: true, options: { runningCalls: false } });
       await app.ready();
-      // The first fetch begins before the boss is in a field, so no integration can count it.
+      // The next test is about the first fetch, which begins before the boss is in a field.
       app.open('watch fetches');
       await app.waitFor('a fetch has begun');
       producer.open('held');
@@ -179,6 +181,31 @@ describe.each(KINDS)('%s', (kind, start, option, step) => {
       await app.expectExit(exitCode);
       producer.open('active');
       expect(await producer.waitFor(/^active/)).toBe('active 0');
+    });
+
+    test('so is a job whose fetch began before the boss was in a field', async () => {
+      const { queue, producer, consumer } = await withQueue();
+      const database = new pg.Client(server.url);
+      await database.connect();
+      afterTest(() => database.end());
+      producer.open('held');
+      const job = `SELECT state FROM pgboss.job WHERE name = '${queue}' AND data->>'name' = 'held'`;
+      while ((await database.query(job)).rowCount === 0) await sleep(20);
+      await database.query('BEGIN; LOCK pgboss.job IN EXCLUSIVE MODE');
+      const app = consumer();
+      await app.ready();
+      await app.terminateUntil('intake');
+      // Nothing marks that a stop has not ended.
+      await sleep(700);
+      await database.query('COMMIT');
+      await app.waitFor('began held');
+      app.open('request');
+      await app.waitFor('request done');
+      await app.settle();
+      expect(app.said).not.toContain('phase drain');
+      app.open('held');
+      await app.expectExit(exitCode);
+      expect((await database.query(job)).rows).toEqual([{ state: 'completed' }]);
     });
   }
 
