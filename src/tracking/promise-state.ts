@@ -5,6 +5,33 @@ interface Printer {
   readonly seen?: { includes(value: unknown): boolean };
 }
 
+// No closure may hold the promise that is being read. V8 keeps a function alive while it optimizes it, so a
+// garbage collection in that time would not take a promise that nothing can settle.
+let inspected: object | undefined;
+let wasPending = false;
+
+const isOtherObject = (value: unknown): boolean => value !== inspected;
+
+function stylize(this: Printer | undefined, text: string): string {
+  if (text === 'null' && this?.seen) this.seen.includes = isOtherObject;
+  wasPending ||= text === '<pending>';
+  return '';
+}
+
+/** All are given, because the application may have changed `inspect.defaultOptions`. */
+const OPTIONS = {
+  stylize,
+  colors: false,
+  customInspect: false,
+  depth: 1,
+  getters: false,
+  maxArrayLength: 2,
+  maxStringLength: 0,
+  // Otherwise `inspect()` filters the promise's symbols with a closure of its own that holds the promise.
+  showHidden: true,
+  showProxy: true,
+};
+
 /**
  * Reads a promise's state as a debugger does, since any `then()` would mark its rejection as handled.
  *
@@ -14,24 +41,9 @@ interface Printer {
  * The value is then printed as `[Circular]`, and is never read.
  */
 export function isPending(promise: object): boolean {
-  let result = false;
-  function stylize(this: Printer | undefined, text: string): string {
-    if (text === 'null' && this?.seen) this.seen.includes = (value) => value !== promise;
-    result ||= text === '<pending>';
-    return '';
-  }
-  // All are given, because the application may have changed `inspect.defaultOptions`.
-  const options = {
-    stylize,
-    colors: false,
-    customInspect: false,
-    depth: 1,
-    getters: false,
-    maxArrayLength: 2,
-    maxStringLength: 0,
-    showHidden: false,
-    showProxy: true,
-  };
-  inspect([null, promise], options);
-  return result;
+  inspected = promise;
+  wasPending = false;
+  inspect([null, promise], OPTIONS);
+  inspected = undefined;
+  return wasPending;
 }

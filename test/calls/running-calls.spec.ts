@@ -481,7 +481,7 @@ describe('a forced garbage collection', () => {
     setFlagsFromString('--expose-gc');
     const [gc, times, since] = [runInNewContext('gc'), [], performance.now()];
     globalThis.gc = () => (times.push(performance.now() - since), gc());
-    afterTest(() => delete globalThis.gc);
+    afterTest(() => (globalThis.gc = undefined));
     return times;
   }
 
