@@ -153,7 +153,7 @@ export class UndeclaredDrain implements CallWaits {
     const common = { quiet: true, pending: () => [], leftMs: () => this.#pollEndsAt - this.#now };
     return [
       { name: 'connections', ...SEQUENCE.connections, ...common, run: () => this.#awaitAnswers() },
-      { name: 'undeclared work', ...SEQUENCE.undeclaredWork, ...common, run: last },
+      { name: 'last calls', ...SEQUENCE.undeclaredWork, ...common, run: last },
     ];
   }
 

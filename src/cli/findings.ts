@@ -8,7 +8,7 @@ import { describeExit, type ExitStatus } from './service-process.js';
 const OUTPUT_LINES = 20;
 
 export const START_DIRECTLY =
-  'Start the server directly, as in `node dist/main.js`: a shell, also that of `npm start`, may keep the signal.';
+  'Start the server directly, as in `node dist/main.js`: a shell, also that of `npm start`, may not pass the signal on.';
 
 export const noneIsFatal = (findings: readonly Finding[]): boolean =>
   !findings.some(({ fatal }) => fatal);
@@ -20,7 +20,7 @@ export const noneIsFatal = (findings: readonly Finding[]): boolean =>
 export function findUncleanExit(exit: ExitStatus): Finding[] {
   if (exit.code === 0 || exit.code === exitCodeForSignal('SIGTERM') || exit.signal === 'SIGTERM')
     return [];
-  const message = `The process ${describeExit(exit)}: by its own account the shutdown failed.`;
+  const message = `The process ${describeExit(exit)}, which means that its shutdown failed.`;
   return [failure('unclean-exit', message)];
 }
 

@@ -1,16 +1,16 @@
 /** The phases of a shutdown, in the order in which they run. */
 export enum Phase {
-  /** Readiness is down, and queues and schedules stop fetching. Requests are still served. */
+  /** Readiness fails, and queue consumers stop fetching. Requests are still served. */
   Announce = 'announce',
-  /** Listeners close. Requests, messages and jobs that were accepted finish. */
+  /** Servers stop accepting connections. Accepted requests and jobs finish, and then schedules stop. */
   Intake = 'intake',
-  /** Workers stop. Executors and tracked work run until all are idle together. */
+  /** Background workers stop. Executors, tracked work and running calls go on until all are idle. */
   Drain = 'drain',
   /** Buffers are written while everything is still open. */
   Flush = 'flush',
   /** Databases and clients close. The default for hooks. */
   Close = 'close',
-  /** After the last `onApplicationShutdown`: logs and telemetry. */
+  /** The last logs and telemetry are sent, after all `onApplicationShutdown` hooks. */
   Final = 'final',
 }
 

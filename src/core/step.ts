@@ -3,7 +3,7 @@ import { isClosing, type Phase } from './phase.js';
 
 /** What a shutdown hook is given. */
 export interface ShutdownContext {
-  /** Fires when the hook's time is up. The hook then has up to a second to unwind. */
+  /** Fires when the hook's time is up. The hook then has up to a second to clean up. */
   readonly signal: AbortSignal;
   /** What began the shutdown. */
   readonly reason: ShutdownReason;

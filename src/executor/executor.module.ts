@@ -39,8 +39,8 @@ const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } =
     .build();
 
 /**
- * Provides a named `TaskExecutor` to the whole application, for `@InjectExecutor(name)`. It brings
- * `ShutdownModule` with it, so that no executor goes undrained.
+ * Provides a named `TaskExecutor` to the whole application, for `@InjectExecutor(name)`. It imports
+ * `ShutdownModule`, so that the executor is always drained.
  */
 @Global()
 @Module({ imports: [ShutdownModule] })

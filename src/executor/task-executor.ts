@@ -161,7 +161,7 @@ export class TaskExecutor {
     return queued.map(({ fn }) => fn);
   }
 
-  /** Waits up to `timeout` for the executor to be shut down and to finish its tasks. Gives whether it has. */
+  /** Resolves to `true` once the executor is shut down and has finished its tasks, or to `false` after `timeout`. */
   async awaitTermination(timeout: Duration): Promise<boolean> {
     // A small number is accepted here, since it is often what is left of a deadline, and a shutdown is no
     // moment to refuse it.

@@ -33,7 +33,11 @@ export interface KafkaPumpOptions {
    * Is given a message whose retries are used up. If this is not set, or throws, the application shuts down.
    */
   readonly onDeadLetter?: (record: KafkaRecord, error: unknown) => unknown;
-  /** How many messages may be pulled and not finished. Default: 10 for each of the executor's slots. */
+  /**
+   * How many messages may be fetched and not yet finished. A shutdown must have time to finish them.
+   *
+   * @default 10 times the executor's concurrency, 10,000 at most
+   */
   readonly maxPending?: number;
   /** How often finished messages are committed while others are still pending. Default: 1 s. */
   readonly commitInterval?: Duration;

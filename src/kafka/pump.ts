@@ -16,7 +16,7 @@ const HAND_OVER_MS = 3000;
 
 /**
  * Feeds a Kafka consumer's messages to an executor, and commits finished work only. At shutdown it
- * stops fetching, finishes what it has pulled, commits and disconnects, before the database closes.
+ * stops fetching, finishes what it has fetched, commits and disconnects, before the database closes.
  * Resolves once the consumer has joined its group.
  *
  * @example

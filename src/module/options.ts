@@ -30,7 +30,8 @@ export interface ShutdownModuleOptions {
    */
   readonly reserve?: Duration;
   /**
-   * How long traffic is still served after readiness has gone down, for a load balancer to notice.
+   * How long requests are still served after the shutdown has begun and readiness fails, so that a load
+   * balancer has time to stop sending.
    *
    * @default terminus's `gracefulShutdownTimeoutMs`; else in Kubernetes 5 s, or a quarter of `timeout` if that is less; else 0
    */

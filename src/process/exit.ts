@@ -98,7 +98,7 @@ export class PendingExit {
     // On Nest alone, the listener that has called `app.close()` decides when the process ends.
     await waitFor(() => ListenerCall.workingAfterClose);
     const cut = isIdle ? undefined : ListenerCall.workingAfterClose;
-    if (cut) printError(`The ${cut.event} listener was cut: it was still at work at the deadline.`);
+    if (cut) printError(`The ${cut.event} listener was cut: it was still running at the deadline.`);
     this.failed ||= cut !== undefined;
 
     if (!isIdle && this.#crashes.size === 0) {

@@ -4,7 +4,7 @@ import * as checks from '../util/option-checks.js';
 
 /** What a background worker's method is given. */
 export interface WorkerContext {
-  /** Fires when the worker's phase begins: finish what is in hand, and return. */
+  /** Fires when the worker's phase begins. The method should then finish its current item, and return. */
   readonly signal: AbortSignal;
   /** Which of the instances this is, from 0. */
   readonly index: number;

@@ -93,7 +93,7 @@ test('a connection with no answer is awaited once, is counted, and leaves the sh
   await app.expectExit(143);
   expect(app.output).toContain('all clean; no answer: 1 connection\n');
   expect(app.step('connections').durationMs).toBeGreaterThanOrEqual(1000);
-  expect(app.step('undeclared work')?.durationMs ?? 0).toBeLessThan(1000);
+  expect(app.step('last calls')?.durationMs ?? 0).toBeLessThan(1000);
 });
 
 test('with runningCalls: false it is neither awaited nor counted', async () => {

@@ -15,7 +15,7 @@ test('the hook starts at the trigger, runs once, and ends before what it injects
   await app.expectExit(143);
   app.expectOrder(stopped, 'phase intake', 'wrote 1', 'drained', 'phase drain', 'database closed');
   expect(await app.waitFor(/^plan/)).toMatch(
-    /Poller.onModuleDestroy +up to 22.92 s, stops at the trigger/,
+    /Poller.onModuleDestroy +up to 22.92 s, stops as the shutdown begins/,
   );
   expect(app.report.clean).toBe(true);
   expect(app.output).not.toContain('stopFirst:');
@@ -95,7 +95,7 @@ test('a hook that is beforeApplicationShutdown is enough to be listed', async ()
     abortOnError: false,
   });
   expect(String(app.get(ShutdownService).plan())).toMatch(
-    /Only.beforeApplicationShutdown .*stops at the trigger/,
+    /Only.beforeApplicationShutdown .*stops as the shutdown begins/,
   );
   await app.close();
 });

@@ -103,7 +103,7 @@ describe.each(KINDS)('%s', (kind, start, option, step) => {
       await app.expectExit(exitCode);
       expect(late).toEqual([]);
       expect(linesOf(app, 'plan')[0]).toMatch(
-        new RegExp(`  ${step.replace('QUEUE', queue)} +up to [^,]*, stops at the trigger`),
+        new RegExp(`  ${step.replace('QUEUE', queue)} +up to [^,]*, stops as the shutdown begins`),
       );
       app.expectOrder('wrote held', 'phase drain', 'stopped by its owner', 'database closed');
       expect([app.report.clean, app.stderr]).toEqual([true, '']);

@@ -104,7 +104,7 @@ function* judgeCommand({ command }: Pod): Iterable<Finding> {
   } else if (path.outcome === 'depends-on-image') {
     yield note(
       'signal-depends-on-image',
-      `${runs}. Whether SIGTERM gets through ${path.program} depends on the image's shell: Debian's sh keeps it, and bash or Alpine's sh let it through only to a simple command. ${fix}`,
+      `${runs}. Whether SIGTERM gets through ${path.program} depends on the image's shell: Debian's sh does not pass it on, and bash and Alpine's sh do so only for a simple command. ${fix}`,
     );
   } else {
     yield note(

@@ -129,7 +129,7 @@ function* findCauses(
   if (replies.some(({ outcome }) => outcome === 'refused')) {
     yield failure(
       'closed-too-early',
-      `The listener closed while the balancer was still sending. Serve on for longer than its lag of ${formatMs(lagMs)}. ` +
+      `The server refused connections while the balancer was still sending. Keep serving for longer than its lag of ${formatMs(lagMs)}. ` +
         'In ShutdownModule that is readinessDelay, which is 0 by default outside Kubernetes. With no balancer, use --lag 0.',
     );
   }

@@ -54,8 +54,8 @@ export function stoppedLate(
   { name, stopFirstName }: Step,
 ): Finding {
   const fix = stopFirstName
-    ? `start that hook at the trigger: stopFirst: [${stopFirstName}]`
-    : 'stop it at the trigger: in an onModuleDestroy, whose provider you list in stopFirst';
+    ? `start that hook as soon as the shutdown begins: stopFirst: [${stopFirstName}]`
+    : 'clear it in an onModuleDestroy, and list that provider in stopFirst';
   const writerFix = isOwn
     ? ' If it only writes a buffer, leave the hook where it is, have it write what is left, and unref() the timer.'
     : '';

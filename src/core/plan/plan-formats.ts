@@ -33,7 +33,7 @@ function stepAsText({
   const facts = [
     `up to ${formatMs(limitMs)}`,
     ...(priority === 0 ? [] : [`priority ${priority}`]),
-    ...(stopsIn === Phase.Announce ? ['stops at the trigger'] : []),
+    ...(stopsIn === Phase.Announce ? ['stops as the shutdown begins'] : []),
   ].join(', ');
   const waits = [...new Set(waitsFor.map(({ why }) => why))].map((why) => {
     const names = waitsFor.filter((wait) => wait.why === why).map((wait) => wait.name);

@@ -8,7 +8,7 @@ export interface StepReport {
   readonly name: string;
   readonly phase: Phase;
   readonly status: 'ok' | 'failed' | 'timed-out';
-  /** When the step began, counted from the trigger. */
+  /** When the step began, counted from the start of the shutdown. */
   readonly startMs: number;
   readonly durationMs: number;
   /** What the step threw. After a timeout, a `StepTimeoutError`. */

@@ -85,8 +85,8 @@ export class ShutdownLog {
     const maySleep = name.includes('.beforeApplicationShutdown') && durationMs >= MIN_SLEEP_MS;
     if (maySleep && this.wasListening) {
       this.log.warnOnce(
-        `${oneLine(name)} took ${formatMs(durationMs)}, behind a closed listener. If it sleeps for ` +
-          "the load balancer, remove that sleep: ShutdownModule's readinessDelay replaces it.",
+        `${oneLine(name)} took ${formatMs(durationMs)}, after the server had stopped taking requests. ` +
+          "If it sleeps for the load balancer, remove that sleep: ShutdownModule's readinessDelay replaces it.",
         'sleep-after-close',
       );
     }

@@ -71,7 +71,7 @@ const EXPLANATIONS: Record<WorkCause, (names: readonly string[]) => string> = {
     `cut, as it had not ended when something that it needs was closed. If it needs longer, ${MORE_TIME}. ` +
     adviceOnCalls(names),
   'unstopped-loop': (names) =>
-    'a loop that did not stop, or a call that may be its own. Make the loop a @BackgroundWorker(), ' +
+    'a loop that did not stop, or a call that such a loop may have made. Make the loop a @BackgroundWorker(), ' +
     `which is told when to stop, or set ${ignoreOption(names)}.`,
   'open-request': (names) =>
     `an open stream or a long poll. Abort it with shutdown.stopping, or set ${ignoreOption(names)}.`,
