@@ -1,4 +1,4 @@
-// npm run bench [-- name...]. docs/benchmarks.md has the method and the figures.
+// npm run bench [-- name...]. README.md has the method, and docs/benchmarks.md the main figures.
 import { cpus } from 'node:os';
 
 const BENCHMARKS = [

@@ -1,4 +1,4 @@
-// Decides which methods of a provider count as running calls. docs/running-calls.md has the same list.
+// Decides which methods of a provider count as running calls. docs/internals.md has the same list.
 import { types } from 'node:util';
 import { originalOf, type Method } from '../util/patch.js';
 import { peek } from '../util/shape.js';

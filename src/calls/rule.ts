@@ -3,7 +3,7 @@ import type { CallHistory, FollowedCall } from './call-history.js';
 import type { Relation, RelationTo } from './dependency-index.js';
 
 /**
- * Decides how long one shutdown waits for each undeclared call. docs/running-calls.md states this rule for
+ * Decides how long one shutdown waits for each undeclared call. docs/background-work.md states this rule for
  * users, and "Rule 1" to "Rule 4" below are the numbers there. Times count from the trigger.
  *
  * A "loop" is a call that has run since the start-up. A call is "late" if it began more than the budget's

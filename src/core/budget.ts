@@ -30,7 +30,7 @@ export type Occasion = 'deploy' | 'crash' | 'developer' | 'test';
 
 /** The times of one shutdown, in milliseconds. A field whose name ends in `At` counts from the trigger. */
 export interface Budget {
-  // Running calls, outbound requests and connections. docs/running-calls.md has the rule.
+  // Running calls, outbound requests and connections. docs/background-work.md has the rule.
   /**
    * A call that begins more than this long into Drain's wait is late, and does not hold Drain. This is also
    * how long an outbound HTTP write may take to get its answer.

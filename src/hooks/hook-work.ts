@@ -12,7 +12,7 @@ import { startHookEarly } from './stop-first.js';
  * - Declared work, such as an event handler or `track()`, is part of the hook's step in Close and Final, and
  *   so ends before the hook's dependencies close. In earlier phases, later built-in steps wait for it.
  * - Undeclared work, which means calls of providers and outbound requests, is passed to `shutdown.calls`,
- *   which waits for it by the rule in docs/running-calls.md.
+ *   which waits for it by the rule in docs/background-work.md.
  */
 function withWorkTracking(hook: Step, shutdown: HookHost, clock: Clock): Step {
   const origin = new Origin(addEntry);

@@ -65,7 +65,7 @@ export interface KitHost {
   readonly settings: Settings;
   readonly registry: Registry;
   readonly providers: Providers;
-  /** Counts work that may never end, and that is therefore awaited by the rule in docs/running-calls.md. */
+  /** Counts work that may never end, and that is therefore awaited by the rule in docs/background-work.md. */
   readonly undeclared: UndeclaredCalls;
   readonly currentRun: () => Run;
 }

@@ -1,4 +1,4 @@
-// The one place that replaces methods of other code. docs/patches.md lists every use. Use `patch()`, unless
+// The one place that replaces methods of other code. docs/internals.md lists every use. Use `patch()`, unless
 // the method is called for every request: `replaceMethod()` and `mapResult()` cost less per call.
 import { raiseStackTraceLimit, restoreStackTraceLimit } from './stack-trace-limit.js';
 

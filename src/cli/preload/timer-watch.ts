@@ -1,4 +1,4 @@
-// Finds the timers whose work a shutdown may lose. docs/check.md states the rules for users.
+// Finds the timers whose work a shutdown may lose. docs/internals.md states the rules for users.
 //
 // A "late hook" here is a hook of Close or Final that `stopFirst` has not moved. It runs after the drain, so
 // a poller that it stops goes on fetching work all through the drain.
