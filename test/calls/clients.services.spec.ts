@@ -1,5 +1,4 @@
 // The clients that no integration knows: only their connections show that they have work.
-import { execFileSync } from 'node:child_process';
 import { resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { beforeAll, describe, expect, test } from '@jest/globals';
@@ -8,6 +7,7 @@ import pg from 'pg';
 import { startPostgres, startRedis } from '../../scripts/servers.js';
 import { afterTest } from '../support/cleanup.js';
 import { launch } from '../support/launch.js';
+import { generatePrismaClient } from '../support/prisma.js';
 import { startSmtp } from '../support/smtp-server.js';
 import { useServer } from '../support/use-server.js';
 
@@ -19,13 +19,7 @@ const postgres = useServer(startPostgres);
 let lastRun = 0;
 
 beforeAll(async () => {
-  // Only migrations need that engine, which Prisma would download if it were given none.
-  const env = { ...process.env, CHECKPOINT_DISABLE: '1', PRISMA_SCHEMA_ENGINE_BINARY: '/bin/true' };
-  execFileSync(`${packages}/node_modules/.bin/prisma`, ['generate'], {
-    cwd: packages,
-    env,
-    stdio: 'pipe',
-  });
+  generatePrismaClient(packages);
   const client = await new pg.Client(postgres.url).connect();
   await client
     .query('CREATE TABLE entry (id serial PRIMARY KEY, run int)')

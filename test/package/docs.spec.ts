@@ -1,7 +1,7 @@
 // The README and the first page, followed as they are written, in a project from `nest new`.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
@@ -11,6 +11,7 @@ import { freePort } from '../../scripts/free-port.js';
 import { startPostgres, startRedis } from '../../scripts/servers.js';
 import { afterTest } from '../support/cleanup.js';
 import { pack, run, TIME_LIMIT_MS } from '../support/commands.js';
+import { blocksOf, withoutTimes } from '../support/markdown.js';
 import { useServer } from '../support/use-server.js';
 
 const folder = mkdtempSync(join(tmpdir(), 'predestroy-'));
@@ -28,9 +29,7 @@ afterAll(() => rmSync(folder, { recursive: true, force: true }));
 
 /** Runs the page's installs, writes its files and builds them. It gives the page's other commands and its log. */
 function follow(page) {
-  const blocks = [...readFileSync(page, 'utf8').matchAll(/^```(\w+)\n(.*?)^```/gms)];
-  const of = (...languages) =>
-    blocks.filter((block) => languages.includes(block[1])).map((block) => block[2]);
+  const of = (language) => blocksOf(page, language);
   const commands = of('sh').join('').trim().split('\n');
   for (const command of commands.filter((one) => one.startsWith('npm install'))) {
     run(cwd, command.replace('nestjs-predestroy', tarball).split(' '));
@@ -41,12 +40,6 @@ function follow(page) {
   run(cwd, ['npm', 'run', 'build']);
   return { commands, log: of('text')[0] };
 }
-
-const withoutTimes = (log) =>
-  log
-    .replace(/^\[Nest\].* LOG /gm, '')
-    .replace(/^.*Waiting for.*\n/gm, '')
-    .replace(/(?<!within) [\d.]+ m?s\b/g, ' (time)');
 
 /** Places an order, sends SIGTERM, and gives what the service prints from then on. */
 async function orderAndTerminate(env = {}) {
