@@ -3,7 +3,7 @@
 import { Phase } from '../core/phase.js';
 import { SEQUENCE } from '../core/sequence.js';
 import type { ShutdownContext, Step } from '../core/step.js';
-import { methodLabel, type Provider } from '../nest-compat/providers.js';
+import { methodLabel, prototypeOf, type Provider } from '../nest-compat/providers.js';
 import { signalOf } from '../process/reason.js';
 import { MethodMarks, type MethodName } from '../util/method-marks.js';
 import { chainOf, classNameOf } from '../util/shape.js';
@@ -59,7 +59,7 @@ type Steps = Map<MethodName | FactoryHook, Step>;
 export function preDestroyHooksOf(provider: Provider, common: Partial<Step>): Steps {
   const instance = provider.instance as Methods;
   const steps: Steps = new Map();
-  for (const [method, settings] of preDestroyMarks.on(Object.getPrototypeOf(instance))) {
+  for (const [method, settings] of preDestroyMarks.on(prototypeOf(provider))) {
     const run: Step['run'] = (context) => instance[method]!(context);
     const name = methodLabel(provider, method);
     steps.set(method, { name, ...settings, ...common, isHook: true, run });
@@ -77,7 +77,7 @@ export function hooksOf(
   { rank, isInitialised, hasStarted, stopsFirst }: HookOrder,
 ): Step[] {
   const owner = provider.instance as Methods;
-  const prototype = Object.getPrototypeOf(owner);
+  const prototype = prototypeOf(provider);
   const ignoreFailure = !isInitialised && !hasStarted;
   const steps = preDestroyHooksOf(provider, { owner, ignoreFailure });
   for (const method of NEST_HOOKS) {

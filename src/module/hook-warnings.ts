@@ -5,13 +5,13 @@ import { Log } from '../core/log.js';
 import { END_OF_PHASE, type Step } from '../core/step.js';
 import { findConflicts, hasExplicitOrder } from '../hooks/conflicts.js';
 import { factoryHooksOf, NEST_HOOKS, preDestroyMarks } from '../hooks/hooks.js';
-import { Providers, type Provider } from '../nest-compat/providers.js';
+import { prototypeOf, Providers, type Provider } from '../nest-compat/providers.js';
 import { classNameOf, hasMethods } from '../util/shape.js';
 import { listNames, oneLine } from '../util/text.js';
 import { workerMarks } from '../workers/background-worker.decorator.js';
 
 /**
- * The names of the `@PreDestroy` hooks and the workers of `target`, an instance or a prototype, and of the
+ * The names of the `@PreDestroy` hooks and the workers of the prototype `target`, and of the
  * `withPreDestroy()` hooks of its `wrappers`. `more` lists further methods to name.
  */
 function namesOf(target: object, wrappers: Provider['wrappers'], more: string[] = []): string[] {
@@ -26,7 +26,7 @@ function namesOf(target: object, wrappers: Provider['wrappers'], more: string[] 
  */
 export function warnOfMissingModule(modules: ModulesContainer): void {
   const providers = new Providers(modules).scan();
-  const names = providers.flatMap(({ instance, wrappers }) => namesOf(instance, wrappers));
+  const names = providers.flatMap((one) => namesOf(prototypeOf(one), one.wrappers));
   const fix = 'add ShutdownModule.forRoot() to the imports of the root module';
   if (names.length > 0) new Log().warn(`${listNames(names)} will never be called: ${fix}.`);
 }
@@ -65,8 +65,10 @@ export function warnOfOrder(
     );
   }
   // Most applications have no explicit order. Return early for them, without building every provider's steps.
-  const hasExplicitMark = ({ instance, wrappers }: Provider): boolean =>
-    [...preDestroyMarks.on(instance).values(), ...factoryHooksOf(wrappers)].some(hasExplicitOrder);
+  const hasExplicitMark = (one: Provider): boolean =>
+    [...preDestroyMarks.on(prototypeOf(one)).values(), ...factoryHooksOf(one.wrappers)].some(
+      hasExplicitOrder,
+    );
   if (!registered.some(hasExplicitOrder) && !providers.all.some(hasExplicitMark)) return;
   const steps = [...declared, ...providers.all.flatMap(hooksOf)];
   for (const { dependency, dependent } of findConflicts(steps, providers)) {

@@ -1,5 +1,6 @@
 // Reads Nest's dependency injection container: which instances Nest has built, and which of them injects
 // which. A "wrapper" in this file is Nest's `InstanceWrapper`, its record of one provider in one module.
+import { types } from 'node:util';
 import * as common from '@nestjs/common';
 import { HttpAdapterHost, ModuleRef, ModulesContainer, NestContainer } from '@nestjs/core';
 import { STATIC_CONTEXT } from '@nestjs/core/injector/constants.js';
@@ -9,7 +10,7 @@ import {
 } from '@nestjs/core/injector/instance-wrapper.js';
 import { Module } from '@nestjs/core/injector/module.js';
 import type { MethodName } from '../util/method-marks.js';
-import { classNameOf, hasMethods, isObject } from '../util/shape.js';
+import { classNameOf, hasMethods, isObject, peek } from '../util/shape.js';
 import type { Container, ModuleRecord } from './application.js';
 
 /** An instance that Nest has built: a provider, controller, enhancer, middleware or module class. */
@@ -44,6 +45,17 @@ const tokenOf = ({ name, token }: InstanceWrapper): string =>
 /** `Class.method`, or the token in place of the class for a plain object. */
 export function methodLabel({ instance, token }: Provider, method: MethodName): string {
   return `${classNameOf(instance) ?? token}.${String(method)}`;
+}
+
+/**
+ * The prototype of the provider's class, which has the marks of its decorators. A constructor may return a
+ * Proxy that claims to be a plain object, as `PrismaClient`'s does. The class is then the one that Nest has
+ * constructed, or for a factory the one that is its token.
+ */
+export function prototypeOf({ instance, wrappers: [wrapper] }: Provider): object {
+  const claimed: object = Object.getPrototypeOf(instance);
+  if (claimed !== Object.prototype || !types.isProxy(instance)) return claimed;
+  return peek(wrapper?.inject ? wrapper.token : wrapper?.metatype, 'prototype') ?? claimed;
 }
 
 /** The instance behind each Proxy that `instrument.instanceDecorator` has put in its place. */

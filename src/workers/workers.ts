@@ -2,7 +2,7 @@ import { setInterval } from 'node:timers';
 import { Phase, PHASES } from '../core/phase.js';
 import type { Run } from '../core/run.js';
 import type { Source } from '../core/source.js';
-import { methodLabel, type Provider } from '../nest-compat/providers.js';
+import { methodLabel, prototypeOf, type Provider } from '../nest-compat/providers.js';
 import { InFlight } from '../tracking/in-flight.js';
 import { Origin } from '../tracking/origin.js';
 import { markAsKnown, systemClock } from '../util/clock.js';
@@ -20,7 +20,7 @@ import { supervise } from './supervise.js';
 /** Starts the `@BackgroundWorker` methods of these providers, unless this run has started them. */
 export function startWorkers(providers: readonly Provider[], run: Run): void {
   for (const provider of providers) {
-    const workers = workerMarks.on(provider.instance);
+    const workers = workerMarks.on(prototypeOf(provider));
     if (workers.size === 0) continue;
     run.once(provider, () => {
       for (const [method, settings] of workers) {

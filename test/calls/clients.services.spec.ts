@@ -85,6 +85,14 @@ describe.each([
   });
 });
 
+test('the @PreDestroy hook of a class that extends PrismaClient runs', async () => {
+  const app = launch('clients', { packages, url: postgres.url, client: 'prisma' });
+  await app.ready();
+  app.kill();
+  await app.expectExit(0);
+  expect(app.step('Prisma.close')).toMatchObject({ status: 'ok' });
+});
+
 test('sendMail() of @nestjs-modules/mailer is a running call, and holds Drain', async () => {
   const { app, saved } = await shutDown('smtp', { client: 'mailer' }, 'drain');
   expect([saved, app.report.clean]).toEqual([WRITES, true]);

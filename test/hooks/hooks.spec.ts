@@ -13,6 +13,7 @@ import {
 import { LazyModuleLoader } from '@nestjs/core';
 import { Test } from '@nestjs/testing';
 import {
+  BackgroundWorker,
   CallGate,
   Phase,
   PreDestroy,
@@ -84,6 +85,42 @@ describe('where hooks work', () => {
     await close();
     expect(calls.filter((name) => name !== 'Value')).toEqual(['Made', 'db']);
     expect(calls).toHaveLength(3);
+  });
+
+  test('on a class whose constructor returns a Proxy that hides it, as PrismaClient does', async () => {
+    class Client {
+      constructor() {
+        return new Proxy(this, { getPrototypeOf: () => Object.prototype });
+      }
+    }
+    class Built extends Client {
+      @Inject(Db) db;
+      @BackgroundWorker()
+      work() {
+        calls.push('worker');
+      }
+      @PreDestroy()
+      stop() {
+        return slowly('built');
+      }
+    }
+    class Made extends Client {
+      @PreDestroy({ phase: 'final' })
+      stop() {
+        calls.push('made');
+      }
+    }
+    class Replaced extends Made {}
+    const { close } = await start({
+      providers: [
+        Db,
+        { provide: 'built', useClass: Built },
+        { provide: Made, useFactory: () => new Made() },
+        { provide: Replaced, useValue: new Client() },
+      ],
+    });
+    expect((await close()).clean).toBe(true);
+    expect(calls).toEqual(['worker', 'built', 'db', 'made']);
   });
 
   test('on each transient instance, between its consumer and its dependency', async () => {
