@@ -222,7 +222,7 @@ describe('the drill', () => {
   });
 
   test.each([
-    [3000, 0, /^Running +Mail\.send at the signal$.*^PASS +The worker shut down in order\.$/ms],
+    [3000, 0, /^Running +Mail\.send at the signal$.*^PASS +The worker shut down cleanly\.$/ms],
     [0, 1, /^FAIL +No real work was tested.*\[nothing-running\]$/ms],
   ])('with a job of %i ms before the signal, --strict exits %i', async (mailMs, expected, text) => {
     const port = await freePort();

@@ -47,11 +47,11 @@ function verdictOf({ requests, passed, isWorker, findings, allowed }: DrillResul
   if (lost > 0) return `${lost} of ${lost + requests.answered} requests were lost.`;
   if (!noneIsFatal([...findings, ...allowed])) {
     return isWorker
-      ? 'The worker did not shut down in order.'
-      : 'Every request was answered, but the shutdown was not in order.';
+      ? 'The worker did not shut down cleanly.'
+      : 'Every request was answered, but something else went wrong.';
   }
   const isUntested = findings.some(({ cause }) => /^(only-|nothing-running)/.test(cause));
-  const tried = isWorker ? 'The worker shut down in order' : 'No request was lost';
+  const tried = isWorker ? 'The worker shut down cleanly' : 'No request was lost';
   const outcome = isUntested ? 'No real work was tested' : tried;
   if (findings.length === 0) return `${outcome}.`;
   return `${outcome}; ${findings.length} to look at${passed ? '' : ', which --strict does not accept'}.`;
