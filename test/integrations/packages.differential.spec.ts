@@ -11,15 +11,6 @@ import {
   UnhandledExceptionBus,
 } from '@nestjs/cqrs';
 import { EventEmitter2, EventEmitterModule, OnEvent } from '@nestjs/event-emitter';
-import {
-  ClientProxy,
-  ClientProxyFactory,
-  ClientsModule,
-  ClientTCP,
-  EventPattern,
-  MessagePattern,
-  RpcException,
-} from '@nestjs/microservices';
 import { WsAdapter } from '@nestjs/platform-ws';
 import { Interval, ScheduleModule, SchedulerRegistry } from '@nestjs/schedule';
 import { SubscribeMessage, WebSocketGateway } from '@nestjs/websockets';
@@ -30,6 +21,18 @@ import { freePort } from '../../scripts/free-port.js';
 import { afterTest } from '../support/cleanup.js';
 import { compare, compareIn, outcomeOf } from '../support/compare.js';
 import { deferred } from '../support/deferred.js';
+
+// If this package loads before @nestjs/core, a cycle of requires leaves Nest 11.2 with no WebSocket
+// gateways. Jest links static imports concurrently, so only a dynamic import is sure to come last.
+const {
+  ClientProxy,
+  ClientProxyFactory,
+  ClientsModule,
+  ClientTCP,
+  EventPattern,
+  MessagePattern,
+  RpcException,
+} = await import('@nestjs/microservices');
 
 describe('ClientProxy', () => {
   const remote = () => ({ imports: [ClientsModule.register([{ name: 'remote' }])] });
