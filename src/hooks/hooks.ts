@@ -113,10 +113,11 @@ function tokenAsCode({ instance, token }: Provider): string {
   return token === classNameOf(instance) ? token : show(token);
 }
 
-/** Whether the instance has a hook that `stopFirst` moves, and that no `@PreDestroy` has given another place. */
-export function canStopFirst(instance: object): boolean {
-  const marks = preDestroyMarks.on(Object.getPrototypeOf(instance));
-  return MOVABLE_HOOKS.some((hook) => hasHook(instance as Methods, hook) && !marks.has(hook));
+/** Whether the provider has a hook that `stopFirst` moves, and that no `@PreDestroy` has given another place. */
+export function canStopFirst(provider: Provider): boolean {
+  const instance = provider.instance as Methods;
+  const marks = preDestroyMarks.on(prototypeOf(provider));
+  return MOVABLE_HOOKS.some((hook) => hasHook(instance, hook) && !marks.has(hook));
 }
 
 /**

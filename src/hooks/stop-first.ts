@@ -19,15 +19,15 @@ export function providersToStopFirst(
 ): object[] {
   return (given.stopFirst ?? []).flatMap((token) => {
     const named = `ShutdownModule: stopFirst names ${typeof token === 'function' ? token.name : show(token)}`;
-    const instances = providers.instancesFor(token);
-    if (instances.length === 0) {
+    const found = providers.providersFor(token);
+    if (found.length === 0) {
       throw new Error(
         `${named}, but the application has no such provider. Give the token of one that is ` +
           'neither request-scoped nor loaded lazily.',
       );
     }
     // A test may have replaced the provider with a mock that has no hooks.
-    if (isTesting || instances.some(canStopFirst)) return instances;
+    if (isTesting || found.some(canStopFirst)) return found.map(({ instance }) => instance);
     throw new Error(
       `${named}, which has no onModuleDestroy() or beforeApplicationShutdown(), or one with ` +
         '@PreDestroy(). To run a decorated hook early, give it a phase.',

@@ -151,15 +151,15 @@ export class Providers {
   }
 
   /**
-   * The instances that a token resolves to, in any module. A string also matches a class or symbol of that
+   * The providers that a token resolves to, in any module. A string also matches a class or symbol of that
    * name.
    */
-  instancesFor(token: unknown): object[] {
+  providersFor(token: unknown): Provider[] {
     return [...this.#modules.values()]
       .flatMap(wrappersOf)
       .filter((wrapper) => wrapper.token === token || tokenOf(wrapper) === token)
       .flatMap((wrapper) => (wrapper.isAlias ? [wrapper.instance] : instancesOf(wrapper)))
-      .filter((instance) => this.#entries.has(instance));
+      .flatMap((instance) => this.#entries.get(instance) ?? []);
   }
 
   /** Records and returns the instances built since the last scan, except those that `add()` has recorded. */

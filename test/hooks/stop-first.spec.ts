@@ -109,7 +109,15 @@ class Decorated {
   @PreDestroy() onModuleDestroy() {}
 }
 
+class Hidden extends Decorated {
+  constructor() {
+    super();
+    return new Proxy(this, { getPrototypeOf: () => Object.prototype });
+  }
+}
+
 test.each([
+  [Hidden, 'To run a decorated hook early, give it a phase'],
   [Consumer, 'stopFirst names Consumer, but the application has no such provider'],
   ['typo', "stopFirst names 'typo', but the application has no such provider"],
   [PerRequest, 'neither request-scoped nor loaded lazily'],
@@ -119,7 +127,7 @@ test.each([
 ])('%p fails the start-up', async (token, message) => {
   async function create() {
     const ours = ShutdownModule.forRoot({ stopFirst: [token], signals: [], handleCrashes: false });
-    @Module({ imports: [ours], providers: [Plain, PerRequest, Decorated] })
+    @Module({ imports: [ours], providers: [Plain, PerRequest, Decorated, Hidden] })
     class AppModule {}
     await NestFactory.createApplicationContext(AppModule, { logger: false, abortOnError: false });
   }
