@@ -1,9 +1,10 @@
 // The CPU time of a request to a real application. A second bare server is the control: it shows how far
 // two processes of the same code differ.
 import { execFileSync } from 'node:child_process';
-import { cpSync, mkdirSync, writeFileSync } from 'node:fs';
+import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { copyPackageInto } from '../scripts/copy-package.js';
 import { startPostgres } from '../scripts/servers.js';
 import { interleave, judge, mean, median, ratios, runApp, spread, startApp } from './measure.js';
 
@@ -28,9 +29,7 @@ function install() {
   mkdirSync(FOLDER, { recursive: true });
   writeFileSync(join(FOLDER, 'package.json'), JSON.stringify({ private: true, dependencies }));
   execFileSync('npm', ['install', '--prefix', FOLDER, '--no-audit', '--loglevel=error']);
-  for (const part of ['package.json', 'dist']) {
-    cpSync(part, join(FOLDER, 'node_modules/nestjs-predestroy', part), { recursive: true });
-  }
+  copyPackageInto(FOLDER);
 }
 
 async function startServer(variant, databaseUrl) {

@@ -6,6 +6,7 @@ import { basename, dirname, join, resolve } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { beforeAll, expect, test } from '@jest/globals';
 import { Queue, QueueEvents } from 'bullmq';
+import { copyPackageInto } from '../../scripts/copy-package.js';
 import { startRedis } from '../../scripts/servers.js';
 import { afterTest } from '../support/cleanup.js';
 import { TIME_LIMIT_MS } from '../support/commands.js';
@@ -15,7 +16,6 @@ import { useServer } from '../support/use-server.js';
 
 /** Inside test/clients, so that an example finds the packages there and those of the root. */
 const FOLDER = resolve('test/clients/.build/docs');
-const PACKAGE = 'node_modules/nestjs-predestroy';
 /** test/package/docs.spec.ts compiles and runs these two as projects of their own. */
 const PROJECTS = ['README.md', 'docs/getting-started.md'];
 
@@ -31,7 +31,7 @@ const compilerOptions = {
   skipLibCheck: true,
   paths: { '@prisma/client': ['./.build/prisma/index.d.ts'] },
   // The example of CONTRIBUTING.md is a file in src/integrations.
-  rootDirs: ['pages/CONTRIBUTING.md/src', `${PACKAGE}/dist/esm/integrations`],
+  rootDirs: ['pages/CONTRIBUTING.md/src', 'node_modules/nestjs-predestroy/dist/esm/integrations'],
 };
 
 /** Starts the page's application, which gets SIGTERM as its first request arrives. */
@@ -62,9 +62,7 @@ function mainOf(page) {
 
 beforeAll(() => {
   rmSync(FOLDER, { recursive: true, force: true });
-  for (const part of ['package.json', 'dist']) {
-    cpSync(part, join(FOLDER, PACKAGE, part), { recursive: true });
-  }
+  copyPackageInto(FOLDER);
   cpSync('test/clients/schema.prisma', join(FOLDER, 'schema.prisma'));
   write(join(FOLDER, 'package.json'), JSON.stringify({ type: 'module' }));
   write(join(FOLDER, 'tsconfig.json'), JSON.stringify({ compilerOptions, include: ['pages'] }));

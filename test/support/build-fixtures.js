@@ -2,6 +2,7 @@ import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import { dirname, join } from 'node:path';
 import ts from 'typescript';
+import { copyPackageInto } from '../../scripts/copy-package.js';
 import { bundleFixtures } from './bundle-fixtures.js';
 import { FIXTURES as out, NEST_FOLDER, PACKAGES } from './packages.js';
 
@@ -30,11 +31,7 @@ export default async function buildFixtures() {
   if (!isStale(done, [BUILT, ...fixtures, ...locks, 'test/support/bundle-fixtures.js'])) return;
 
   fs.rmSync(out, { recursive: true, force: true });
-  if (NEST_FOLDER) {
-    for (const part of ['package.json', 'dist']) {
-      fs.cpSync(part, join(out, 'node_modules/nestjs-predestroy', part), { recursive: true });
-    }
-  }
+  if (NEST_FOLDER) copyPackageInto(out);
   const compilerOptions = {
     target: 'ES2023',
     module: NEST_FOLDER ? 'CommonJS' : 'ESNext',
