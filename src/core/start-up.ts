@@ -25,8 +25,8 @@ export class StartUp {
    */
   readonly #callers = new Set<object>();
   readonly #initialised = new Set<ModuleRecord>();
-  /** The init hook that is running, and the module in which it runs. */
-  #current?: { readonly hook: string; readonly module: ModuleRecord };
+  /** The init hook that is running, the module in which it runs, and that module's providers that have it. */
+  #current?: { readonly hook: string; readonly module: ModuleRecord; providers?: Provider[] };
   #hasFailedBuild = false;
 
   constructor(providers: Pick<Providers, 'withHook' | 'underConstruction'>) {
@@ -39,11 +39,11 @@ export class StartUp {
   }
 
   /**
-   * Whether an init hook has run for the provider's module. Nest runs none for a module that is loaded
+   * Whether an init hook has run for a module of the provider. Nest runs none for a module that is loaded
    * lazily.
    */
-  isInitialised({ module }: Provider): boolean {
-    return this.#initialised.has(module);
+  isInitialised({ modules }: Provider): boolean {
+    return modules.some((module) => this.#initialised.has(module));
   }
 
   isStarting(app: object): boolean {
@@ -75,20 +75,21 @@ export class StartUp {
     }
   }
 
-  /** Runs an init hook module by module. `throwIfStopping` can interrupt this between any two modules. */
-  async initialise(
-    { hook, modules, call }: ModuleInit,
-    throwIfStopping: () => void,
-  ): Promise<void> {
-    for (const module of modules) {
-      throwIfStopping();
-      this.#current = { hook, module };
-      await call(module);
-      this.#initialised.add(module);
-    }
+  /** Follows a round of init hooks. `throwIfStopping` can interrupt it between any two modules. */
+  async initialise({ hook, modules, run }: ModuleInit, throwIfStopping: () => void): Promise<void> {
+    await run(() => this.#followModules(hook, modules, throwIfStopping));
     this.#current = undefined;
+    // This holds even if Nest has not used our iterator.
+    for (const module of modules) this.#initialised.add(module);
     throwIfStopping();
     this.isBootstrapped ||= hook === 'onApplicationBootstrap';
+  }
+
+  /** The providers whose init hook may be running. */
+  initialising(): Provider[] {
+    const current = this.#current;
+    if (!current) return [];
+    return (current.providers ??= this.#providers.withHook(current.module, current.hook));
   }
 
   /** The step that waits for what is initialising, if anything is. */
@@ -123,19 +124,26 @@ export class StartUp {
     return { run, timeout: FAILED_BUILD_MS, quiet: true, pending };
   }
 
+  *#followModules(
+    hook: string,
+    modules: readonly ModuleRecord[],
+    throwIfStopping: () => void,
+  ): Iterator<ModuleRecord> {
+    for (const module of modules) {
+      throwIfStopping();
+      this.#current = { hook, module };
+      yield module;
+      this.#initialised.add(module);
+    }
+  }
+
   /**
    * The names of the running init hooks or factories. If there are none, the names of the start-up's calls.
    */
   #pending(): string[] {
     const names = this.#callers.has(this)
       ? this.#providers.underConstruction().map(({ token }) => token)
-      : this.#runningHooks();
+      : this.initialising().map(({ token }) => `${token}.${this.#current!.hook}`);
     return names.length > 0 ? names : this.#running.names();
-  }
-
-  #runningHooks(): string[] {
-    if (!this.#current) return [];
-    const { hook, module } = this.#current;
-    return this.#providers.withHook(module, hook).map(({ token }) => `${token}.${hook}`);
   }
 }

@@ -21,9 +21,9 @@ export function disambiguateStepNames(
   for (const [name, group] of groupBy(owned, ([step]) => step.name)) {
     if (group.length === 1) continue;
     const tokens = countEach(group.map(([, { token }]) => token));
-    const suffixes = group.map(([, { token, module }]) => {
+    const suffixes = group.map(([, { token, modules }]) => {
       if (tokens.get(token) === 1) return token;
-      return tokens.size === 1 ? module.name : `${token} in ${module.name}`;
+      return tokens.size === 1 ? modules[0].name : `${token} in ${modules[0].name}`;
     });
     // The instances of a transient provider have the same token and module.
     if (new Set(suffixes).size === 1) continue;

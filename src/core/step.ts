@@ -55,8 +55,8 @@ export interface Step extends Place {
   /** Steps of one owner run one after the other, except those that set this. */
   readonly concurrent?: boolean;
   /**
-   * For Nest's hooks: the position of the provider's module in Nest's order of modules, as a whole number
-   * from 0. Lower ranks run first. A step runs earlier than its rank if its owner injects the owner of a step
+   * For Nest's hooks: the position of the provider's module in Nest's order of modules, as a whole
+   * number. Lower ranks run first. A step runs earlier than its rank if its owner injects the owner of a step
    * with a lower rank.
    */
   readonly rank?: number;

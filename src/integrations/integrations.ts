@@ -2,7 +2,6 @@ import {
   decoratedClientsOf,
   rpcServerOf,
   type Application,
-  type ModuleRecord,
   type ServingApplication,
 } from '../nest-compat/application.js';
 import { isNestInternal, undecorated, type Provider } from '../nest-compat/providers.js';
@@ -61,17 +60,19 @@ export class Integrations {
   }
 
   /**
-   * Runs an init hook of one module. A consumer that the hook opens may get work before the hook returns. So
-   * each time the hook has waited for I/O, the providers that have the hook are searched for new objects.
+   * A consumer that an init hook opens may get work before the hook returns. So each time the hooks have
+   * waited for I/O, the providers that are `initialising` are searched for new objects. Returns a function
+   * that stops this.
    */
-  async searchDuring(hook: string, module: ModuleRecord, call: () => Promise<void>): Promise<void> {
+  keepSearching(initialising: () => Provider[]): () => void {
+    let providers: Provider[] | undefined;
     const searched: Searched = new Map();
-    let running: Provider[] | undefined;
-    const stop = afterEachTurn(() => {
-      running ??= this.host.providers.withHook(module, hook);
-      for (const provider of running) this.#search(provider, this.#forFields, searched);
+    return afterEachTurn(() => {
+      // The next module's hook may have filled an object that has been searched.
+      if (providers !== initialising()) searched.clear();
+      providers = initialising();
+      for (const provider of providers) this.#search(provider, this.#forFields, searched);
     });
-    await call().finally(stop);
   }
 
   /** Searches the fields of all providers again: consumers are often created in `onModuleInit`, or later. */
@@ -99,12 +100,12 @@ export class Integrations {
     searched: Searched,
     onHeld?: OnHeld,
   ): void {
-    const { instance, token, module } = holder;
+    const { instance, token, modules } = holder;
     const visit = (found: object, path: string): boolean => {
       // Skip other providers, since each is searched separately.
       if (this.host.providers.nodeOf(found) || isNestInternal(found)) return false;
       if (this.#offer(found, this.#forFields, token + path, instance)) return false;
-      onHeld?.({ instance: found, token: token + path, module, wrappers: [] }, instance);
+      onHeld?.({ instance: found, token: token + path, modules, wrappers: [] }, instance);
       return true;
     };
     try {

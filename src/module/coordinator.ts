@@ -66,7 +66,7 @@ export class Coordinator implements Lifecycle {
   ) {
     const { log, currentRun } = this;
     const settings = (this.settings = new Settings(isTesting));
-    const providers = (this.#providers = new Providers(container.getModules()));
+    const providers = (this.#providers = new Providers(container));
     const undeclared = (this.undeclared = new UndeclaredWork(settings));
     const registry = (this.registry = new Registry(currentRun));
     this.#startUp = new StartUp(providers);
@@ -226,9 +226,8 @@ export class Coordinator implements Lifecycle {
 
   initialise(init: ModuleInit): Promise<void> {
     if (init.hook === 'onModuleInit') this.#integrations.offerClientsOf(init.app);
-    const call: ModuleInit['call'] = (module) =>
-      this.#integrations.searchDuring(init.hook, module, () => init.call(module));
-    return this.#startUp.initialise({ ...init, call }, () => this.#run.throwIfStopping());
+    const stopSearching = this.#integrations.keepSearching(() => this.#startUp.initialising());
+    return this.#startUp.initialise(init, () => this.#run.throwIfStopping()).finally(stopSearching);
   }
 
   #becomeReady(run: Run): void {

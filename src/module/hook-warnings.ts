@@ -1,10 +1,10 @@
 // Start-up warnings about hooks and workers that will never be called, or that will run in a surprising
 // order.
-import type { ModulesContainer } from '@nestjs/core';
 import { Log } from '../core/log.js';
 import { END_OF_PHASE, type Step } from '../core/step.js';
 import { findConflicts, hasExplicitOrder } from '../hooks/conflicts.js';
 import { factoryHooksOf, NEST_HOOKS, preDestroyMarks } from '../hooks/hooks.js';
+import type { Container } from '../nest-compat/application.js';
 import { prototypeOf, Providers, type Provider } from '../nest-compat/providers.js';
 import { classNameOf, hasMethods } from '../util/shape.js';
 import { listNames, oneLine } from '../util/text.js';
@@ -24,8 +24,8 @@ function namesOf(target: object, wrappers: Provider['wrappers'], more: string[] 
  * Warns of `@PreDestroy` hooks and workers in an application without `ShutdownModule`, where nothing calls
  * them.
  */
-export function warnOfMissingModule(modules: ModulesContainer): void {
-  const providers = new Providers(modules).scan();
+export function warnOfMissingModule(container: Container): void {
+  const providers = new Providers(container).scan();
   const names = providers.flatMap((one) => namesOf(prototypeOf(one), one.wrappers));
   const fix = 'add ShutdownModule.forRoot() to the imports of the root module';
   if (names.length > 0) new Log().warn(`${listNames(names)} will never be called: ${fix}.`);

@@ -2,7 +2,8 @@
 // functions that read them.
 import type { Server } from 'node:net';
 import { Logger } from '@nestjs/common';
-import { NestFactory, type ApplicationConfig, type ModulesContainer } from '@nestjs/core';
+import { NestApplicationContext, NestFactory } from '@nestjs/core';
+import type { ApplicationConfig, ModulesContainer, NestContainer } from '@nestjs/core';
 
 /** Nest's internal `Module` object, which holds the providers of one module. */
 export type ModuleRecord = ModulesContainer extends Map<string, infer M> ? M : never;
@@ -75,6 +76,14 @@ export const decoratedClientsOf = (app: Application): object[] =>
 /** The `ApplicationConfig` on which the user, or else Nest, sets the WebSocket adapter. */
 export const socketConfigOf = (app: ServingApplication): { setIoAdapter(adapter: never): void } =>
   (app.config ?? app.applicationConfig)!;
+
+/**
+ * Asks Nest in which order it initialises the modules. A new context is asked, because a start-up may fail
+ * before it has an application, and an application's own list lacks the modules that were loaded lazily.
+ */
+export function modulesInInitOrder(container: Container): ModuleRecord[] {
+  return new NestApplicationContext(container as NestContainer)['getModulesToTriggerHooksOn']();
+}
 
 /** Whether Nest would end the process after a failed start-up, with no logger to say why. */
 export function abortsSilently(): boolean {

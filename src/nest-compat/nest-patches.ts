@@ -1,6 +1,6 @@
 // Dependency injection offers no way to reach the application object, so a few of Nest's prototypes are
 // patched. The patches change only an application whose container has `ShutdownModule`. Checked against Nest
-// 10.4 to 12.7.
+// 10.4 to 12.8.
 import { ModuleRef, ModulesContainer, NestApplicationContext } from '@nestjs/core';
 import { Injector } from '@nestjs/core/injector/injector.js';
 import { InstanceLoader } from '@nestjs/core/injector/instance-loader.js';
@@ -23,8 +23,11 @@ export interface ModuleInit {
   readonly app: Application;
   readonly hook: 'onModuleInit' | 'onApplicationBootstrap';
   readonly modules: readonly ModuleRecord[];
-  /** Runs the hook on every instance of one module. */
-  call(module: ModuleRecord): Promise<void>;
+  /**
+   * Lets Nest run the round. Nest's loop takes its modules from `iterate()`, which must yield `modules`. It
+   * asks for the next one when the hooks of the last have ended.
+   */
+  run(iterate: () => Iterator<ModuleRecord>): Promise<void>;
 }
 
 /** Is told of each instance while Nest constructs it, so that calls that begin in a constructor are counted. */
@@ -62,7 +65,7 @@ export interface Lifecycle {
 export type CreateLifecycle = (container: Container, isTesting: boolean) => Lifecycle | undefined;
 
 /** Is called once an application without `ShutdownModule` has been built, except for a testing module. */
-type OnMissing = (modules: ModulesContainer) => void;
+type OnMissing = (container: Container) => void;
 
 /** What is used of Nest's `InstanceLoader`. */
 interface Loader {
@@ -131,7 +134,7 @@ function patchLoader(loader: Loader, create: CreateLifecycle, onMissing: OnMissi
     // Only the injector of @nestjs/testing has `setMocker()`.
     const isTesting = hasMethods(injector, ['setMocker']);
     const lifecycle = create(container, isTesting);
-    if (!lifecycle) return isTesting ? build() : build().then(() => onMissing(modules));
+    if (!lifecycle) return isTesting ? build() : build().then(() => onMissing(container));
     lifecycles.set(modules, lifecycle);
     return lifecycle.build(build, () => usingInternals(() => checkScan(modules)));
   });
@@ -210,20 +213,20 @@ function patchContext(context: Application): void {
     callBootstrapHook: 'onApplicationBootstrap',
   } as const;
   for (const caller of ['callInitHook', 'callBootstrapHook'] as const) {
-    const original = context[caller];
     patch(context, caller, (proceed, _, app) => {
       const lifecycle = lifecycleIn(app);
       if (!lifecycle) return proceed();
-      // Nest's method is called once for each module, on a view of the application that has only that module.
-      // So a shutdown can stop the start-up between two modules.
-      let current: ModuleRecord;
-      const narrowed = viewOf(app, { getModulesToTriggerHooksOn: () => [current] });
-      const call = (module: ModuleRecord): Promise<void> => {
-        current = module;
-        return original.call(narrowed);
-      };
       const modules = app.getModulesToTriggerHooksOn();
-      return lifecycle.initialise({ app, hook: hooks[caller], modules, call });
+      const run: ModuleInit['run'] = (iterate) => {
+        // Nest asks for the list before its first `await`. The list is a real array, so if a later Nest reads
+        // it in another way, the hooks still run as they do on Nest alone.
+        const followed = Object.assign([...modules], { [Symbol.iterator]: iterate });
+        app.getModulesToTriggerHooksOn = () => followed;
+        const round = proceed();
+        Reflect.deleteProperty(app, 'getModulesToTriggerHooksOn');
+        return round;
+      };
+      return lifecycle.initialise({ app, hook: hooks[caller], modules, run });
     });
   }
 }

@@ -11,14 +11,15 @@ import {
 import { Module } from '@nestjs/core/injector/module.js';
 import type { MethodName } from '../util/method-marks.js';
 import { classNameOf, hasMethods, isObject, peek } from '../util/shape.js';
-import type { Container, ModuleRecord } from './application.js';
+import { modulesInInitOrder, type Container, type ModuleRecord } from './application.js';
 
 /** An instance that Nest has built: a provider, controller, enhancer, middleware or module class. */
 export interface Provider {
   readonly instance: object;
   /** The token, as text. */
   readonly token: string;
-  readonly module: ModuleRecord;
+  /** The module of each of the `wrappers`. There are several if modules share the instance. */
+  readonly modules: [ModuleRecord, ...ModuleRecord[]];
   /**
    * Nest's record of each token that resolves to the instance. A wrapper's `metatype` is the class or
    * factory.
@@ -126,6 +127,7 @@ function injectedBy(wrapper: InstanceWrapper): InstanceWrapper[] {
 export class Providers {
   /** The providers that are built for each request, as far as the scans have seen. */
   readonly requestScoped = new Set<InstanceWrapper>();
+  readonly #container: Container;
   readonly #modules: ModulesContainer;
   readonly #entries = new Map<object, Provider>();
   readonly #scanned = new Set<InstanceWrapper>();
@@ -135,10 +137,12 @@ export class Providers {
    */
   readonly #standIns = new Map<object, object>();
   readonly #wrapperNodes = new WeakSet<object>();
-  #ranks?: Map<ModuleRecord, number>;
+  /** The place of each module in the order in which Nest initialises modules. */
+  #places?: Map<ModuleRecord, number>;
 
-  constructor(modules: ModulesContainer) {
-    this.#modules = modules;
+  constructor(container: Container) {
+    this.#container = container;
+    this.#modules = container.getModules();
   }
 
   get all(): Provider[] {
@@ -147,7 +151,9 @@ export class Providers {
 
   /** The providers of a module that have this hook. */
   withHook(module: ModuleRecord, hook: string): Provider[] {
-    return this.all.filter((one) => one.module === module && hasMethods(one.instance, [hook]));
+    return this.all.filter(
+      (one) => one.modules.includes(module) && hasMethods(one.instance, [hook]),
+    );
   }
 
   /**
@@ -172,7 +178,7 @@ export class Providers {
         );
       }
     }
-    this.#ranks = undefined;
+    this.#places = undefined;
     return found;
   }
 
@@ -213,14 +219,14 @@ export class Providers {
       .map((wrapper) => ({ token: tokenOf(wrapper), done: doneOf(wrapper)! }));
   }
 
-  /** The place of the provider's module in the order in which Nest destroys modules. */
-  rankOf({ module }: Provider): number {
-    if (!this.#ranks) {
-      const initialised = [...this.#modules.values()].sort((a, b) => b.distance - a.distance);
-      const destroyed = DESTROYS_IN_REVERSE ? initialised.reverse() : initialised;
-      this.#ranks = new Map(destroyed.map((record, rank) => [record, rank]));
-    }
-    return this.#ranks.get(module) ?? 0;
+  /**
+   * The provider's place in the order in which Nest destroys modules. An instance that several modules share
+   * closes with the module that has started it.
+   */
+  rankOf({ modules }: Provider): number {
+    this.#places ??= new Map(modulesInInitOrder(this.#container).map((one, place) => [one, place]));
+    const place = Math.min(...modules.map((module) => this.#places!.get(module) ?? 0));
+    return DESTROYS_IN_REVERSE ? this.#places.size - place : place;
   }
 
   isInjected(instance: object): boolean {
@@ -264,7 +270,7 @@ export class Providers {
 
   /** If `node` is the instance of a module class, all instances of that module. Otherwise none. */
   membersOf(node: object): readonly object[] {
-    const module = this.#entries.get(node)?.module;
+    const module = this.#entries.get(node)?.modules[0];
     if (!module || recordOf(module.providers.get(module.metatype))?.instance !== node) return [];
     return wrappersOf(module).flatMap(instancesOf);
   }
@@ -280,11 +286,12 @@ export class Providers {
   #add(instance: unknown, wrapper: InstanceWrapper, module: ModuleRecord, found: Provider[]): void {
     if (!isObject(instance)) return;
     const known = this.#entries.get(instance);
-    if (known) {
-      if (!known.wrappers.includes(wrapper)) known.wrappers.push(wrapper);
-      return;
-    }
-    const entry = { instance, token: tokenOf(wrapper), module, wrappers: [wrapper] };
+    if (known?.wrappers.includes(wrapper)) return;
+    known?.wrappers.push(wrapper);
+    known?.modules.push(module);
+    if (known) return;
+    const token = tokenOf(wrapper);
+    const entry: Provider = { instance, token, modules: [module], wrappers: [wrapper] };
     this.#entries.set(instance, entry);
     this.#standIns.set(undecorated(instance), instance);
     if (wrapper.forwardRef) this.#standIns.set(Object.getPrototypeOf(instance), instance);

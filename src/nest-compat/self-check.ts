@@ -73,7 +73,7 @@ export const SELF_CHECK_PROVIDERS: NestProvider[] = [
  */
 export function checkScan(modules: ModulesContainer): void {
   const ours = [...modules].filter(([, { providers }]) => providers.has(DEPENDENT)).slice(0, 1);
-  const providers = new Providers(new Map(ours) as ModulesContainer);
+  const providers = new Providers({ getModules: () => new Map(ours) as ModulesContainer });
   const found = new Map(providers.scan().map(({ token, instance }) => [token, instance]));
   const [dependency, dependent] = [found.get(DEPENDENCY), found.get(DEPENDENT)];
   if (!dependency || !dependent) throw new Error('the providers that it has built cannot be found');

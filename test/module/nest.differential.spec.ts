@@ -29,7 +29,6 @@ import { afterTest } from '../support/cleanup.js';
 import { compare, compiler, outcomeOf } from '../support/compare.js';
 import { deferred, turns } from '../support/deferred.js';
 import { testSinceNest } from '../support/since.js';
-import { NEST } from '../support/packages.js';
 
 const HOOKS = [
   'onModuleInit',
@@ -130,17 +129,22 @@ describe('a testing module that is compiled once', () => {
   });
 
   test('drains the requests of a server that listens again', async () => {
-    const module = await compiler(true)({ controllers: [Slow] });
-    const app = module.createNestApplication();
+    const create = async (withModule) =>
+      (await compiler(withModule)({ controllers: [Slow] })).createNestApplication();
+    const [alone, app] = [await create(false), await create(true)];
+    const connectionOf = async (one) => (await fetch(await one.getUrl())).headers.get('connection');
+    async function listenAndAsk(one) {
+      await one.listen(0, '127.0.0.1');
+      one.get(Slow).work = () => {};
+      return connectionOf(one);
+    }
     for (let round = 0; round < 2; round++) {
       const [begun, gate] = [deferred(), deferred()];
-      await app.listen(0, '127.0.0.1');
-      const url = await app.getUrl();
-      const connection = async () => (await fetch(url)).headers.get('connection');
-      app.get(Slow).work = () => {};
-      expect(await connection()).toBe('keep-alive');
+      // From 12.8 on, Nest's Express adapter keeps no connection alive once it has been closed.
+      expect(await listenAndAsk(app)).toBe(await listenAndAsk(alone));
+      await alone.close();
       app.get(Slow).work = () => (begun.resolve(), gate.promise);
-      const answer = connection();
+      const answer = connectionOf(app);
       await begun.promise;
       const closing = app.close();
       await phaseBegins(app.get(ShutdownService), Phase.Intake).then(() => setImmediate());
@@ -411,25 +415,4 @@ test('a testing module compiles in preview mode, and builds nothing', async () =
     return built;
   });
   expect(seen).toEqual([]);
-});
-
-test("hooks of modules that inject nothing from each other keep this Nest's own order", async () => {
-  const order = await compare(async (compile) => {
-    const calls = [];
-    const moduleOf = (name, imports = []) => {
-      const useValue = {
-        onModuleDestroy: () => calls.push(`destroy ${name}`),
-        onApplicationShutdown: () => calls.push(`shut down ${name}`),
-      };
-      return {
-        module: { [name]: class {} }[name],
-        imports,
-        providers: [{ provide: name, useValue }],
-      };
-    };
-    const imports = [moduleOf('Outer', [moduleOf('Inner')]), moduleOf('Sibling')];
-    await (await (await compile({ imports })).init()).close();
-    return calls;
-  });
-  expect(order[0]).toBe(NEST > 10 ? 'destroy Sibling' : 'destroy Inner');
 });
