@@ -185,9 +185,10 @@ export class CallHistory {
     }
   }
 
-  /** Whether the call is a loop, or may be one iteration or one long poll of a loop. */
+  /** Whether the call is a loop, or may be a subscription, or one iteration or one long poll of a loop. */
   #mayBeEndless({ entry, isLate }: FollowedCall): boolean {
-    return entry.isLoop || ((isLate || entry.kind === 'unanswered') && this.mayComeFromLoop(entry));
+    if (entry.isLoop || entry.mayBeSubscription) return true;
+    return (isLate || entry.kind === 'unanswered') && this.mayComeFromLoop(entry);
   }
 
   #addToReport({ entry: { name }, cause }: FollowedCall): void {

@@ -4,6 +4,8 @@
 // It patches `Socket.prototype.connect` and the stream methods `_write`, `_writev` and `_destroy`, and reads
 // a socket's `server`, `_parent` and `_handle`, as they are in Node 20 to 26.
 import { AsyncResource } from 'node:async_hooks';
+import { subscribe } from 'node:diagnostics_channel';
+import type { ClientHttp2Stream } from 'node:http2';
 import { Socket } from 'node:net';
 import { mapResult } from '../util/patch.js';
 
@@ -14,6 +16,9 @@ interface NodeSocket extends Socket {
   readonly _parent?: NodeSocket | null;
   readonly _handle?: { getAsyncId?(): number } | null;
 }
+
+/** A socket, or what stands for one stream of an HTTP/2 session. */
+type Channel = Pick<Socket, 'bytesRead'>;
 
 /** The last write to one socket. Connecting counts as a write, since many servers speak first. */
 interface LastWrite {
@@ -27,7 +32,7 @@ interface LastWrite {
 export class ClientConnections {
   /** The number of writes to all client sockets so far. */
   writes = 0;
-  readonly #lastWrites = new Map<Socket, LastWrite>();
+  readonly #lastWrites = new Map<Channel, LastWrite>();
   /** Node gives its handles rising async ids, so a handle with a lower id is older than our patches. */
   readonly #firstAsyncId = new AsyncResource('ClientConnections').asyncId();
 
@@ -39,6 +44,9 @@ export class ClientConnections {
     after('_write', onWrite);
     after('_writev', onWrite);
     after('_destroy', (socket) => this.#lastWrites.delete(socket));
+    subscribe('http2.client.stream.created', (message) =>
+      this.#noteStream((message as { stream: ClientHttp2Stream }).stream),
+    );
   }
 
   /**
@@ -56,8 +64,8 @@ export class ClientConnections {
    * @returns `unanswered` lists the sockets whose last write has no answer. `traffic` is a sum that changes
    * whenever bytes move, and is 0 if nothing has been written since.
    */
-  activitySince(writes: number): { unanswered: Socket[]; traffic: number } {
-    const unanswered: Socket[] = [];
+  activitySince(writes: number): { unanswered: Channel[]; traffic: number } {
+    const unanswered: Channel[] = [];
     let traffic = this.writes - writes;
     for (const [socket, { number, bytesRead }] of this.#lastWrites) {
       if (number <= writes) continue;
@@ -71,6 +79,23 @@ export class ClientConnections {
     // A `connect()` that fails at once, as for lack of file descriptors, has destroyed its socket by now.
     if (socket.destroyed) return;
     this.#lastWrites.set(socket, { number: ++this.writes, bytesRead: socket.bytesRead });
+  }
+
+  /**
+   * An HTTP/2 session does not write through its socket, and its streams are answered in any order. So each
+   * stream counts as a connection of its own, which sees the socket's bytes once its headers have arrived.
+   */
+  #noteStream(stream: ClientHttp2Stream): void {
+    let hasHeaders = false;
+    const channel = {
+      get bytesRead(): number {
+        if (stream.destroyed) return 1;
+        return hasHeaders ? stream.session!.socket.bytesRead : 0;
+      },
+    };
+    this.#lastWrites.set(channel, { number: ++this.writes, bytesRead: 0 });
+    stream.once('response', () => (hasHeaders = true));
+    stream.once('close', () => this.#lastWrites.delete(channel));
   }
 
   /**

@@ -6,33 +6,12 @@ import type { Socket } from 'node:net';
 import type { Entry } from '../tracking/entry.js';
 import type { Call } from '../tracking/in-flight.js';
 import { isInUncountedOrigin } from '../tracking/origin.js';
-import { backgroundClock, sleep } from '../util/clock.js';
-import { UndeclaredCalls, UndeclaredEntry, type UndeclaredKind } from './undeclared-entry.js';
+import { heldBackOnSocket, heldBackOnStream, OutboundRequest } from './outbound-request.js';
+import type { Body, Progress } from './outbound-request.js';
+import { UndeclaredCalls } from './undeclared-entry.js';
 
 /** The HTTP methods that only read. Any other method may write something, so its answer is awaited. */
-const READ_METHODS = ['GET', 'HEAD', 'OPTIONS', 'CONNECT'];
-
-/**
- * `fetch()` does not tell whether anybody reads a response. A response that has waited this long for its
- * reader is assumed to have none, since a reader that is merely slow still takes a chunk now and then.
- */
-const UNREAD_MS = 2000;
-
-/** What is known so far about one outbound request. */
-interface Progress {
-  /** Whether the request's method is one of `READ_METHODS`. */
-  readonly isRead: boolean;
-  /**
-   * gRPC sends every call as a POST. A gRPC answer that takes time to arrive is a stream, such as a
-   * subscription.
-   */
-  readonly isGrpc: boolean;
-  hasAnswer: boolean;
-  /** The body of the answer. It is not available for a `fetch()`. */
-  body?: WeakRef<{ readonly complete?: boolean; readonly readableFlowing: boolean | null }>;
-  /** The connection of a `fetch()`. */
-  socket?: Socket;
-}
+const READ_METHODS = ['GET', 'HEAD', 'OPTIONS'];
 
 /** A request as undici, the client behind `fetch()`, publishes it on its diagnostics channels. */
 interface UndiciRequest {
@@ -46,64 +25,24 @@ interface Http2Message {
   readonly headers: OutgoingHttpHeaders;
 }
 
-/** An HTTP request that this process has sent. */
-class OutboundRequest extends UndeclaredEntry {
-  #isFetchUnread = false;
-
-  constructor(
-    name: string,
-    readonly progress: Progress,
-  ) {
-    super(name);
-    if (!progress.isRead) void this.#watchReader();
-  }
-
-  override get kind(): UndeclaredKind {
-    const { isRead, isGrpc, hasAnswer, body } = this.progress;
-    if (isRead) return 'read';
-    if (!hasAnswer) return 'unanswered';
-    // A large answer stops arriving if nobody reads it, so its end must not be awaited.
-    const isUnread = body ? body.deref()?.readableFlowing === null : this.#isFetchUnread;
-    return isGrpc || isUnread ? 'read' : 'call';
-  }
-
-  override get isRunning(): boolean {
-    // Node does not close a request until its response is read, even if the whole response has arrived.
-    if (this.progress.body?.deref()?.complete) this.end();
-    return super.isRunning;
-  }
-
-  /** Checks every `UNREAD_MS` whether the answer to a `fetch()` is still held back at the same byte. */
-  async #watchReader(): Promise<void> {
-    for (let before = NaN; this.isRunning; await sleep(UNREAD_MS, backgroundClock)) {
-      const position = this.progress.socket ? heldBackAt(this.progress.socket) : NaN;
-      this.#isFetchUnread = position === before;
-      before = position;
-    }
-  }
-}
-
-/**
- * The byte position at which undici has paused its parser until the body's reader takes more, or NaN if the
- * parser is not paused. undici 6 to 8 keep the parser on the socket, under a symbol.
- */
-function heldBackAt(socket: Socket): number {
-  const key = Object.getOwnPropertySymbols(socket).find((one) => one.description === 'parser');
-  const isPaused = key && Reflect.get(socket, key)?.paused;
-  return isPaused ? socket.bytesRead - socket.readableLength : NaN;
-}
+/** An HTTP/2 session shows only a Proxy of its socket, so a connection is known by the socket's handle. */
+const connectionOf = (socket: object): object => Reflect.get(socket, '_handle') ?? socket;
 
 /** Counts the requests of `fetch()` and of Node's HTTP clients, through their diagnostics channels. */
 export class Outbound extends UndeclaredCalls {
   readonly #calls = new WeakMap<object, Call<Progress>>();
+  /** For each connection of undici, the request that it has sent last. */
+  readonly #lastSent = new WeakMap<object, WeakRef<object>>();
 
   readonly #channels = {
     'undici:request:create': ({ request }: { request: UndiciRequest }) => {
       const host = String(request.origin).replace(/^.*\/\/|\/$/g, '');
       if (!request.upgrade) this.#begin(request, request.method, host);
     },
-    'undici:client:sendHeaders': ({ request, socket }: { request: object; socket: Socket }) =>
-      this.#note(request, { socket }),
+    'undici:client:sendHeaders': ({ request, socket }: { request: object; socket: Socket }) => {
+      this.#lastSent.set(connectionOf(socket), new WeakRef(request));
+      this.#note(request, { heldBackAt: heldBackOnSocket(socket) });
+    },
     'undici:request:headers': ({ request }: { request: object }) => this.#answered(request),
     'undici:request:trailers': ({ request }: { request: object }) => this.#end(request),
     'undici:request:error': ({ request }: { request: object }) => this.#end(request),
@@ -116,6 +55,10 @@ export class Outbound extends UndeclaredCalls {
       this.#answered(message.request, message.response),
     // Node 20 has none of the HTTP/2 channels. `finish` is published when the answer's headers have arrived.
     'http2.client.stream.created': ({ stream, headers }: Http2Message) => {
+      if (stream.destroyed) return;
+      // undici opens the stream of an HTTP/2 request just after `sendHeaders`. That request is counted already.
+      const request = this.#lastSent.get(connectionOf(stream.session!.socket))?.deref();
+      if (request) return this.#note(request, { heldBackAt: heldBackOnStream(stream) });
       const host = String(headers[':authority'] ?? headers.host);
       const isGrpc = String(headers['content-type']).startsWith('application/grpc');
       this.#begin(stream, String(headers[':method']), host, isGrpc);
@@ -126,7 +69,7 @@ export class Outbound extends UndeclaredCalls {
 
   /** Whether any request has no answer yet. */
   get awaitsAnswer(): boolean {
-    return (this.running() as OutboundRequest[]).some(({ progress }) => !progress.hasAnswer);
+    return (this.running() as OutboundRequest[]).some(({ hasAnswer }) => !hasAnswer);
   }
 
   listen(isOn: boolean): void {
@@ -148,13 +91,14 @@ export class Outbound extends UndeclaredCalls {
 
   /** Begins to count a request. The path is left out of its name, because a path may hold a secret. */
   #begin(request: object, method: string, host: string, isGrpc = false): void {
-    if (isInUncountedOrigin()) return;
-    const progress = { isRead: READ_METHODS.includes(method), isGrpc, hasAnswer: false };
+    // A tunnel through a proxy stays open like any connection, and the requests inside it are counted.
+    if (method === 'CONNECT' || isInUncountedOrigin()) return;
+    const progress = { isRead: READ_METHODS.includes(method), isGrpc, hasHeaders: false };
     this.#calls.set(request, this.enter(`${method} ${host}`, progress));
   }
 
-  #answered(request: object, body?: IncomingMessage | ClientHttp2Stream): void {
-    this.#note(request, { hasAnswer: true, body: body && new WeakRef(body) });
+  #answered(request: object, body?: Body): void {
+    this.#note(request, { hasHeaders: true, body: body && new WeakRef(body) });
   }
 
   #note(request: object, progress: Partial<Progress>): void {

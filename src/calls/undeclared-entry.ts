@@ -33,6 +33,11 @@ export class UndeclaredEntry extends Entry {
   get kind(): UndeclaredKind {
     return this.fixedKind;
   }
+
+  /** Whether the work has no answer yet, and shows that it may never have one by design. */
+  get mayBeSubscription(): boolean {
+    return false;
+  }
 }
 
 /** Describes an undeclared call. It is the `subject` that is passed to `enter()` or `watch()`. */
