@@ -5,7 +5,6 @@ import { followedListeners, noteCaller } from '../tracking/callers.js';
 import { isInUncountedOrigin } from '../tracking/origin.js';
 import { replaceMethod, type Method } from '../util/patch.js';
 import { chainOf, classNameOf, isObject } from '../util/shape.js';
-import { raiseStackTraceLimit, restoreStackTraceLimit } from '../util/stack-trace-limit.js';
 import { isCompiledAsync } from './compiled-async.js';
 import { countableAt } from './countable.js';
 import { escapesConstructor } from './escaping-fields.js';
@@ -117,19 +116,14 @@ export class RunningCalls extends UndeclaredCalls {
         // An `async` call is counted before it runs, so that it is older than the calls that it makes. Any
         // other method is counted afterwards, if it has returned a promise.
         const call = isAsync ? owner?.calls.enter(name, owner) : undefined;
-        const outerFrames = raiseStackTraceLimit(1);
-        try {
-          const result =
-            call && followedListeners.size > 0
-              ? noteCaller(owner!.calls, call, method.bind(this, ...args))
-              : method.apply(this, args);
-          if (!owner) return result;
-          return call
-            ? owner.calls.leaveAfter(call, result)
-            : owner.calls.watch(name, result, owner, isCompiled && types.isPromise(result));
-        } finally {
-          restoreStackTraceLimit(outerFrames);
-        }
+        const result =
+          call && followedListeners.size > 0
+            ? noteCaller(owner!.calls, call, method.bind(this, ...args))
+            : method.apply(this, args);
+        if (!owner) return result;
+        return call
+          ? owner.calls.leaveAfter(call, result)
+          : owner.calls.watch(name, result, owner, isCompiled && types.isPromise(result));
       },
     }[name]!;
   }

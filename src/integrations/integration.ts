@@ -13,7 +13,14 @@ import { describePackage } from '../nest-compat/self-check.js';
 import { InFlight } from '../tracking/in-flight.js';
 import { patch, type Layer, type Method, type Patch } from '../util/patch.js';
 import { hasMethods } from '../util/shape.js';
+import { withLongerStacks } from '../util/stack-trace-limit.js';
 import { messageOf } from '../util/text.js';
+
+/**
+ * How many frames an integration's patch puts between the application's call, such as `emit()`, and the code
+ * that it reaches, such as a listener. That is more than a whole stack trace has by default.
+ */
+const FRAMES_PER_PATCH = 11;
 
 /** Describes how one package is drained. To add an integration, write its file and list it in `list.ts`. */
 export interface Integration<Option extends string = string> {
@@ -221,7 +228,7 @@ export class Kit {
       return result;
     };
     try {
-      return layer(noted, args, self);
+      return withLongerStacks(FRAMES_PER_PATCH, () => layer(noted, args, self));
     } catch (error) {
       if (state === 'entered') throw error;
       this.#warn(error);

@@ -1,6 +1,5 @@
 import { types } from 'node:util';
 import { backgroundClock } from '../util/clock.js';
-import { restoreStackTraceLimit } from '../util/stack-trace-limit.js';
 import { ignore, isAbort } from '../util/waiters.js';
 import type { Drainable } from './activity.js';
 import { allEnded, Entry } from './entry.js';
@@ -118,9 +117,6 @@ export class InFlight implements Drainable {
   }
 
   leave(call: Call): void {
-    // The call may have restored an `Error.stackTraceLimit` that it saved while our wrapper had raised the
-    // limit.
-    restoreStackTraceLimit();
     this.#lastCounted = undefined;
     if (call.entry) this.#end(call.entry);
     else this.#unlink(call);

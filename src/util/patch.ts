@@ -1,6 +1,5 @@
 // The one place that replaces methods of other code. docs/internals.md lists every use. Use `patch()`, unless
 // the method is called for every request: `replaceMethod()` and `mapResult()` cost less per call.
-import { raiseStackTraceLimit, restoreStackTraceLimit } from './stack-trace-limit.js';
 
 export type Method = (this: unknown, ...args: unknown[]) => unknown;
 
@@ -22,17 +21,37 @@ export type Patch = <T extends object, K extends MethodKey<T>>(
 ) => void;
 
 /**
- * The patches of one method: one layer for each owner. The layer of the last owner in `owners` is called
- * first.
+ * The patches of one method: one layer for each owner. The layer of the last owner is called first.
+ *
+ * This is a class because the code of a class is always strict. A bundler may drop strict mode from the rest,
+ * and a plain call of `proceed` would then have `globalThis` as its `this`.
  */
-interface MethodLayers {
-  readonly target: object;
-  readonly layers: WeakMap<object, Layer>;
-  owners: WeakRef<object>[];
-}
+class MethodLayers {
+  readonly #layers = new WeakMap<object, Layer>();
+  #owners: WeakRef<object>[] = [];
 
-/** A layer adds three frames to the call stack, and an integration's guard around the layer adds three more. */
-const FRAMES_PER_LAYER = 6;
+  constructor(
+    readonly target: object,
+    readonly unpatched: () => Method,
+  ) {}
+
+  set(owner: object, layer: Layer): void {
+    if (!this.#layers.has(owner)) {
+      this.#owners = [...this.#owners.filter((other) => other.deref()), new WeakRef(owner)];
+    }
+    this.#layers.set(owner, layer);
+  }
+
+  call(self: unknown, args: unknown[], owners = this.#owners, index = owners.length - 1): unknown {
+    if (index < 0) return Reflect.apply(this.unpatched(), self, args);
+    const callNext = this.call.bind(this);
+    const proceed: Method = function (...given) {
+      return callNext(this ?? self, given, owners, index - 1);
+    };
+    const layer = this.#layers.get(owners[index]!.deref()!);
+    return layer ? layer(proceed, args, self) : proceed(...args);
+  }
+}
 
 /** Has an entry for each wrapper that `patch()` has installed. */
 const layersByWrapper = new WeakMap<object, MethodLayers>();
@@ -49,39 +68,16 @@ const originals = new WeakMap<object, object>();
 export const patch: Patch = (target, key, around, owner = target) => {
   const known = layersByWrapper.get(Object.getOwnPropertyDescriptor(target, key)?.value);
   const patched = known?.target === target ? known : install(target, key);
-  if (!patched.layers.has(owner)) {
-    patched.owners = [...patched.owners.filter((other) => other.deref()), new WeakRef(owner)];
-  }
-  patched.layers.set(owner, around as Layer);
+  patched.set(owner, around as Layer);
 };
 
 function install(target: object, key: PropertyKey): MethodLayers {
-  const patched: MethodLayers = { target, layers: new WeakMap(), owners: [] };
   const current = lookUp(target, key);
-  const callLayer = (
-    owners: MethodLayers['owners'],
-    index: number,
-    self: unknown,
-    args: unknown[],
-  ): unknown => {
-    if (index < 0) return Reflect.apply(current(), self, args);
-    const proceed: Method = function (...given) {
-      return callLayer(owners, index - 1, this ?? self, given);
-    };
-    const layer = patched.layers.get(owners[index]!.deref()!);
-    return layer ? layer(proceed, args, self) : proceed(...args);
-  };
+  const patched = new MethodLayers(target, current);
   // The wrapper is a Proxy that reads the method's properties live, so a patched mock still shows its calls.
   const wrapper = new Proxy(current(), {
     get: (_, property) => Reflect.get(current(), property),
-    apply(_, self, args) {
-      const outerFrames = raiseStackTraceLimit(2 + FRAMES_PER_LAYER * patched.owners.length);
-      try {
-        return callLayer(patched.owners, patched.owners.length - 1, self, args);
-      } finally {
-        restoreStackTraceLimit(outerFrames);
-      }
-    },
+    apply: (_, self, args) => patched.call(self, args),
   });
   copyMetadata(current(), wrapper);
   define(target, key, wrapper);
@@ -113,12 +109,7 @@ export function mapResult<T extends object>(
 ): void {
   replaceMethod(target, key, (current) => {
     return function (...args) {
-      const outerFrames = raiseStackTraceLimit(1);
-      try {
-        return map(this as T, current().apply(this, args));
-      } finally {
-        restoreStackTraceLimit(outerFrames);
-      }
+      return map(this as T, current().apply(this, args));
     };
   });
 }

@@ -8,6 +8,7 @@ import { afterTest } from '../support/cleanup.js';
 import { compare, compareProcesses, outcomeOf } from '../support/compare.js';
 import { aroundAsync } from '../support/decorators.js';
 import { turns } from '../support/deferred.js';
+import { launch } from '../support/launch.js';
 
 /** Each side declares its own class, since prototypes stay wrapped. */
 const withService = (declare, scenario) =>
@@ -177,13 +178,13 @@ test('an error under eight nested calls has the same stack', async () => {
   expect(said.filter((line) => line.includes('Service.level'))).toHaveLength(8);
 });
 
-test.each([4, 8])(
-  'if the last %i of them run with no await between, our frames push none of the others out',
-  async (syncLevels) => {
-    const { said } = await compareProcesses('nested calls', undefined, {}, { syncLevels });
-    expect(said.filter((line) => line.includes('Service.level'))).toHaveLength(8);
-  },
-);
+// Each wrapper has one frame until its method first awaits, so ten frames hold five such calls.
+test('if the last four of them run with no await between, those four are in the stack', async () => {
+  const app = launch('alike', { scenario: 'nested calls', hasModule: true, syncLevels: 4 });
+  await app.expectExit(0);
+  const levels = app.said.flatMap((line) => /Service\.level(\d)/.exec(line)?.[1] ?? []);
+  expect(levels.slice(0, 4)).toEqual(['8', '7', '6', '5']);
+});
 
 test.each([
   [10, undefined],
@@ -191,24 +192,27 @@ test.each([
   [Infinity, undefined],
   [10, 50],
   [10, 0],
-])('a stackTraceLimit of %d, which a call sets to %s, ends the same', async (before, set) => {
-  const { stackTraceLimit } = Error;
-  afterTest(() => void (Error.stackTraceLimit = stackTraceLimit));
-  const seen = await withService(
-    () =>
-      class {
-        async configure() {
-          if (set !== undefined) Error.stackTraceLimit = set;
-          return new Error('boom').stack.includes('\n');
-        }
+])(
+  'a stackTraceLimit of %d, which a call sets to %s, is the same in it and after it',
+  async (before, set) => {
+    const { stackTraceLimit } = Error;
+    afterTest(() => void (Error.stackTraceLimit = stackTraceLimit));
+    const seen = await withService(
+      () =>
+        class {
+          async configure() {
+            if (set !== undefined) Error.stackTraceLimit = set;
+            return [new Error('boom').stack.includes('\n'), Error.stackTraceLimit];
+          }
+        },
+      async (service) => {
+        Error.stackTraceLimit = before;
+        return [...(await service.configure()), Error.stackTraceLimit];
       },
-    async (service) => {
-      Error.stackTraceLimit = before;
-      return [await service.configure(), Error.stackTraceLimit];
-    },
-  );
-  expect(seen).toEqual([(set ?? before) > 0, set ?? before]);
-});
+    );
+    expect(seen).toEqual([(set ?? before) > 0, set ?? before, set ?? before]);
+  },
+);
 
 test.each([
   ['saves and restores', () => Error.stackTraceLimit, (saved) => (Error.stackTraceLimit = saved)],

@@ -3,7 +3,7 @@ import { setImmediate } from 'node:timers/promises';
 import { expect, jest, test } from '@jest/globals';
 import { EventEmitter2, EventEmitterModule } from '@nestjs/event-emitter';
 import fc from 'fast-check';
-import { compare, compareIn, compiler } from '../support/compare.js';
+import { compare, compareIn, compareProcesses, compiler } from '../support/compare.js';
 import { turns } from '../support/deferred.js';
 
 const withEmitter = (scenario, options = {}) =>
@@ -180,4 +180,9 @@ test('random sequences of the whole API look the same', async () => {
     ),
     { seed: 1, numRuns: 250 },
   );
+});
+
+test("a listener's stack trace still shows who has emitted the event", async () => {
+  const { said } = await compareProcesses('a listener makes an error');
+  expect(said).toEqual(['listenToShipped,shipOrder,listenToPaid,payOrder,placeOrder', 'limit 10']);
 });
