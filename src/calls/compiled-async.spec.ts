@@ -1,72 +1,145 @@
+import { EventEmitter } from 'node:events';
+import { createRequire } from 'node:module';
 import { describe, expect, test } from '@jest/globals';
-import { transformSync } from 'esbuild';
-import ts from 'typescript';
-import { start } from '../../test/support/app-rig.js';
+import { COMPILERS, TOOLCHAINS } from '../../test/support/compilers.js';
+import { deferred } from '../../test/support/deferred.js';
+import 'reflect-metadata';
 import { isCompiledAsync } from './compiled-async.js';
+import { RunningCalls } from './running-calls.js';
 
-const SOURCE = `
-  class Base { async inherited(work) { return work(); } }
-  export class Service extends Base {
-    arrow = async (work) => { await work(); };
-    async plain(work) { await work(); }
-    async withDefaults(work, { retries } = { retries: [1] }, ...rest) { await work(retries, rest); }
-    async withSuper(work) { await super.inherited(work); }
+/** A class in another file, so that the compiler's helpers are not shared with it. */
+const BASE = `export class Base { name = 'base'; listen(bus) { bus.on('paid', this.send); } }`;
 
-    returnsCallback() { return async function () { await this; }; }
-    returnsArrow() { return async () => this; }
-    sharesPromise() { return (this.shared ??= (async () => this)()); }
-    mapsAll = (list) => Promise.all(list.map(async (item) => item));
-  }`;
-const ASYNC = ['arrow', 'plain', 'withDefaults', 'withSuper', 'inherited'];
-const OTHERS = ['returnsCallback', 'returnsArrow', 'sharesPromise', 'mapsAll'];
-
-function compile({ isMinified = false, ...options }, source = SOURCE) {
-  const compilerOptions = { target: 'ES2016', module: 'CommonJS', ...options };
-  const { outputText } = ts.transpileModule(source, { compilerOptions });
-  const wrapped = `(exports, require) => { ${outputText} }`;
-  const code = isMinified
-    ? transformSync(`keep(${wrapped})`, { minify: true, target: 'es2016' }).code
-    : `keep(${wrapped})`;
-  const exports = {};
-  new Function('keep', code)((run) => run(exports, () => tslib));
-  return exports.Service;
+/** Compiles a file that exports `Service`, and builds an instance whose calls are counted. */
+function build(compile, source, ...args) {
+  const load = (text) => {
+    const module = { exports: {} };
+    const require = (name) => (name === 'base' ? load(BASE) : createRequire(import.meta.url)(name));
+    new Function('module', 'exports', 'require', compile(text))(module, module.exports, require);
+    return module.exports;
+  };
+  const { Service } = load(`import { Base } from 'base'; ${source}`);
+  const calls = new RunningCalls(() => false);
+  const service = calls.whileConstructing(Service, Service.prototype, () => new Service(...args));
+  calls.addInstance(Service, Service.prototype, service, true);
+  return { service, calls };
 }
-const tslib = await import('tslib');
 
-describe.each([{}, { importHelpers: true }, { isMinified: true }])(
-  'compiled with %j',
-  (options) => {
-    test('only the async functions are known as such', () => {
-      const service = new (compile(options))();
-      expect([...ASYNC, ...OTHERS].filter((key) => isCompiledAsync(service[key]))).toEqual(ASYNC);
+const ARROW = 'send = async (work) => { await work(this); };';
+const OTHER = 'async other() { await this.bus; }';
+
+/** Each has a `send(work)` that is running until the promise of `work()` has settled. */
+const COUNTED = {
+  'a method, alone in its file': '{ async send(work) { await work(); } }',
+  'a method beside another': `{ ${OTHER} async send(work) { await work(); } }`,
+  'a method with no await': `{ ${OTHER} async send(work) { return work(); } }`,
+  'a method with defaults': `{ ${OTHER}
+    async send(work, { open } = { open: ['('] }, ...rest) { await work(open, rest); } }`,
+  'a method that uses super': `extends Base { ${OTHER}
+    async send(work) { await work(super.listen); } }`,
+  'a method with an async callback': `{
+    async send(work) { await Promise.all([1].map(async () => { await work(); })); } }`,
+  'an arrow, alone in its file': `{ ${ARROW} }`,
+  'an arrow among fields': `{ count = 0; later; ${ARROW} ${OTHER} check = async () => this.send(this);
+    constructor(private bus) { bus.on('ping', () => this.count++); } }`,
+  'an arrow of a subclass': `extends Base { ${ARROW} count = 0; ${OTHER}
+    constructor(private bus) { super(); this.count = bus.listenerCount('ping'); } }`,
+  'an arrow beside one that is handed on': `{ ${ARROW} ping = async () => { await this.bus; };
+    constructor(private bus) { bus.on('ping', this.ping); void this.other(); } ${OTHER} }`,
+};
+
+/** The constructor of each passes `send` to `bus.on('paid', …)`. */
+const HANDED_ON = {
+  'by its name': `{ ${ARROW} constructor(bus) { bus.on('paid', this.send); } }`,
+  'by a computed name': `{ ${ARROW} constructor(bus) { bus.on('paid', this[bus.key]); } }`,
+  'through a helper': `{ ${ARROW} constructor(bus) { bus.subscribe(this); } }`,
+  'through a helper that is given its name': `{ ${ARROW} constructor(bus) { bus.subscribe(this, 'send'); } }`,
+  'through a helper, in a subclass': `extends Base { ${ARROW}
+    constructor(bus) { super(); bus.subscribe(this); } }`,
+  'through an inherited method': `extends Base { ${ARROW}
+    constructor(bus) { super(); this.listen(bus); } }`,
+  'through super': `extends Base { ${ARROW} constructor(bus) { super(); super.listen(bus); } }`,
+  'through an async method': `{ ${ARROW} constructor(bus) { void this.listen(bus); }
+    async listen(bus) { bus.on('paid', this.send); } }`,
+  'through an async method of a subclass': `extends Base { ${ARROW}
+    constructor(bus) { super(); void this.start(bus); }
+    async start(bus) { bus.on('paid', this.send, super.listen); } }`,
+  'through another arrow': `{ ${ARROW} listen = (bus) => bus.on('paid', this.send);
+    constructor(bus) { this.listen(bus); } }`,
+  'through a callback': `{ ${ARROW} constructor(bus) { [bus].forEach((one) => one.on('paid', this.send)); } }`,
+  'as it assigns it': `{ constructor(bus) { bus.on('paid', (this.send = async () => { await bus; })); } }`,
+  'before it assigns it': `{ constructor(bus) {
+    const send = async () => { await bus; }; bus.on('paid', send); this.send = send; } }`,
+};
+
+/** None of these is `async`, but each has an `async` function in it. */
+const NOT_ASYNC = `export class Service {
+  returnsCallback() { return async function () { await this; }; }
+  returnsArrow() { return async () => this; }
+  sharesPromise(work) { return (this.shared ??= (async () => work())()); }
+  misleads() { this.bracket = '}'; return async function () {}; }
+  async fails() { throw new Error('boom'); }
+  async gives(value) { return value; }
+}`;
+
+const failing = async (cases, holds) => {
+  const names = [];
+  for (const [name, body] of Object.entries(cases))
+    if (!(await holds(`export class Service ${body}`))) names.push(name);
+  return names;
+};
+
+describe.each(TOOLCHAINS)('%s', (_, compile) => {
+  test('a call is counted until it ends', async () => {
+    const uncounted = await failing(COUNTED, async (source) => {
+      const { service, calls } = build(compile, source, new EventEmitter());
+      const work = deferred();
+      const call = service.send(() => work.promise);
+      const isCounted = () => calls.names().some((name) => name.endsWith('.send'));
+      const wasCounted = isCounted();
+      work.resolve();
+      await call;
+      return wasCounted && !isCounted();
     });
+    expect(uncounted).toEqual([]);
+  });
 
-    // A minifier renames the helper, which then looks like any function that is given `this`.
-    test.each(options.isMinified ? ASYNC.slice(1) : ASYNC)(
-      'a call of %s() is awaited',
-      async (method) => {
-        const Service = compile(options, SOURCE.replace(/mapsAll.*/, ''));
-        const { app, close } = await start({ providers: [Service] });
-        let hasEnded = false;
-        const work = () =>
-          new Promise((resolve) => setTimeout(() => resolve((hasEnded = true)), 200));
-        void app.get(Service)[method](work);
-        expect([(await close()).clean, hasEnded]).toEqual([true, true]);
-      },
+  test('an arrow that the constructor hands on keeps its identity', async () => {
+    const replaced = await failing(HANDED_ON, (source) => {
+      const subscribe = (listeners) => bus.on('paid', listeners.send);
+      const bus = Object.assign(new EventEmitter(), { key: 'send', subscribe });
+      const { service } = build(compile, source, bus);
+      return bus.listeners('paid')[0] === service.send;
+    });
+    expect(replaced).toEqual([]);
+  });
+
+  test('results and errors stay as they are, and a shared promise stays the same one', async () => {
+    const { service } = build(compile, NOT_ASYNC);
+    await expect(service.fails()).rejects.toThrow('boom');
+    expect([await service.gives(1), typeof service.misleads()]).toEqual([1, 'function']);
+    expect(service.sharesPromise(() => 1)).toBe(service.shared);
+    expect(await service.returnsArrow()()).toBe(service);
+  });
+});
+
+// Any other shape is counted too, but by polling its promise, which is slower.
+test.each(Object.keys(COMPILERS).filter((name) => /2016|no target/.test(name)))(
+  'the output of %s is recognised for certain',
+  (name) => {
+    const module = { exports: {} };
+    const code = COMPILERS[name](NOT_ASYNC);
+    new Function('module', 'exports', 'require', code)(
+      module,
+      module.exports,
+      createRequire(import.meta.url),
     );
+    const { gives, returnsCallback, returnsArrow, misleads } = module.exports.Service.prototype;
+    expect([gives, returnsCallback, returnsArrow, misleads].map(isCompiledAsync)).toEqual([
+      true,
+      false,
+      false,
+      false,
+    ]);
   },
 );
-
-test('results and errors stay as they are, also of a method that only looks compiled', async () => {
-  const Service = compile(
-    {},
-    `export class Service {
-    async fails() { throw new Error('boom'); }
-    async gives(value) { return value; }
-    misleads() { this.bracket = '}'; return async function () {}; }
-  }`,
-  );
-  const service = (await start({ providers: [Service] })).app.get(Service);
-  await expect(service.fails()).rejects.toThrow('boom');
-  expect([await service.gives(1), typeof service.misleads()]).toEqual([1, 'function']);
-});

@@ -1,7 +1,6 @@
 // Decides which methods of a provider count as running calls. docs/internals.md has the same list.
 import { types } from 'node:util';
 import { originalOf, type Method } from '../util/patch.js';
-import { peek } from '../util/shape.js';
 import { isCompiledAsync } from './compiled-async.js';
 
 /** The metadata keys with which Nest marks a route handler, and @nestjs/bullmq an event listener. */
@@ -17,15 +16,11 @@ const HANDLER_METHODS: PropertyKey[] = [
 ];
 
 /** Returns the function in `holder[key]` if its calls should be counted and it can be replaced. */
-export function countableAt(holder: object, key: PropertyKey, isField = false): Method | undefined {
+export function countableAt(holder: object, key: PropertyKey): Method | undefined {
   const { value, writable } = Object.getOwnPropertyDescriptor(holder, key) ?? {};
   if (typeof value !== 'function' || !writable || key === 'constructor') return undefined;
-  // Skip a function that was assigned to a field from elsewhere, which shows in its having a name of its own.
-  // This check comes before any look at the source, because the source may be a whole class, and the provider
-  // may be built for every request.
-  if (isField && ![key, ''].includes(peek(value, 'name') as string)) return undefined;
   if (originalOf(value) || types.isGeneratorFunction(value)) return undefined;
-  const isAsync = types.isAsyncFunction(value) || isCompiledAsync(value);
+  const isAsync = types.isAsyncFunction(value) || isCompiledAsync(value) !== false;
   // A test's spy is left as it is.
   return isAsync || (mayReturnPromise(holder, key, value) && !('mock' in value))
     ? value

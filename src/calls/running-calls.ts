@@ -70,9 +70,12 @@ export class RunningCalls extends UndeclaredCalls {
     const owner = known?.calls === this ? known : this.#ownerFor(provider, prototype);
     owners.set(instance, owner);
     for (const key of isNew ? Object.keys(instance) : []) {
-      const field = countableAt(instance, key, true);
+      const field = countableAt(instance, key);
       if (!field) continue;
-      if (this.isIgnored(`${owner.className}.${key}`) || escapesConstructor(prototype, key))
+      if (
+        this.isIgnored(`${owner.className}.${key}`) ||
+        escapesConstructor(prototype, instance, key)
+      )
         continue;
       replaceMethod(instance, key, () => RunningCalls.#wrap(field, key, owner));
     }
@@ -108,7 +111,7 @@ export class RunningCalls extends UndeclaredCalls {
    */
   static #wrap(method: Method, name: string, fixedOwner?: CallOwner): Method {
     const isAsync = types.isAsyncFunction(method);
-    const isCompiled = !isAsync && isCompiledAsync(method);
+    const isCompiled = !isAsync && isCompiledAsync(method) === true;
     // The wrapper is written as a method, so that it has the right name from the start, and no `prototype`.
     return {
       [name](this: unknown, ...args: unknown[]): unknown {
