@@ -1,3 +1,5 @@
+const SET_UP = { process: 'build-fixtures.js', services: 'build-fixtures.js', package: 'pack.js' };
+
 // NEST=11 runs the same tests against the packages in test/nest11, and so for 11.0 and 10.
 const project = (displayName, pattern, ...ignored) => ({
   displayName,
@@ -22,7 +24,7 @@ const project = (displayName, pattern, ...ignored) => ({
   },
   resolver: '<rootDir>/test/support/resolver.cjs',
   setupFilesAfterEnv: ['<rootDir>/test/support/after-each.ts'],
-  globalSetup: displayName === 'unit' ? undefined : '<rootDir>/test/support/build-fixtures.js',
+  globalSetup: SET_UP[displayName] && `<rootDir>/test/support/${SET_UP[displayName]}`,
 });
 
 export default {

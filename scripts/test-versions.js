@@ -1,16 +1,23 @@
-// Runs the tests of the integrations on the sets in test/versions.js, or on those that are named.
+// Runs the tests of the integrations on the sets in test/versions.js, or on those that are named. With
+// `--latest`, the packages of a set get their newest release.
 import { execFileSync, spawnSync } from 'node:child_process';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
+import { parseArgs } from 'node:util';
 import { COMPANIONS, SETS } from '../test/versions.js';
 
-const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(SETS);
+const { values, positionals } = parseArgs({
+  options: { latest: { type: 'boolean' } },
+  allowPositionals: true,
+});
+const chosen = positionals.length > 0 ? positionals : Object.keys(SETS);
 
 function install(set) {
   // Inside test/nest11, so that all other packages come from there.
   const folder = resolve('test/nest11/.versions', set);
   const companions = Object.keys(SETS[set]).map((name) => COMPANIONS[name]);
   const dependencies = Object.assign({}, SETS[set], ...companions);
+  if (values.latest) for (const name in SETS[set]) dependencies[name] = 'latest';
   mkdirSync(folder, { recursive: true });
   writeFileSync(join(folder, 'package.json'), JSON.stringify({ private: true, dependencies }));
   // With its peers, a package would bring a second Nest.
@@ -27,7 +34,7 @@ function suitesOf(set) {
 }
 
 const failed = chosen.filter((set) => {
-  console.log(`== ${set}: ${JSON.stringify(SETS[set])}`);
+  console.log(`== ${set}: ${values.latest ? 'the newest releases' : JSON.stringify(SETS[set])}`);
   const env = { ...process.env, NEST: '11', PACKAGES: install(set) };
   const jest = ['--no-watchman', '--selectProjects', 'services', '--testPathPatterns'];
   const args = ['run', '--silent', 'jest', '--', ...jest, ...suitesOf(set)];

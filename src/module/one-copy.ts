@@ -6,7 +6,7 @@ import { refuseOldNest } from '../nest-compat/self-check.js';
 // The package loads this file first, before any code that an old Nest would break.
 refuseOldNest();
 
-export const VERSION = '0.4.0';
+export const VERSION = '0.5.0';
 
 interface Loaded {
   readonly version: string;

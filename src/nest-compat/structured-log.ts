@@ -7,7 +7,7 @@ import { hasMethods, peek } from '../util/shape.js';
 
 export type LogLevel = 'verbose' | 'log' | 'warn';
 
-/** Nest's `ConsoleLogger`, from 11.1.4 to 12.7, or a subclass. */
+/** Nest's `ConsoleLogger`, from 11.1.4 to 12.8, or a subclass. */
 interface NestLogger extends LoggerService {
   /** Makes the record of a line, with `json: true`. */
   getJsonLogObject(...args: unknown[]): object;

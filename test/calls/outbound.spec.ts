@@ -144,7 +144,7 @@ describeHttp2('a gRPC call whose server sends its headers early', () => {
   });
 });
 
-test.each(['undici', 'undici-7'])("the tunnel of %s's ProxyAgent is no work", async (name) => {
+test.each(['undici-6', 'undici-7'])("the tunnel of %s's ProxyAgent is no work", async (name) => {
   const tunnels = createServer().on('connect', ({ url }, client) => {
     const remote = connect(Number(url.split(':')[1]), '127.0.0.1');
     for (const socket of [client, remote]) socket.on('error', () => {});

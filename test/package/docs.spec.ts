@@ -10,7 +10,7 @@ import pg from 'pg';
 import { freePort } from '../../scripts/free-port.js';
 import { startPostgres, startRedis } from '../../scripts/servers.js';
 import { afterTest } from '../support/cleanup.js';
-import { pack, run, TIME_LIMIT_MS } from '../support/commands.js';
+import { run, TIME_LIMIT_MS } from '../support/commands.js';
 import { blocksOf, withoutTimes } from '../support/markdown.js';
 import { useServer } from '../support/use-server.js';
 
@@ -18,10 +18,8 @@ const folder = mkdtempSync(join(tmpdir(), 'predestroy-'));
 const cwd = join(folder, 'shop');
 const postgres = useServer(startPostgres);
 const redis = useServer(startRedis);
-let tarball;
 
 beforeAll(() => {
-  tarball = pack(folder);
   const flags = '--skip-install --skip-git --skip-skills --no-observe --no-interactive -p npm';
   run(folder, [resolve('node_modules/.bin/nest'), 'new', 'shop', ...flags.split(' ')]);
 }, TIME_LIMIT_MS);
@@ -32,7 +30,7 @@ function follow(page) {
   const of = (language) => blocksOf(page, language);
   const commands = of('sh').join('').trim().split('\n');
   for (const command of commands.filter((one) => one.startsWith('npm install'))) {
-    run(cwd, command.replace('nestjs-predestroy', tarball).split(' '));
+    run(cwd, command.replace('nestjs-predestroy', process.env.TARBALL).split(' '));
   }
   for (const code of [...of('ts'), ...of('yaml').filter((yaml) => yaml.startsWith('#'))]) {
     writeFileSync(join(cwd, /^(?:\/\/|#) (\S+)\n/.exec(code)[1]), code);

@@ -4,18 +4,19 @@ import { pathToFileURL } from 'node:url';
 import { expect, test } from '@jest/globals';
 import { freePort } from '../../scripts/free-port.js';
 import { scratchFolder } from '../support/cleanup.js';
-import { pack, run, TIME_LIMIT_MS } from '../support/commands.js';
+import { run, TIME_LIMIT_MS } from '../support/commands.js';
 import { IS_LONG } from '../support/launch.js';
 
 const { devDependencies: pinned } = JSON.parse(readFileSync('package.json', 'utf8'));
 
+const tarball = process.env.TARBALL;
+
 /** The git URL gives what is committed. */
-const SOURCES = { 'npm pack': pack, 'a git URL': () => `git+${pathToFileURL('.')}` };
+const SOURCES = { 'npm pack': tarball, 'a git URL': `git+${pathToFileURL('.')}` };
 
 test(
   'publint and attw find nothing',
   () => {
-    const tarball = pack();
     expect(run('.', ['npx', 'publint', '--strict', tarball])).toContain('All good');
     expect(run('.', ['npx', 'attw', tarball])).toContain('No problems found');
   },
@@ -28,7 +29,7 @@ test.each([
   ...(IS_LONG
     ? [
         ['npm pack', pinned['@nestjs/core']],
-        ['a git URL', '11.2.14'],
+        ['a git URL', '11.2.16'],
       ]
     : []),
 ])(
@@ -70,7 +71,7 @@ test.each([
       'npm',
       'install',
       `@nestjs/terminus@${isEsm ? pinned['@nestjs/terminus'] : 11}`,
-      SOURCES[source](),
+      SOURCES[source],
     ]);
     run(cwd, ['npx', 'tsc']);
     // Our declarations must hold without skipLibCheck, which terminus's do not.

@@ -1,6 +1,4 @@
 import { execFileSync } from 'node:child_process';
-import { join } from 'node:path';
-import { scratchFolder } from './cleanup.js';
 
 export const TIME_LIMIT_MS = 600_000;
 
@@ -17,9 +15,4 @@ export function run(cwd, [file, ...args], env = {}) {
   } catch (error) {
     throw new Error(`${file} ${args.join(' ')} failed:\n${error.stdout}${error.stderr}`);
   }
-}
-
-/** Gives the path of the packed package. It builds `dist` anew, so the suites that call it run one at a time. */
-export function pack(folder = scratchFolder()) {
-  return join(folder, run('.', ['npm', 'pack', '--silent', '--pack-destination', folder]).trim());
 }
