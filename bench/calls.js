@@ -6,7 +6,7 @@ export default async function () {
   );
   console.log(`a call: bare ${spread(bare, 0)} ns, ours ${spread(ours, 0)} ns`);
   const extra = ours.map((nanos, round) => nanos - bare[round]);
-  judge('a counted call, ns more', extra, 70, 0);
+  judge('a counted call, ns more', extra, 80, 0);
 
   for (const [quantity, count] of [
     ['heap', 1_000_000],

@@ -5,6 +5,7 @@ const BENCHMARKS = [
   'rolling',
   'keep-alive',
   'vendure',
+  'vendure-time',
   'requests',
   'calls',
   'writes',

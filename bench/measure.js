@@ -7,8 +7,11 @@ export const appPath = (name) =>
   fileURLToPath(new URL(`apps/${extname(name) ? name : `${name}.js`}`, import.meta.url));
 
 /** Starts bench/apps/<name>.js. `next()` gives its next message. */
-export function startApp(name, ...args) {
-  const child = fork(appPath(name), args.map(String), { execArgv: ['--expose-gc'] });
+export const startApp = (...args) => startAppWith({ execArgv: ['--expose-gc'] }, ...args);
+
+/** The same with these options for `fork()`. */
+export function startAppWith(options, name, ...args) {
+  const child = fork(appPath(name), args.map(String), options);
   const kill = () => child.kill('SIGKILL');
   process.on('exit', kill);
   const exited = once(child, 'exit').finally(() => process.off('exit', kill));

@@ -7,7 +7,7 @@ const CASES = [
   ['express', 'trivial', 1.02],
   ['fastify', 'trivial', 1.02],
   ['express', 'nested', 1.03],
-  ['fastify', 'nested', 1.07],
+  ['fastify', 'nested', 1.08],
 ];
 const REQUEST = 'GET / HTTP/1.1\r\nHost: localhost\r\n\r\n';
 

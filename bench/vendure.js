@@ -1,76 +1,63 @@
-// The CPU time of a request to a real application. A second bare server is the control: it shows how far
-// two processes of the same code differ.
+// The instructions that a request to a real application takes, counted by Valgrind's Callgrind. CPU time
+// differs by several per cent between two processes of the same code, which is more than is to be measured.
 import { execFileSync } from 'node:child_process';
-import { mkdirSync, writeFileSync } from 'node:fs';
+import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { fileURLToPath } from 'node:url';
-import { copyPackageInto } from '../scripts/copy-package.js';
-import { startPostgres } from '../scripts/servers.js';
-import { interleave, judge, mean, median, ratios, runApp, spread, startApp } from './measure.js';
+import { judge, pluck, ratios, spread, startAppWith } from './measure.js';
+import { REQUESTS_PER_VISIT, shop, withShop } from './vendure-shop.js';
 
-const [SETS, WARM_UP_ROUNDS, ROUNDS, CLIENTS] = [9, 30, 30, 5];
-const VARIANTS = ['ours', 'bare', 'control'];
-const FOLDER = fileURLToPath(new URL('.versions/vendure', import.meta.url));
+/**
+ * The visits of each pair's warm-up. With `--predictable`, V8 would optimise in just the same way each time. So
+ * the pairs differ, and their spread shows how much the result depends on what V8 has decided.
+ */
+const WARM_UPS = [240, 260, 280, 300, 320];
+const VISITS = 30;
 
-const PRODUCT = 'name slug featuredAsset { preview } variants { name priceWithTax stockLevel }';
-const ORDER = '... on Order { totalWithTax lines { quantity productVariant { name } } }';
+async function instructionsPerRequest(variant, warmUp, args) {
+  const folder = mkdtempSync(join(tmpdir(), 'predestroy-'));
+  const file = join(folder, 'counts');
+  const callgrind = [
+    '-q',
+    '--tool=callgrind',
+    '--instr-atstart=no',
+    `--callgrind-out-file=${file}`,
+  ];
+  const execArgv = [...callgrind, process.execPath, '--predictable', '--expose-gc'];
+  const app = startAppWith({ execPath: 'valgrind', execArgv }, 'vendure.cjs', variant, ...args);
+  const control = (...flags) =>
+    execFileSync('callgrind_control', [...flags, app.child.pid], { stdio: 'ignore' });
+  const port = await app.next();
+  async function visit(count) {
+    for (let index = 0; index < count; index++) await shop(port, index % 5);
+  }
 
-/** One visit to the shop: a list, two products, and a new basket. */
-const visit = (number) => [
-  `{ products(options: { take: 10, skip: ${number} }) { totalItems items { ${PRODUCT} } } }`,
-  `{ product(slug: "product-${number}") { ${PRODUCT} } }`,
-  `{ product(slug: "product-${number + 10}") { ${PRODUCT} } }`,
-  `mutation { addItemToOrder(productVariantId: ${number}, quantity: 1) { ${ORDER} } }`,
-];
-
-/** Installs Vendure, with this build of the library beside it, so that both load the same Nest. */
-function install() {
-  const dependencies = { '@vendure/core': '3.8.2', pg: '8.23.1' };
-  mkdirSync(FOLDER, { recursive: true });
-  writeFileSync(join(FOLDER, 'package.json'), JSON.stringify({ private: true, dependencies }));
-  execFileSync('npm', ['install', '--prefix', FOLDER, '--no-audit', '--loglevel=error']);
-  copyPackageInto(FOLDER);
+  // One full collection or one large function being optimised would outweigh the whole difference. So the
+  // first comes before the count, with time to recover from it, and the second is then switched off.
+  await visit(warmUp - 60);
+  await app.ask('collect');
+  await visit(60);
+  await app.ask('stop optimising');
+  control('--instr=on');
+  await visit(VISITS);
+  control('--dump');
+  await app.stop();
+  const [, count] = /^summary: (\d+)/m.exec(readFileSync(`${file}.1`, 'utf8'));
+  rmSync(folder, { recursive: true });
+  return count / (VISITS * REQUESTS_PER_VISIT) / 1e6;
 }
 
-async function startServer(variant, databaseUrl) {
-  const app = startApp('vendure.cjs', variant, FOLDER, databaseUrl);
-  const url = `http://127.0.0.1:${await app.next()}/shop-api`;
-  const cpu = () => app.ask('cpu').then(({ user, system }) => (user + system) / 1000);
-  async function shop(_, client) {
-    for (const query of visit(client + 1)) {
-      const headers = { 'content-type': 'application/json' };
-      const answer = await fetch(url, { method: 'POST', headers, body: JSON.stringify({ query }) });
-      const text = await answer.text();
-      if (!/WithTax":\d/.test(text) || text.includes('"errors"')) throw new Error(text);
-    }
+async function compare(args) {
+  const pairs = [];
+  for (const warmUp of WARM_UPS) {
+    const [ours, bare] = await Promise.all(
+      ['ours', 'bare'].map((variant) => instructionsPerRequest(variant, warmUp, args)),
+    );
+    console.log(`ours ${ours.toFixed(2)}, bare ${bare.toFixed(2)}: ${(ours / bare).toFixed(3)}`);
+    pairs.push({ ours, bare });
   }
-  async function msPerRequest() {
-    const before = await cpu();
-    await Promise.all(Array.from({ length: CLIENTS }, shop));
-    return ((await cpu()) - before) / (CLIENTS * visit(1).length);
-  }
-  return { ...app, msPerRequest };
+  console.log(`bare ${spread(pluck(pairs, 'bare'), 2)} million instructions a request`);
+  judge('ours / bare', ratios(pluck(pairs, 'ours'), pluck(pairs, 'bare')), 1.02);
 }
 
-export default async function () {
-  process.env.VENDURE_DISABLE_TELEMETRY = 'true';
-  install();
-  const postgres = await startPostgres();
-  await runApp('vendure.cjs', 'populate', FOLDER, postgres.url);
-  const times = { ours: [], bare: [], control: [] };
-  for (let set = 0; set < SETS; set++) {
-    const order = VARIANTS.map((_, index) => VARIANTS[(set + index) % VARIANTS.length]);
-    const started = order.map(async (name) => [name, await startServer(name, postgres.url)]);
-    const servers = Object.fromEntries(await Promise.all(started));
-    const measure = (variant) => servers[variant].msPerRequest();
-    await interleave(WARM_UP_ROUNDS, order, measure);
-    const samples = await interleave(ROUNDS, order, measure);
-    for (const variant of order) times[variant].push(mean(samples[variant]));
-    await Promise.all(order.map((variant) => servers[variant].stop()));
-  }
-  await postgres.stop();
-  const { ours, bare, control } = times;
-  console.log(`bare ${spread(bare, 2)} ms of CPU a request, ours ${median(ours).toFixed(2)}`);
-  console.log(`control / bare: ${spread(ratios(control, bare), 3)}`);
-  judge('ours / bare', ratios(ours, bare), 1.02);
-}
+export default () => withShop(compare);

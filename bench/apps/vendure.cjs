@@ -1,5 +1,6 @@
 // Vendure's shop API on PostgreSQL. As the variant `populate` it creates the tables and a catalogue, and exits.
 const { createRequire } = require('node:module');
+const { setFlagsFromString } = require('node:v8');
 
 const [variant, folder, url] = process.argv.slice(2);
 const load = createRequire(`${folder}/`);
@@ -42,7 +43,11 @@ async function main() {
   });
   if (variant === 'populate') await populate(app);
   app.getHttpServer().keepAliveTimeout = 600_000;
-  process.on('message', () => process.send(process.cpuUsage()));
+  process.on('message', (question) => {
+    if (question === 'collect') globalThis.gc();
+    if (question === 'stop optimising') setFlagsFromString('--no-opt');
+    process.send(process.cpuUsage());
+  });
   process.send(app.getHttpServer().address().port);
 }
 void main();

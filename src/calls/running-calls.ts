@@ -113,20 +113,23 @@ export class RunningCalls extends UndeclaredCalls {
     const isAsync = types.isAsyncFunction(method);
     const isCompiled = !isAsync && isCompiledAsync(method) === true;
     // The wrapper is written as a method, so that it has the right name from the start, and no `prototype`.
+    // With no prototype, V8 makes the object a dictionary. Otherwise the names of thousands of methods would fill
+    // its table of the shapes that follow `{}`, and slow down the application's own objects.
     return {
+      __proto__: null as never,
       [name](this: unknown, ...args: unknown[]): unknown {
         const owner = isInUncountedOrigin() ? undefined : (fixedOwner ?? ownerOf(this));
+        if (!owner) return method.apply(this, args);
+        const { calls } = owner;
         // An `async` call is counted before it runs, so that it is older than the calls that it makes. Any
         // other method is counted afterwards, if it has returned a promise.
-        const call = isAsync ? owner?.calls.enter(name, owner) : undefined;
-        const result =
-          call && followedListeners.size > 0
-            ? noteCaller(owner!.calls, call, method.bind(this, ...args))
-            : method.apply(this, args);
-        if (!owner) return result;
-        return call
-          ? owner.calls.leaveAfter(call, result)
-          : owner.calls.watch(name, result, owner, isCompiled && types.isPromise(result));
+        if (!isAsync) {
+          const result = method.apply(this, args);
+          return calls.watch(name, result, owner, isCompiled && types.isPromise(result));
+        }
+        const call = calls.enter(name, owner);
+        if (followedListeners.size === 0) return calls.leaveAfter(call, method.apply(this, args));
+        return calls.leaveAfter(call, noteCaller(calls, call, method, this, ...args));
       },
     }[name]!;
   }
