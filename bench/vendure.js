@@ -7,12 +7,16 @@ import { join } from 'node:path';
 import { judge, pluck, ratios, spread, startAppWith } from './measure.js';
 import { REQUESTS_PER_VISIT, shop, withShop } from './vendure-shop.js';
 
+/** The visits of each pair's warm-up. They differ, so that the pairs do not repeat the same run. */
+const WARM_UPS = [30, 35, 40, 45, 50];
+const VISITS = 15;
 /**
- * The visits of each pair's warm-up. With `--predictable`, V8 would optimise in just the same way each time. So
- * the pairs differ, and their spread shows how much the result depends on what V8 has decided.
+ * What V8's optimiser decides moves the count by 5 to 20 % from process to process, so it is switched off. The
+ * benchmark `vendure-time` runs with it.
  */
-const WARM_UPS = [240, 260, 280, 300, 320];
-const VISITS = 30;
+const NODE_FLAGS = ['--predictable', '--no-opt', '--no-deprecation'];
+/** About how much slower Node runs while Callgrind counts: 850 ms a request, in place of 20. */
+const SLOWDOWN = 40;
 
 async function instructionsPerRequest(variant, warmUp, args) {
   const folder = mkdtempSync(join(tmpdir(), 'predestroy-'));
@@ -23,7 +27,7 @@ async function instructionsPerRequest(variant, warmUp, args) {
     '--instr-atstart=no',
     `--callgrind-out-file=${file}`,
   ];
-  const execArgv = [...callgrind, process.execPath, '--predictable', '--expose-gc'];
+  const execArgv = [...callgrind, process.execPath, ...NODE_FLAGS];
   const app = startAppWith({ execPath: 'valgrind', execArgv }, 'vendure.cjs', variant, ...args);
   const control = (...flags) =>
     execFileSync('callgrind_control', [...flags, app.child.pid], { stdio: 'ignore' });
@@ -32,12 +36,9 @@ async function instructionsPerRequest(variant, warmUp, args) {
     for (let index = 0; index < count; index++) await shop(port, index % 5);
   }
 
-  // One full collection or one large function being optimised would outweigh the whole difference. So the
-  // first comes before the count, with time to recover from it, and the second is then switched off.
-  await visit(warmUp - 60);
-  await app.ask('collect');
-  await visit(60);
-  await app.ask('stop optimising');
+  await visit(warmUp);
+  // Otherwise a request would meet 40 times as many timers as it does at full speed.
+  await app.ask({ stretchTimers: SLOWDOWN });
   control('--instr=on');
   await visit(VISITS);
   control('--dump');

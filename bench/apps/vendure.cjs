@@ -1,6 +1,14 @@
 // Vendure's shop API on PostgreSQL. As the variant `populate` it creates the tables and a catalogue, and exits.
 const { createRequire } = require('node:module');
-const { setFlagsFromString } = require('node:v8');
+const timers = require('node:timers');
+
+/** The factor by which each new timer is longer, for a benchmark that slows the process down. */
+let stretch = 1;
+const { setTimeout } = timers;
+globalThis.setTimeout = timers.setTimeout = Object.defineProperties(
+  (callback, ms, ...args) => setTimeout(callback, (ms ?? 0) * stretch, ...args),
+  Object.getOwnPropertyDescriptors(setTimeout),
+);
 
 const [variant, folder, url] = process.argv.slice(2);
 const load = createRequire(`${folder}/`);
@@ -44,8 +52,7 @@ async function main() {
   if (variant === 'populate') await populate(app);
   app.getHttpServer().keepAliveTimeout = 600_000;
   process.on('message', (question) => {
-    if (question === 'collect') globalThis.gc();
-    if (question === 'stop optimising') setFlagsFromString('--no-opt');
+    stretch = question.stretchTimers ?? stretch;
     process.send(process.cpuUsage());
   });
   process.send(app.getHttpServer().address().port);

@@ -71,12 +71,8 @@ export class RunningCalls extends UndeclaredCalls {
     owners.set(instance, owner);
     for (const key of isNew ? Object.keys(instance) : []) {
       const field = countableAt(instance, key);
-      if (!field) continue;
-      if (
-        this.isIgnored(`${owner.className}.${key}`) ||
-        escapesConstructor(prototype, instance, key)
-      )
-        continue;
+      if (!field || this.isIgnored(`${owner.className}.${key}`)) continue;
+      if (escapesConstructor(prototype, instance, key)) continue;
       replaceMethod(instance, key, () => RunningCalls.#wrap(field, key, owner));
     }
   }

@@ -218,9 +218,12 @@ function patchContext(context: Application): void {
       if (!lifecycle) return proceed();
       const modules = app.getModulesToTriggerHooksOn();
       const run: ModuleInit['run'] = (iterate) => {
-        // Nest asks for the list before its first `await`. The list is a real array, so if a later Nest reads
-        // it in another way, the hooks still run as they do on Nest alone.
-        const followed = Object.assign([...modules], { [Symbol.iterator]: iterate });
+        // Nest asks for the list before its first `await`. If a later Nest reads the list in another way, the
+        // hooks still run as they do on Nest alone. It is a Proxy, because an array with an iterator of its own
+        // makes V8 slow down every spread in the process.
+        const followed = new Proxy(modules, {
+          get: (_list, key) => (key === Symbol.iterator ? iterate : Reflect.get(modules, key)),
+        });
         app.getModulesToTriggerHooksOn = () => followed;
         const round = proceed();
         Reflect.deleteProperty(app, 'getModulesToTriggerHooksOn');

@@ -286,10 +286,12 @@ export class Providers {
   #add(instance: unknown, wrapper: InstanceWrapper, module: ModuleRecord, found: Provider[]): void {
     if (!isObject(instance)) return;
     const known = this.#entries.get(instance);
-    if (known?.wrappers.includes(wrapper)) return;
-    known?.wrappers.push(wrapper);
-    known?.modules.push(module);
-    if (known) return;
+    if (known) {
+      if (known.wrappers.includes(wrapper)) return;
+      known.wrappers.push(wrapper);
+      known.modules.push(module);
+      return;
+    }
     const token = tokenOf(wrapper);
     const entry: Provider = { instance, token, modules: [module], wrappers: [wrapper] };
     this.#entries.set(instance, entry);

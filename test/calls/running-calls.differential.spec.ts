@@ -173,6 +173,20 @@ test('moduleRef.create() injects, constructs and fails as it does', async () => 
   expect(seen[0]).toEqual([true, true, true, true]);
 });
 
+// V8 gives up a shortcut for the whole process once any code breaks its assumption. For example, every spread
+// gets slower once one array has an iterator of its own.
+test('V8 keeps each of the shortcuts that it keeps on Nest alone', async () => {
+  const command = [process.execPath, '--trace-protector-invalidation'];
+  const [alone, withModule] = await Promise.all(
+    [false, true].map(async (hasModule) => {
+      const app = launch('alike', { scenario: 'starts and calls', hasModule }, { command });
+      await app.expectExit(0);
+      return new Set(app.output.match(/(?<=Invalidating protector cell )\w+/g));
+    }),
+  );
+  expect(withModule).toEqual(alone);
+});
+
 test('an error under eight nested calls has the same stack', async () => {
   const { said } = await compareProcesses('nested calls');
   expect(said.filter((line) => line.includes('Service.level'))).toHaveLength(8);
