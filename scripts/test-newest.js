@@ -6,7 +6,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 
 /** These only run the tests, or are not used by them. Every other development dependency gets its newest release. */
-const TOOLS = /^(@jest\/|@types\/|jest$|ts-jest$|typescript$|oxlint$|prettier$)/;
+const TOOLS = /^(@jest\/|@types\/|jest$|ts-jest$|fast-check$|typescript$|oxlint$|prettier$)/;
 
 // versions.spec.ts is left out, since it holds the docs to the pinned versions.
 const SUITES = [

@@ -123,6 +123,20 @@ describe.each(TOOLCHAINS)('%s', (_, compile) => {
   });
 });
 
+test('an arrow that only forwards to its coroutine is counted, as SWC 1.5 compiles it', async () => {
+  const compiled = `module.exports.Service = class {
+    constructor() {
+      this.send = function () {
+        var _ref = async function (work) { await work(); };
+        return function (work) { return _ref.apply(this, arguments); };
+      }();
+    }
+  }`;
+  const { service, calls } = build(() => compiled, '');
+  void service.send(() => deferred().promise);
+  expect(calls.names()).toEqual(['Object.send']);
+});
+
 // Any other shape is counted too, but by polling its promise, which is slower.
 test.each(Object.keys(COMPILERS).filter((name) => /2016|no target/.test(name)))(
   'the output of %s is recognised for certain',

@@ -9,7 +9,7 @@ import { sourceOf, withoutClosedParts } from './source-text.js';
  * the call, which is the third form.
  */
 const COROUTINE =
-  /\bfunction\s*\*|\(this,\s*\(?function\b(?=[^]*\[\s*[24]\b)|\{\s*return [\w$]+\.apply\(this,\s*arguments\);?\s*\}$/;
+  /\bfunction\s*\*|\(this,\s*\(?function\b(?=[^]*\[\s*[24]\b)|^function ?\([^)]*\)\s*\{\s*return [\w$]+\.apply\(this,\s*arguments\);?\s*\}$/;
 
 const HELPER = String.raw`(?:[\w$.]+|\(0,\s*[\w$.]+\))`;
 /** The returned call of a helper, up to its coroutine. For ES5, the state machine is one function further in. */

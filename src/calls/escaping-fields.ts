@@ -24,7 +24,10 @@ const ANY_HARMLESS_THIS = new RegExp(HARMLESS_THIS.map(({ source }) => source).j
  * `const { onPaid } = this`. It does not match the word "this" in a sentence.
  */
 const WHOLE_THIS = /\bthis\b(?!\s*\??\.[\w$#]|\s+\w)/;
-/** Each `this.name`. The second group is set if it is called, or is assigned a function that is written there. */
+/**
+ * Each `this.name`. The second group is set if the member is called, or is assigned a function that is written
+ * in that place. `readConstructors()` says what `§` and `¶` stand for.
+ */
 const MEMBER =
   /\b(?:this|super)\s*\??\.([\w$]+)(\s*\(|\s*=[\s(]*(?:[\w$]+=.*?)?(?:[§¶]|async\b|function\b))?/g;
 /** Matches code that is waiting for a value, such as `bus.on('paid', `. */
@@ -39,9 +42,9 @@ const answers = new WeakMap<object, Map<string, boolean>>();
 
 /**
  * Whether other code may have seen the field `key` before the constructor has returned, as after
- * `bus.on('paid', this.onPaid)`. A field can be wrapped only then, and `bus.off('paid', this.onPaid)` would
- * fail to find the listener. So the answer is yes, unless the constructor's source only defines and calls the
- * field.
+ * `bus.on('paid', this.onPaid)`. A field can be wrapped only after the constructor has run, and
+ * `bus.off('paid', this.onPaid)` would then fail to find the listener. So the answer is yes, unless the
+ * constructor's source only defines and calls the field.
  */
 export function escapesConstructor(prototype: object, instance: object, key: string): boolean {
   if (!answers.has(prototype)) answers.set(prototype, new Map());
@@ -53,7 +56,7 @@ export function escapesConstructor(prototype: object, instance: object, key: str
 function escapes(prototype: object, instance: object, key: string): boolean {
   const field = peek(instance, key);
   const { code, functions } = readConstructors(prototype, instance, key);
-  const [before = '', after = ''] = code.split('¶');
+  const [before = '', after = ''] = code.split(/¶(.*)/s);
   // A function that was written elsewhere, and has a name of its own there, is known to other code.
   if (!after && ![key, ''].includes(peek(field, 'name') as string)) return true;
 

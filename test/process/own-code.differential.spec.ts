@@ -207,13 +207,23 @@ describe("an exit in the callback of a signal listener's client", () => {
 
 // It needs `useProcessExit`.
 testSinceNest('11.1')(
-  "a global provider's injection does not put a database before the hook that fetches it",
+  "a global provider's injection puts a database before the hook that fetches it only if Nest does",
   async () => {
-    // From 12.8 on, Nest itself closes the modules that a global module injects after all others.
-    const said = isAtLeast('@nestjs/core', '12.8')
-      ? ['database closed', 'lost audit']
-      : ['wrote audit', 'database closed'];
-    expect(await compared('a global provider')).toEqual({ exit: 0, said });
+    const [alone, withModule] = await Promise.all(
+      [false, true].map(async (hasModule) => {
+        const { app } = await started('a global provider', { hasModule });
+        app.kill();
+        return { exit: await app.exit, said: app.said.slice(1) };
+      }),
+    );
+    // From 12.8 on, Nest itself closes the modules that a global module injects after all others. It only logs
+    // the error of the hook that then comes too late.
+    const isLost = isAtLeast('@nestjs/core', '12.8');
+    const said = isLost ? ['database closed', 'lost audit'] : ['wrote audit', 'database closed'];
+    expect([alone, withModule]).toEqual([
+      { exit: 0, said },
+      { exit: isLost ? 1 : 0, said },
+    ]);
   },
 );
 
