@@ -20,11 +20,11 @@ export function countableAt(holder: object, key: PropertyKey): Method | undefine
   const { value, writable } = Object.getOwnPropertyDescriptor(holder, key) ?? {};
   if (typeof value !== 'function' || !writable || key === 'constructor') return undefined;
   if (originalOf(value) || types.isGeneratorFunction(value)) return undefined;
-  const isAsync = types.isAsyncFunction(value) || isCompiledAsync(value) !== false;
-  // A test's spy is left as it is.
-  return isAsync || (mayReturnPromise(holder, key, value) && !('mock' in value))
-    ? value
-    : undefined;
+  const isAsync = types.isAsyncFunction(value) || isCompiledAsync(value);
+  if (isAsync) return value;
+  // The source may leave open whether the method was `async`. A test's spy looks like that, and is left as it is.
+  const mayBeWork = isAsync === undefined || mayReturnPromise(holder, key, value);
+  return mayBeWork && !('mock' in value) ? value : undefined;
 }
 
 /**

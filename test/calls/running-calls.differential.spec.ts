@@ -322,6 +322,22 @@ test('a synchronous method is not wrapped, nor is one with no decorator that ret
   expect(seen).toEqual([true, true]);
 });
 
+// The source of a Jest spy only forwards its arguments, as that of an arrow from an older SWC does.
+test('a spy that is on the class before it is built, or in a field, is not wrapped', async () => {
+  const seen = await compare(async (compile) => {
+    const field = jest.fn();
+    class Service {
+      field = field;
+      async method() {}
+    }
+    const spy = jest.spyOn(Service.prototype, 'method');
+    const app = await compile({ providers: [Service] });
+    await app.close();
+    return [app.get(Service).method === spy, app.get(Service).field === field];
+  });
+  expect(seen).toEqual([true, true]);
+});
+
 describe('an async arrow field keeps its identity', () => {
   const NAME = 'onPaid';
   const subscribe = (bus, listeners) => bus.on('paid', listeners.onPaid);
