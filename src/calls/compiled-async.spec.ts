@@ -10,15 +10,18 @@ import { RunningCalls } from './running-calls.js';
 /** A class in another file, so that the compiler's helpers are not shared with it. */
 const BASE = `export class Base { name = 'base'; listen(bus) { bus.on('paid', this.send); } }`;
 
+/** Compiles a file, runs it, and gives its exports. */
+function load(compile, source) {
+  const module = { exports: {} };
+  const require = (name) =>
+    name === 'base' ? load(compile, BASE) : createRequire(import.meta.url)(name);
+  new Function('module', 'exports', 'require', compile(source))(module, module.exports, require);
+  return module.exports;
+}
+
 /** Compiles a file that exports `Service`, and builds an instance whose calls are counted. */
 function build(compile, source, ...args) {
-  const load = (text) => {
-    const module = { exports: {} };
-    const require = (name) => (name === 'base' ? load(BASE) : createRequire(import.meta.url)(name));
-    new Function('module', 'exports', 'require', compile(text))(module, module.exports, require);
-    return module.exports;
-  };
-  const { Service } = load(`import { Base } from 'base'; ${source}`);
+  const { Service } = load(compile, `import { Base } from 'base'; ${source}`);
   const calls = new RunningCalls(() => false);
   const service = calls.whileConstructing(Service, Service.prototype, () => new Service(...args));
   calls.addInstance(Service, Service.prototype, service, true);
@@ -141,14 +144,8 @@ test('an arrow that only forwards to its coroutine is counted, as SWC 1.5 compil
 test.each(Object.keys(COMPILERS).filter((name) => /2016|no target/.test(name)))(
   'the output of %s is recognised for certain',
   (name) => {
-    const module = { exports: {} };
-    const code = COMPILERS[name](NOT_ASYNC);
-    new Function('module', 'exports', 'require', code)(
-      module,
-      module.exports,
-      createRequire(import.meta.url),
-    );
-    const { gives, returnsCallback, returnsArrow, misleads } = module.exports.Service.prototype;
+    const { Service } = load(COMPILERS[name], NOT_ASYNC);
+    const { gives, returnsCallback, returnsArrow, misleads } = Service.prototype;
     expect([gives, returnsCallback, returnsArrow, misleads].map(isCompiledAsync)).toEqual([
       true,
       false,

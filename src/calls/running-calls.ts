@@ -109,8 +109,8 @@ export class RunningCalls extends UndeclaredCalls {
     const isAsync = types.isAsyncFunction(method);
     const isCompiled = !isAsync && isCompiledAsync(method) === true;
     // The wrapper is written as a method, so that it has the right name from the start, and no `prototype`.
-    // With no prototype, V8 makes the object a dictionary. Otherwise the names of thousands of methods would fill
-    // its table of the shapes that follow `{}`, and slow down the application's own objects.
+    // `__proto__: null` makes V8 keep the object around it as a dictionary. Otherwise the names of thousands of
+    // methods would fill V8's table of the shapes that follow `{}`, and slow down the application's own objects.
     return {
       __proto__: null as never,
       [name](this: unknown, ...args: unknown[]): unknown {

@@ -19,9 +19,9 @@ async function started(scenario, config = {}) {
 
 const terminate = ({ app }) => app.kill();
 
-/** What a scenario says after `ready`, and its exit. Both must be the same as on Nest alone. */
-async function compared(scenario, drive = terminate, config = {}) {
-  const [alone, withModule] = await Promise.all(
+/** What a scenario says after `ready`, and its exit: on Nest alone, and with the module. */
+const outcomesOf = (scenario, drive = terminate, config = {}) =>
+  Promise.all(
     [false, true].map(async (hasModule) => {
       const rig = await started(scenario, { hasModule, ...config });
       await drive(rig);
@@ -31,6 +31,10 @@ async function compared(scenario, drive = terminate, config = {}) {
       };
     }),
   );
+
+/** The outcome of a scenario, which must be the same as on Nest alone. */
+async function compared(...args) {
+  const [alone, withModule] = await outcomesOf(...args);
   expect(withModule).toEqual(alone);
   return alone;
 }
@@ -209,18 +213,11 @@ describe("an exit in the callback of a signal listener's client", () => {
 testSinceNest('11.1')(
   "a global provider's injection puts a database before the hook that fetches it only if Nest does",
   async () => {
-    const [alone, withModule] = await Promise.all(
-      [false, true].map(async (hasModule) => {
-        const { app } = await started('a global provider', { hasModule });
-        app.kill();
-        return { exit: await app.exit, said: app.said.slice(1) };
-      }),
-    );
     // From 12.8 on, Nest itself closes the modules that a global module injects after all others. It only logs
     // the error of the hook that then comes too late.
     const isLost = isAtLeast('@nestjs/core', '12.8');
     const said = isLost ? ['database closed', 'lost audit'] : ['wrote audit', 'database closed'];
-    expect([alone, withModule]).toEqual([
+    expect(await outcomesOf('a global provider')).toEqual([
       { exit: 0, said },
       { exit: isLost ? 1 : 0, said },
     ]);
