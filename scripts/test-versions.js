@@ -30,6 +30,7 @@ function install(set) {
 function suitesOf(set) {
   if (set.startsWith('vendure')) return ['vendure'];
   const own = set === 'too-old' ? [] : Object.keys(SETS[set]).map((name) => `/${name}.services`);
+  if ('bullmq' in SETS[set]) own.push('jobs.services');
   return ['consumers.services', 'last-words.services', ...own];
 }
 

@@ -10,6 +10,9 @@ export interface FollowedCall {
   readonly isLate: boolean;
   /** The worst thing that has happened to the call. A call with a cause is named in the report. */
   cause?: WorkCause;
+  endedAt?: number;
+  /** Whether the call is so old that it may be a loop, which a hook of its provider is going to stop. */
+  mayBeLoop?: boolean;
 }
 
 /** The calls of one provider. All work that has no provider shares one such record. */
@@ -17,7 +20,7 @@ interface ProviderCalls {
   readonly unended: Set<FollowedCall>;
   /** The provider's loops, which are the calls that have run since the start-up. */
   readonly loops: UndeclaredEntry[];
-  lastEnded?: { readonly call: FollowedCall; readonly at: number };
+  lastEnded?: FollowedCall;
   /** The relations to this provider of all hooks that have begun. */
   readonly metHooks: Set<Relation>;
   /**
@@ -41,9 +44,11 @@ export class CallHistory {
   /** The work for the report, keyed by cause and name. */
   readonly #reported = new Map<string, NamedWork>();
 
+  /** @param isAnswering Whether a hook is running that may answer a request which has outlasted its time. */
   constructor(
     private readonly dependencies: DependencyIndex,
     private readonly now: () => number,
+    private readonly isAnswering: () => boolean,
   ) {}
 
   /**
@@ -72,8 +77,13 @@ export class CallHistory {
   *related(relationTo: RelationTo, since = Infinity): Generator<[FollowedCall, Relation]> {
     for (const [calls, relation] of this.#providersRelated(relationTo)) {
       for (const call of calls.unended) if (call.entry.isRunning) yield [call, relation];
-      if (calls.lastEnded && calls.lastEnded.at >= since) yield [calls.lastEnded.call, relation];
+      if (calls.lastEnded && calls.lastEnded.endedAt! >= since) yield [calls.lastEnded, relation];
     }
+  }
+
+  /** The running calls of a hook's own provider. */
+  ownCalls(relationTo: RelationTo): FollowedCall[] {
+    return [...this.related(relationTo)].flatMap(([call, one]) => (one === 'own' ? call : []));
   }
 
   /** The loops whose relation to a hook is `wanted`. */
@@ -99,11 +109,18 @@ export class CallHistory {
    * Records that a hook, or the exit, is about to begin. Returns whether any related call counts as cut.
    *
    * @param since As for `related()`.
+   * @param mayEnd Whether the hook runs in order to end this call. If so, the hook has cut the call only if
+   * the call then rejects.
    */
-  hookBegins(relationTo: RelationTo, since: number): boolean {
+  hookBegins(
+    relationTo: RelationTo,
+    since: number,
+    mayEnd?: (call: FollowedCall) => boolean,
+  ): boolean {
     let cuts = false;
     for (const [call, relation] of this.related(relationTo, since)) {
-      if (relation === 'injected') this.#noteCause(call, 'work-cut');
+      const isExcused = !call.entry.isLoop && mayEnd?.(call);
+      if (relation === 'injected' && !isExcused) this.#noteCause(call, 'work-cut');
       // A loop is expected to run beside its provider's hook, since that hook is what stops it.
       else if (!call.entry.isLoop) this.#noteCause(call, 'ran-beside-hook');
       if (call.cause === 'work-cut') cuts = this.#callsOf(call.entry.provider).wereCut = true;
@@ -153,13 +170,18 @@ export class CallHistory {
   #ended(call: FollowedCall, calls: ProviderCalls): void {
     const { entry } = call;
     calls.unended.delete(call);
+    call.endedAt = this.now();
     // A listener is never part of a chain, because only another signal or crash calls it again.
-    if (entry.kind !== 'listener') calls.lastEnded = { call, at: this.now() };
+    if (entry.kind !== 'listener') calls.lastEnded = call;
     // If a call rejects after it has met a hook, the hook has cut it. The exception is a loop, or a call that
     // may be part of one: the rejection may be how the hook stopped the loop.
     const hasMetHook = entry.isLoop ? calls.metHooks.size > 0 : call.cause === 'ran-beside-hook';
     if (entry.hasFailed && hasMetHook) {
       this.#noteCause(call, this.#mayBeEndless(call) ? 'ran-beside-hook' : 'work-cut');
+    }
+    // A call that resolves while a hook is answering requests has been waiting for that hook.
+    if (!entry.hasFailed && call.cause === 'work-cut' && this.isAnswering()) {
+      call.cause = 'ran-beside-hook';
     }
     // A call that already has a cause keeps it, because the close that it met may be what dropped its
     // promise.

@@ -4,6 +4,7 @@ import type { Graph } from '../core/step.js';
 export interface ProviderGraph extends Graph {
   /** The graph nodes of a call's provider. A transient provider has several. */
   nodesOf(provider: object): readonly object[];
+  readonly all: readonly { readonly instance: object }[];
 }
 
 /**
@@ -68,6 +69,11 @@ export class DependencyIndex {
     const candidates = (): Set<object | undefined> =>
       new Set([undefined, ...this.#usersOf(closed)]);
     return Object.assign(relationTo, { candidates });
+  }
+
+  /** How a hook of `owner` is related to the code of `user`, which is the owner of another step. */
+  between(owner: object | undefined, user: object | undefined): Relation | undefined {
+    return this.ofHook(owner)(user && this.#graph.nodeOf(user));
   }
 
   /** The providers that may have called `callee`: `callee` itself, and every provider that injects it. */

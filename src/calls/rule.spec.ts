@@ -17,7 +17,7 @@ const MOMENT_MS = 100;
 test(`${CASES} random applications keep their plan, lose no work that fits, and get a true verdict`, async () => {
   const holds = fc.asyncProperty(randomApps(true), async (description) => {
     const result = await shutDownVirtually(description);
-    assertPlanIsKept(result);
+    assertPlanIsKept(description, result, DEFAULT_LIMITS);
     assertNothingLostInSilence(description, result, DEFAULT_LIMITS, MOMENT_MS);
     assertNoIdleWait(description, result, MOMENT_MS);
   });
@@ -37,6 +37,7 @@ async function shutDown(providers, works, { occasion, ...more } = {}) {
   return {
     verdict: report.clean ? 'clean' : report.failed ? 'failed' : 'in doubt',
     named: report.work.map(({ cause, name }) => `${cause} ${name}`).sort(),
+    stopFirst: report.stopFirst,
     finished: record.finished.length,
     durationMs: report.durationMs,
     /** When each provider's hook began. */
@@ -53,14 +54,6 @@ const LOOP = { kind: 'loop', ms: 200, atStartUp: true, stoppedBy: 1 };
 const soonAfter = (ms) => expect.closeTo(ms + 10, -Math.log10(21));
 
 describe('1. Drain', () => {
-  test.each([26_000, 3_600_000])('waits for a call that has run for %i ms', async (ageMs) => {
-    const call = { kind: 'call', ms: ageMs + 6000, ageMs };
-    expect(await shutDown([WITH_HOOK], [call])).toMatchObject({
-      verdict: 'clean',
-      closedAt: [soonAfter(6000), soonAfter(6000)],
-    });
-  });
-
   test('waits for a call of a provider that also has a loop', async () => {
     const works = [
       { ...LOOP, delegates: true, gapMs: 1000 },
@@ -105,7 +98,8 @@ describe('1. Drain', () => {
   ])('is held to its end by %s, which is no failure', async (_, work) => {
     expect(await shutDown([WITH_HOOK], [work])).toMatchObject({
       verdict: 'in doubt',
-      closedAt: { 1: soonAfter(18_750) },
+      closedAt: { 1: 18_750 },
+      stopFirst: { providers: ['P1'], savesMs: 18_750 },
     });
   });
 });
@@ -154,15 +148,6 @@ describe('2. A provider', () => {
       verdict: 'clean',
       closedAt: { 3: soonAfter(12_000) },
     });
-  });
-
-  test('whose hook alone ends a call waits for its callers in vain, unless it is in stopFirst', async () => {
-    const works = [1, 2].map((provider) => ({ kind: 'batch', provider, stoppedBy: 1 }));
-    const first = { injects: [0], hook: { kind: 'stopFirst', ms: 0 } };
-    expect((await shutDown([WITH_HOOK, { injects: [1] }], works)).named).toContain(
-      'work-cut P2.run1',
-    );
-    expect((await shutDown([first, { injects: [1] }], works)).verdict).toBe('clean');
   });
 
   test('keeps its place in the plan, whatever is running', async () => {
@@ -296,7 +281,128 @@ describe('3. A loop', () => {
   });
 });
 
-describe('4. An outbound request', () => {
+describe('3. A call that is older than timeout', () => {
+  const BUFFER = { injects: [], hook: { kind: 'Flush', ms: 0 } };
+
+  test.each([
+    [24_990, 'clean', soonAfter(10_000)],
+    [25_010, 'in doubt', 0],
+  ])('of %i ms is %s, and keeps its time', async (ageMs, verdict, ownHookAt) => {
+    const call = { kind: 'call', ms: ageMs + 10_000, ageMs };
+    expect(await shutDown([WITH_HOOK], [call])).toMatchObject({
+      verdict,
+      closedAt: [soonAfter(10_000), ownHookAt],
+      stopFirst: undefined,
+    });
+  });
+
+  test.each([
+    ['has no hook', [SERVICE, BUFFER]],
+    [
+      'injects a buffer',
+      [
+        { injects: [], hook: BUFFER.hook },
+        { ...WITH_HOOK, injects: [0, 1] },
+      ],
+      2,
+    ],
+  ])('holds Drain if its provider %s', async (_, providers, provider = 1) => {
+    const call = { kind: 'call', provider, ms: 70_000, ageMs: 60_000 };
+    expect(await shutDown(providers, [call])).toMatchObject({
+      verdict: 'clean',
+      closedAt: { [3 - provider]: soonAfter(10_000) },
+    });
+  });
+
+  test.each([false, true])(
+    'ends as soon as a loop from the start-up does (it delegates: %s)',
+    async (delegates) => {
+      const loop = await shutDown([WITH_HOOK], [{ ...LOOP, delegates }], { requestMs: 250 });
+      const old = await shutDown(
+        [WITH_HOOK],
+        [{ ...LOOP, delegates, atStartUp: false, ageMs: 60_000 }],
+      );
+      expect(old).toMatchObject({ verdict: 'in doubt', stopFirst: { providers: ['P1'] } });
+      expect(old.durationMs).toBeLessThanOrEqual(loop.durationMs + LOOP.ms);
+    },
+  );
+});
+
+describe('4. When the time is up', () => {
+  const BATCH = { kind: 'batch', stoppedBy: 1 };
+  const HUNG_QUERY = { kind: 'hung', provider: 0 };
+  /** It began before the trigger, and its round in hand needs `ms` more when the time is up. */
+  const exportOf = (ms) => ({ kind: 'loop', ms: 18_750 + ms, stoppedBy: 1, swallows: false });
+
+  test('a hook does not wait for the callers of the call that it ends', async () => {
+    const works = [BATCH, { ...BATCH, provider: 2 }];
+    expect(await shutDown([WITH_HOOK, { injects: [1] }], works)).toMatchObject({
+      verdict: 'in doubt',
+      closedAt: { 1: 18_750 },
+    });
+  });
+
+  test.each([
+    [2880, 'in doubt', ['P1']],
+    [2990, 'failed', undefined],
+  ])(
+    'work that needs %i ms to react is %s, and Flush waits for it',
+    async (ms, verdict, providers) => {
+      const buffer = { injects: [0], hook: { kind: 'Flush', ms: 0 } };
+      const result = await shutDown([WITH_HOOK, buffer], [exportOf(ms)]);
+      expect([result.verdict, result.stopFirst?.providers]).toEqual([verdict, providers]);
+      expect(result.closedAt[2]).toEqual(soonAfter(18_750 + Math.min(ms, 2900)));
+    },
+  );
+
+  test.each([
+    [13_700, true],
+    [13_800, false],
+  ])('a call that began at %i ms is long enough for a turn: %s', async (afterMs, hasTurn) => {
+    const works = [{ kind: 'delayed', afterMs, ms: 6000 }];
+    const { closedAt } = await shutDown([WITH_HOOK], works, { requestMs: 19_000 });
+    expect(closedAt[1] === 18_750).toBe(hasTurn);
+  });
+
+  test('a loop from the start-up gives its provider no turn', async () => {
+    const { closedAt } = await shutDown([WITH_HOOK], [LOOP], { requestMs: 19_000 });
+    expect(closedAt[1]).toBeGreaterThanOrEqual(19_000);
+  });
+
+  test('a hook waits for a young call of a provider that injects it', async () => {
+    const works = [HUNG_QUERY, { kind: 'delayed', afterMs: 18_700, ms: 500 }];
+    expect(await shutDown([SERVICE], works)).toMatchObject({
+      closedAt: { 0: soonAfter(19_200) },
+      named: ['work-cut P0.run0'],
+    });
+  });
+
+  test.each([
+    [1400, ['ran-beside-hook P1.loop1', 'work-cut P0.run0']],
+    [1500, ['work-cut P0.run0', 'work-cut P1.loop1']],
+  ])('work that needs %i ms to react beside a query that hangs names %j', async (ms, named) => {
+    expect((await shutDown([WITH_HOOK], [HUNG_QUERY, exportOf(ms)])).named).toEqual(named);
+  });
+
+  test('a hook that another has held back has its turn half-way, before its work is cut', async () => {
+    const works = [BATCH, { ...BATCH, provider: 2 }];
+    const providers = [WITH_HOOK, { injects: [1], hook: { ms: 0 } }];
+    expect(await shutDown(providers, works, { requestMs: 20_500 })).toMatchObject({
+      verdict: 'in doubt',
+      closedAt: { 1: soonAfter(20_200), 2: 18_750 },
+    });
+  });
+
+  test('a call that its hook fails is cut, and gets no advice', async () => {
+    const works = [HUNG_QUERY, { kind: 'call', ms: 19_000, swallows: false }];
+    expect(await shutDown([SERVICE], works)).toMatchObject({
+      named: ['work-cut P0.run0', 'work-cut P1.run1'],
+      stopFirst: undefined,
+    });
+  });
+});
+
+describe('5. An outbound request', () => {
   const POST = { kind: 'request', method: 'POST', streamMs: 0 };
 
   test.each([

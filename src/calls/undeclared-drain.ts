@@ -1,20 +1,21 @@
-import type { CallWaits } from '../core/application-parts.js';
-import type { Engine } from '../core/engine.js';
+import type { CallsReport, CallWaits } from '../core/application-parts.js';
 import { Phase } from '../core/phase.js';
-import type { ShutdownReport } from '../core/report/report.js';
 import type { Waiting } from '../core/report/shutdown-log.js';
 import { countAs } from '../core/report/verdict.js';
 import { SEQUENCE } from '../core/sequence.js';
-import type { StopContext } from '../core/source.js';
 import { closesSomething, type Step } from '../core/step.js';
 import { countLeftovers } from '../process/leftovers.js';
 import { processListeners } from '../process/process-listeners.js';
 import type { Entry } from '../tracking/entry.js';
 import { allowCollection, collectIfDue } from '../tracking/garbage.js';
-import { nextTurn, sleep, type Clock } from '../util/clock.js';
+import type { Origin } from '../tracking/origin.js';
+import { nextTurn, sleep } from '../util/clock.js';
 import { ignore } from '../util/waiters.js';
 import { CallHistory, type FollowedCall } from './call-history.js';
-import { DependencyIndex, EXIT, type ProviderGraph, type RelationTo } from './dependency-index.js';
+import type { CallsHost } from './calls-host.js';
+import { DependencyIndex, EXIT, type RelationTo } from './dependency-index.js';
+import { HookEffects } from './hook-effects.js';
+import { HookTurns } from './hook-turns.js';
 import { WaitRule } from './rule.js';
 import { UndeclaredEntry } from './undeclared-entry.js';
 import type { UndeclaredWork } from './undeclared-work.js';
@@ -31,18 +32,15 @@ const QUIET_MS = 10;
  */
 const FILE_OPERATIONS_MS = 1000;
 
-/**
- * Drain waits for each call in the way that a hook of the call's own provider does, because that hook may be
- * what stops the call.
- */
-const DRAIN: RelationTo = () => 'own';
-
-interface Host {
+interface Host extends Omit<CallsHost, 'dependencies' | 'history'> {
   readonly counted: UndeclaredWork;
-  readonly clock: Clock;
-  readonly graph: ProviderGraph;
-  readonly trigger: StopContext;
-  readonly engine: Pick<Engine, 'elapsed' | 'guard'>;
+}
+
+/** One wait for calls. */
+interface Wait {
+  readonly relationTo: RelationTo;
+  /** The hook that the wait holds back, if any. */
+  readonly hook?: Step;
 }
 
 /**
@@ -51,11 +49,13 @@ interface Host {
  * methods are documented on `CallWaits`.
  */
 export class UndeclaredDrain implements CallWaits {
+  readonly turns: HookTurns;
+  readonly answers: HookEffects;
   readonly #dependencies: DependencyIndex;
   readonly #history: CallHistory;
   readonly #rule: WaitRule;
   /** The waits for calls that are in progress. */
-  readonly #waits = new Set<{ readonly relationTo: RelationTo; readonly endsAt: number }>();
+  readonly #waits = new Set<Wait & { readonly endsAt: number }>();
   /**
    * The names of the sources' work that the forced garbage collection has shown can never end. Undeclared
    * calls are not listed here, because `#history` names them.
@@ -71,14 +71,22 @@ export class UndeclaredDrain implements CallWaits {
 
   constructor(private readonly host: Host) {
     this.#dependencies = new DependencyIndex(host.graph);
-    this.#history = new CallHistory(this.#dependencies, () => this.#now);
-    this.#rule = new WaitRule(host.trigger, this.#history);
+    this.#history = new CallHistory(
+      this.#dependencies,
+      () => this.#now,
+      () => this.answers.mayComeNow,
+    );
+    const shared = { ...host, dependencies: this.#dependencies, history: this.#history };
+    this.#rule = new WaitRule(shared);
+    this.turns = new HookTurns(shared);
+    this.answers = new HookEffects(shared);
   }
 
   follow(areLoops: boolean, lookAtSources: () => void): void {
     const { counted, engine, trigger } = this.host;
     if (areLoops) counted.markLoops();
     for (const entry of counted.running()) this.#add(entry);
+    this.#rule.markPossibleLoops();
     // This callback runs inside the user's call, so an error of ours must not escape from it.
     counted.onBegin = (entry) => engine.guard(() => this.#add(entry));
     this.#forbidCollection = allowCollection({
@@ -104,10 +112,10 @@ export class UndeclaredDrain implements CallWaits {
   awaitedCalls(): Required<Waiting> {
     const calls = new Set<FollowedCall>();
     let leftMs = 0;
-    for (const { relationTo, endsAt } of this.#waits) {
-      for (const [call, limit] of this.#awaited(relationTo)) {
+    for (const wait of this.#waits) {
+      for (const [call, limit] of this.#awaited(wait)) {
         calls.add(call);
-        leftMs = Math.max(leftMs, Math.min(limit, endsAt) - this.#now);
+        leftMs = Math.max(leftMs, Math.min(limit, wait.endsAt) - this.#now);
       }
     }
     return { name: 'running calls', pending: [...calls].map(({ entry }) => entry.name), leftMs };
@@ -115,11 +123,11 @@ export class UndeclaredDrain implements CallWaits {
 
   drain(): Promise<void> {
     this.#rule.drainBegins(this.#now);
-    return this.#awaitCalls(DRAIN);
+    return this.#awaitCalls(this.#drainWait);
   }
 
   drainBriefly(signal: AbortSignal): Promise<void> {
-    return this.#awaitCalls(DRAIN, this.host.trigger.budget.graceMs, signal);
+    return this.#awaitCalls(this.#drainWait, this.host.trigger.budget.graceMs, signal);
   }
 
   before(step: Step): Promise<void> | undefined {
@@ -127,11 +135,24 @@ export class UndeclaredDrain implements CallWaits {
     // and closes nothing that others use.
     const closes = closesSomething(step) && !step.stopsIn;
     const relationTo = closes ? this.#dependencies.ofHook(step.owner) : this.#flushRelation(step);
-    const begin = (): void => void this.#history.hookBegins(relationTo!, this.#now - QUIET_MS);
-    return relationTo && this.#awaitCalls(relationTo).then(begin);
+    if (!relationTo) return undefined;
+    return this.#awaitCalls({ relationTo, hook: step }).then(async () => {
+      await this.answers.spaceOut(step);
+      const mayEnd = this.turns.callsToEnd(step);
+      if (mayEnd) this.turns.note(step);
+      this.#history.hookBegins(relationTo, this.#now - QUIET_MS, mayEnd);
+      this.answers.hookBegins(step, mayEnd !== undefined);
+    });
+  }
+
+  originAwaiting(provider: object | undefined): Origin | undefined {
+    const mayAwait = ({ owner }: Step): boolean =>
+      ['own', 'injected'].includes(this.#dependencies.between(provider, owner)!);
+    return this.host.engine.running.find((step) => step.origin?.() && mayAwait(step))?.origin!();
   }
 
   hookEnded(hook: Step): void {
+    void this.answers.hookEnded(hook);
     this.#rule.hookEnded(this.#dependencies.ofHook(hook.owner), this.#now);
     const relationTo = this.#flushRelation(hook);
     if (relationTo) this.#history.flushEnded(relationTo);
@@ -139,14 +160,14 @@ export class UndeclaredDrain implements CallWaits {
 
   steps(): Step[] {
     const last: Step['run'] = async ({ signal }) => {
-      await this.#awaitCalls(EXIT);
+      await this.#awaitCalls({ relationTo: EXIT });
       await this.#awaitAnswers();
       // File operations are awaited even if the time for calls is up, because one of them may be writing the
       // log line that says so.
       const hasFiles = (): boolean => !signal.aborted && countLeftovers().fileOperations > 0;
       if (processListeners.isExiting) await this.#pollWhile(hasFiles, FILE_OPERATIONS_MS, Infinity);
       // An answer on a connection may have started another call.
-      await this.#awaitCalls(EXIT);
+      await this.#awaitCalls({ relationTo: EXIT });
       // A chain that is between two calls has been cut only if its next call begins. Pause to find that out.
       if (this.#history.hookBegins(EXIT, this.#now - QUIET_MS)) await this.#pause();
     };
@@ -157,13 +178,23 @@ export class UndeclaredDrain implements CallWaits {
     ];
   }
 
-  end(cut: string[]): Pick<ShutdownReport, 'work' | 'stillRunning' | 'unansweredConnections'> {
+  end(cut: string[]): CallsReport {
     this.#forbidCollection();
+    this.turns.cancel();
     this.host.counted.onBegin = undefined;
     const dropped = this.#dropped.filter((name) => !cut.includes(name));
     const work = [...this.#history.end(), ...countAs('never-settles', dropped)];
     const stillRunning = this.host.counted.takeUnfinished();
-    return { work, stillRunning, unansweredConnections: this.#unanswered.size };
+    const { stopFirst } = this.answers;
+    return { work, stillRunning, unansweredConnections: this.#unanswered.size, stopFirst };
+  }
+
+  /**
+   * Drain waits only for the calls that a hook of their own provider would wait for, because that hook may be
+   * what stops the others. A call that is reacting to a hook's turn gets all the time that is left.
+   */
+  get #drainWait(): Wait {
+    return { relationTo: (provider) => (this.turns.isReacting(provider) ? 'injected' : 'own') };
   }
 
   #add(entry: UndeclaredEntry): void {
@@ -174,22 +205,23 @@ export class UndeclaredDrain implements CallWaits {
    * Yields the calls for which a hook must still wait, each with its time limit. A provider's last call is
    * included if it ended at `since` or later.
    */
-  *#awaited(relationTo: RelationTo, since?: number): Generator<[FollowedCall, number]> {
+  *#awaited({ relationTo, hook }: Wait, since?: number): Generator<[FollowedCall, number]> {
+    const mayEnd = hook && this.turns.callsToEnd(hook);
     for (const [call, relation] of this.#history.related(relationTo, since)) {
-      const limit = this.#rule.limitOf(call, relation);
+      const limit = mayEnd?.(call) ? 0 : this.#rule.limitOf(call, relation);
       if (this.#now < limit) yield [call, limit];
     }
   }
 
   /** Waits until a poll finds no call from `#awaited()`, counting those that ended since the previous poll. */
-  async #awaitCalls(relationTo: RelationTo, ms = Infinity, signal?: AbortSignal): Promise<void> {
+  async #awaitCalls(given: Wait, ms = Infinity, signal?: AbortSignal): Promise<void> {
     const beganAt = this.#now;
-    const wait = { relationTo, endsAt: Math.min(beganAt + ms, this.#rule.endsAt) };
+    const wait = { ...given, endsAt: Math.min(beganAt + ms, this.#rule.endsAt) };
     let polledAt = beganAt - QUIET_MS;
-    this.#rule.waitBegins(relationTo, beganAt);
+    this.#rule.waitBegins(wait.relationTo, beganAt);
     this.#waits.add(wait);
     await this.#pollWhile(() => {
-      const [[call] = []] = this.#awaited(relationTo, polledAt);
+      const [[call] = []] = this.#awaited(wait, polledAt);
       polledAt = this.#now;
       // A call that lasts long may be unable to ever end, which only the garbage collector can tell.
       if (call?.entry.weakRef) collectIfDue(polledAt - Math.max(beganAt, call.beganAt));

@@ -3,6 +3,7 @@
 import type { Provider } from '../nest-compat/providers.js';
 import type { ShutdownReason } from '../process/reason.js';
 import type { Entry } from '../tracking/entry.js';
+import type { Origin } from '../tracking/origin.js';
 import type { Clock } from '../util/clock.js';
 import type { Engine } from './engine.js';
 import type { Log } from './log.js';
@@ -47,6 +48,8 @@ export interface HookHost extends StopContext {
  * source. calls/undeclared-drain.ts implements this interface.
  */
 export interface CallWaits {
+  readonly turns: Turns;
+  readonly answers: HookAnswers;
   /**
    * Begins to follow the calls that are running, and all that begin from now on.
    *
@@ -82,5 +85,38 @@ export interface CallWaits {
    *
    * @param cut The names of the sources' work that the report lists as cut. The result does not repeat them.
    */
-  end(cut: string[]): Pick<ShutdownReport, 'work' | 'stillRunning' | 'unansweredConnections'>;
+  end(cut: string[]): CallsReport;
+  /**
+   * The `Origin` of a running hook that may be waiting for this provider, because it is the provider's own hook,
+   * or the hook of one that injects it.
+   */
+  originAwaiting(provider: object | undefined): Origin | undefined;
+}
+
+export type CallsReport = Pick<
+  ShutdownReport,
+  'work' | 'stillRunning' | 'unansweredConnections' | 'stopFirst'
+>;
+
+/** How Nest's hooks get their turn before work is cut. calls/hook-turns.ts implements this interface. */
+export interface Turns {
+  /** Whether `give()` has been called. */
+  readonly isTimeUp: boolean;
+  /** The hooks that have got a turn, so that work may be about to react. */
+  readonly given: ReadonlyMap<Step, unknown>;
+  /** Starts the hooks that may end a long call. `onTurn` gets the name of each, and the names of those calls. */
+  give(onTurn: (hook: string, calls: string[]) => void): void;
+}
+
+/**
+ * The answers that Nest's hooks give to requests which have outlasted their time. calls/hook-effects.ts
+ * implements this interface.
+ */
+export interface HookAnswers {
+  /** The HTTP drain sets this when it leaves such requests open. */
+  areExpected: boolean;
+  /** Whether a hook is running that may answer one. */
+  readonly mayComeNow: boolean;
+  /** The HTTP drain sets this when one has got a good answer while `mayComeNow`. */
+  hasNew: boolean;
 }

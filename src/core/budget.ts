@@ -38,6 +38,8 @@ export interface Budget {
   readonly graceMs: number;
   /** How long to wait for a loop, which is a call that has been running since the start-up. */
   readonly loopMs: number;
+  /** A call that is older than this at the trigger may be a loop. */
+  readonly loopAgeMs: number;
   /** The limit of each of the two waits, in Flush and in Final, for the answers on connections. */
   readonly connectionMs: number;
   /** How long calls are awaited, from the start of Drain's wait. */
@@ -71,6 +73,7 @@ export function budgetFor(occasion: Occasion, limits: Limits): Budget {
   const deploy: Budget = {
     graceMs: timeout / 5,
     loopMs,
+    loopAgeMs: timeout,
     connectionMs: loopMs,
     callsMs: Infinity,
     totalMs: Infinity,

@@ -29,7 +29,7 @@ export class SourceDrain {
 
   /** The work of all sources. */
   get work(): Drainable[] {
-    return this.#sources.all.map(({ work }) => work);
+    return [...new Set(this.#sources.all.map(({ work }) => work))];
   }
 
   /** Tells the sources of this phase to stop. */
@@ -44,7 +44,8 @@ export class SourceDrain {
    * the source has been removed.
    */
   stepsOf(source: Source): Step[] {
-    const { name, phase, work, timeout, owner, finish, isDiscovered } = source;
+    const { name, phase, work, timeout, owner, finish, isDiscovered, quiet, reprieve, hasJobs } =
+      source;
     const sources = this.#sources;
     // Sources inside the process, such as executors, can give each other work, so each waits until all are
     // idle.
@@ -63,6 +64,9 @@ export class SourceDrain {
       name,
       ...common,
       isDiscovered,
+      quiet,
+      reprieve,
+      hasJobs,
       stopsIn: source.stop && phase,
       run: async () => {
         if (!sources.has(source)) return;

@@ -6,10 +6,10 @@ import { announceLimit, lateHookLimits, stepLimit, unwindLimit, type Limits } fr
 import { intoBands, runsBeside, type Band } from './order/bands.js';
 import { Components } from './order/components.js';
 import { Countdown, orderBand, type Vertex } from './order/order.js';
-import { Phase, PHASES } from './phase.js';
+import { isBefore, Phase } from './phase.js';
 import type { ShutdownEvent } from './report/events.js';
 import type { StepReport } from './report/report.js';
-import { runStep } from './run-step.js';
+import { runStep, type StepOutcome } from './run-step.js';
 import { Stage, type Graph, type Step } from './step.js';
 
 /**
@@ -31,6 +31,8 @@ export interface EngineHost {
    * step begins only after that promise has settled. The step's time limit counts from then.
    */
   before?(step: Step): Promise<void> | undefined;
+  /** Called when a step has reached the limit of its phase. Returns how much longer the step may run. */
+  extraMs?(step: Step): number;
 }
 
 /**
@@ -59,6 +61,8 @@ export class Engine {
   readonly #added: Step[] = [];
   readonly #components: Components;
   readonly #waiting = new Set<Step>();
+  /** The steps whose turn has come, each with the promise that `start()` has returned for it. */
+  readonly #begun = new Map<Step, Promise<void>>();
   /** The running steps, each with the value of `elapsed` at which its time is up. */
   readonly #running = new Map<Step, number>();
   /** A step reserves a slot here when it begins, and fills the slot when it ends. */
@@ -77,7 +81,8 @@ export class Engine {
   /** How many hooks have hung one after another. Hooks that hang at the same time count as one. */
   #hangs = 0;
   /**
-   * Late hooks (see `runStep()`) that the steps after them have stopped waiting for. Final waits for them.
+   * The steps that the steps after them have stopped waiting for: late hooks (see `runStep()`), and steps with
+   * a `reprieve`. Final waits for them.
    */
   readonly #overtaken: Promise<void>[] = [];
   #failed = false;
@@ -214,7 +219,9 @@ export class Engine {
         beside.clear();
         continue;
       }
-      const steps = this.#bands.pop()!.steps.filter((step) => this.#waiting.has(step));
+      const steps = this.#bands
+        .pop()!
+        .steps.filter((step) => this.#waiting.has(step) || this.#begun.has(step));
       if (steps.length === 0) continue;
       const done = this.#runBand(orderBand(steps, this.#graph, this.#components));
       if (band.stage === Stage.Beside) beside.set(band, done);
@@ -229,7 +236,7 @@ export class Engine {
       this.#bands = intoBands(steps, this.#graph).reverse();
     }
     const band = this.#bands.at(-1);
-    return band && PHASES.indexOf(band.phase) <= PHASES.indexOf(this.#phase) ? band : undefined;
+    return band && !isBefore(this.#phase, band.phase) ? band : undefined;
   }
 
   #runBand(vertices: readonly Vertex[]): Promise<void> {
@@ -237,19 +244,30 @@ export class Engine {
     let unfinished = vertices.length;
     return new Promise((resolve) => {
       const start = async (vertex: Vertex): Promise<void> => {
-        const { step } = vertex;
-        const held = step && this.#waiting.has(step) && this.guard(() => this.#host.before?.(step));
-        if (held) {
-          const startMs = this.elapsed;
-          await held.catch((error: unknown) => this.fail(error));
-          this.#reportWait(`running calls before ${step.name}`, startMs);
-        }
-        await (step && this.#waiting.delete(step) && this.runStep(step));
+        await (vertex.step && this.start(vertex.step));
         for (const next of countdown.end(vertex)) void start(next);
         if (--unfinished === 0) resolve();
       };
       for (const vertex of vertices) if (vertex.before.length === 0) void start(vertex);
     });
+  }
+
+  /**
+   * Runs a step that has been added, once the host's `before()` allows it. A step runs only once. If this is
+   * called ahead of the step's place in the order, the steps that follow that place still wait for it.
+   */
+  start(step: Step): Promise<void> {
+    const run = async (): Promise<void> => {
+      const held = this.#waiting.has(step) && this.guard(() => this.#host.before?.(step));
+      if (held) {
+        const startMs = this.elapsed;
+        await held.catch((error: unknown) => this.fail(error));
+        this.#reportWait(`running calls before ${step.name}`, startMs);
+      }
+      if (this.#waiting.delete(step)) await this.runStep(step);
+    };
+    if (!this.#begun.has(step)) this.#begun.set(step, run());
+    return this.#begun.get(step)!;
   }
 
   /**
@@ -259,7 +277,9 @@ export class Engine {
   async runStep(step: Step): Promise<void> {
     const { clock, limits } = this.#host;
     const [left, hangs] = [this.left, this.#hangs];
-    const limit = Math.min(stepLimit(limits, left, this.#phase), this.#leftInPhase());
+    // A step that starts ahead of its phase gets the limit of that phase.
+    const phase = isBefore(this.#phase, step.phase) ? step.phase : this.#phase;
+    const limit = Math.min(stepLimit(limits, left, phase), this.#leftInPhase());
     // A hook is late if another hook has hung before it and time is short. `stepLimit()` shows that time is
     // short by allowing only half of what is left. A late hook may run for longer than it holds back the
     // next.
@@ -275,7 +295,8 @@ export class Engine {
   /** Runs a step within `limit`, gives it time to unwind if it reaches the limit, and reports it. */
   async #runWithin(limit: number, step: Step): Promise<void> {
     const { clock, reason } = this.#host;
-    const { name, phase, quiet } = step;
+    const { name, quiet } = step;
+    const phase = isBefore(this.#phase, step.phase) ? this.#phase : step.phase;
     const startMs = this.elapsed;
     const slot = this.#reports.push(undefined) - 1;
     this.#running.set(step, startMs + Math.min(step.timeout ?? limit, limit));
@@ -288,6 +309,11 @@ export class Engine {
       blocked: this.#blocked,
       pending,
       abort: (error) => this.guard(() => step.abort?.(error), name),
+      extraMs: () => {
+        const extraMs = this.guard(() => this.#host.extraMs?.(step)) ?? 0;
+        this.#running.set(step, this.elapsed + extraMs);
+        return extraMs;
+      },
       clock,
     });
     if (unwinding) {
@@ -300,11 +326,16 @@ export class Engine {
     this.#running.delete(step);
     if (quiet && outcome.status === 'ok') return this.#reportWait(name, startMs);
     if (quiet) this.#emit({ type: 'step-begin', phase, name });
-    if (outcome.status !== 'ok' && !step.ignoreFailure) this.#failed = true;
-    const report = { name, phase, ...outcome, startMs, durationMs: this.elapsed - startMs };
-    this.#reports[slot] = report;
     this.#reportedUntil = this.elapsed;
-    this.#emit({ type: 'step-end', ...report }, step);
+    const times = { startMs, durationMs: this.elapsed - startMs };
+    const report = (final: StepOutcome): void => {
+      if (final.status !== 'ok' && !step.ignoreFailure) this.#failed = true;
+      this.#reports[slot] = { name, phase, ...final, ...times };
+      this.#emit({ type: 'step-end', ...this.#reports[slot] }, step);
+    };
+    const reprieve = outcome.status === 'timed-out' && step.reprieve?.();
+    if (!reprieve) return report(outcome);
+    this.#overtaken.push(reprieve.then((isSaved) => (isSaved ? unwinding! : outcome)).then(report));
   }
 
   /**

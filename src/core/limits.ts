@@ -1,4 +1,4 @@
-import { Phase, PHASES } from './phase.js';
+import { isBefore, Phase } from './phase.js';
 
 /** The options from which the time limit of every step is worked out, in milliseconds. */
 export interface Limits {
@@ -15,7 +15,7 @@ export interface Limits {
  * half of `left`.
  */
 export function stepLimit({ reserve }: Limits, left: number, phase: Phase): number {
-  const kept = PHASES.indexOf(phase) < PHASES.indexOf(Phase.Flush) ? reserve : reserve / 3;
+  const kept = isBefore(phase, Phase.Flush) ? reserve : reserve / 3;
   return Math.max(left - kept, left / 2, 0);
 }
 

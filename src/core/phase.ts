@@ -16,6 +16,10 @@ export enum Phase {
 
 export const PHASES: readonly Phase[] = Object.values(Phase);
 
+export function isBefore(phase: Phase, other: Phase): boolean {
+  return PHASES.indexOf(phase) < PHASES.indexOf(other);
+}
+
 /** Whether providers close in this phase. */
 export function isClosing(phase: Phase): boolean {
   return phase === Phase.Close || phase === Phase.Final;

@@ -12,7 +12,7 @@ const MAX_REFUND_MS = 50;
 
 export interface StepOutcome extends Pick<StepReport, 'status' | 'error'> {
   /** Set if the step's signal has fired. Settles when the step has unwound, if it ever does. */
-  readonly unwinding?: Promise<unknown>;
+  readonly unwinding?: Promise<StepOutcome>;
 }
 
 /** What `runStep()` needs from the engine. */
@@ -28,6 +28,8 @@ export interface StepHost {
   /** The step's `pending()` and `abort()`, wrapped so that they cannot throw. */
   pending(): readonly string[] | undefined;
   abort(reason: unknown): void;
+  /** How much longer the step may run, once it has reached `limit`. */
+  extraMs(): number;
 }
 
 /** Runs a step until it ends, or until a limit fires its signal. Never rejects. */
@@ -45,7 +47,10 @@ export async function runStep(step: Step, host: StepHost): Promise<StepOutcome> 
   const [startedAt, blockedBefore] = [clock.now(), blocked.ms];
   const work = (async () => step.run(context))().then(
     (): StepOutcome => ({ status: 'ok' }),
-    (error: unknown): StepOutcome => ({ status: 'failed', error }),
+    (error: unknown): StepOutcome => ({
+      status: error instanceof StepTimeoutError ? 'timed-out' : 'failed',
+      error,
+    }),
   );
   const ownCallMs = clock.now() - startedAt;
   blocked.ms += ownCallMs;
@@ -76,6 +81,9 @@ export async function runStep(step: Step, host: StepHost): Promise<StepOutcome> 
     if (await endsWithin(limit)) return work;
     allowed = limit;
   }
+  const extraMs = allowed === limit ? host.extraMs() : 0;
+  if (extraMs > 0 && (await settlesWithin(work, extraMs, clock))) return work;
+  allowed += extraMs;
 
   const pending = host.pending();
   const error = timeoutError(pending);

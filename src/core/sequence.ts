@@ -73,12 +73,14 @@ export const SEQUENCE = {
   onModuleDestroy: amongHooks(Phase.Close),
   workOfClose: atEnd(Phase.Close),
   beforeApplicationShutdown: atEnd(Phase.Close, 1),
+  /** The requests that have outlasted their time, and that no hook has answered, are cut. */
+  overdueRequests: atEnd(Phase.Close, 2),
   /** Nest disposes of its servers and of `@Client()` proxies. */
-  nestServers: atEnd(Phase.Close, 2),
-  workOfNestHooks: atEnd(Phase.Close, 3),
-  onApplicationShutdown: atEnd(Phase.Close, 4),
+  nestServers: atEnd(Phase.Close, 3),
+  workOfNestHooks: atEnd(Phase.Close, 4),
+  onApplicationShutdown: atEnd(Phase.Close, 5),
   /** HTTP servers that Nest does not know emit their `close` event. */
-  otherServers: atEnd(Phase.Close, 4),
+  otherServers: atEnd(Phase.Close, 5),
 
   // Final.
   workOfFinal: atEnd(Phase.Final),

@@ -134,7 +134,6 @@ describe('hooks that hang', () => {
       const priorities = Array.from({ length: count }, (_, index) => count - index);
       const { errors } = await shutDownWith(priorities, [700]);
       expect(errors).toHaveLength(count);
-      expect(errors.filter((message) => message.includes('If it needs longer'))).toHaveLength(1);
     },
   );
 

@@ -14,7 +14,7 @@ import { withinDeadline } from './deadline.js';
 import { SourceDrain } from './drain.js';
 import { Engine } from './engine.js';
 import type { PhaseSignals } from './phase-signals.js';
-import { Phase } from './phase.js';
+import { isBefore, Phase } from './phase.js';
 import { createPlan, type ShutdownPlan } from './plan/plan.js';
 import type { ShutdownEvent } from './report/events.js';
 import type { ShutdownReport } from './report/report.js';
@@ -30,6 +30,11 @@ import type { Step } from './step.js';
 const PROGRESS_MS = 3000;
 /** How many errors the report keeps. A crash may repeat for as long as the shutdown lasts. */
 const MAX_CRASHES = 10;
+/**
+ * The waits for work must know of the hooks' turns when they reach their limit. Timers are rounded to a
+ * millisecond, so the timer that gives those turns is set this much earlier.
+ */
+const TIMER_LEAD_MS = 3;
 
 /** The parts of a `Run` that its shutdown uses. */
 export interface RunParts {
@@ -92,6 +97,7 @@ export class Shutdown implements HookHost {
       emit: (event, step) =>
         run.signals.hasFired('trigger') && !this.report && this.#emit(event, step),
       before: (step) => this.calls.before(step),
+      extraMs: (step) => this.#extraMs(step),
     });
     this.calls = app.createCallWaits(this.#engine, this);
     this.#drain = new SourceDrain(run.sources, this, clock, () => this.calls.drain());
@@ -237,11 +243,33 @@ export class Shutdown implements HookHost {
     const engine = this.#engine;
     const paused = this.#run.rehearsal?.hold(phase);
     if (paused) await engine.pauseUntil(paused);
+    // Each phase has a timer of its own, because the deadline stands still between two phases of a rehearsal.
+    const untilTimeUp = this.budget.drainEndsAt - TIMER_LEAD_MS - engine.elapsed;
+    const cancel = this.#app.clock.after(untilTimeUp, () => engine.guard(() => this.#timeIsUp()));
     await engine.runPhase(phase, () => {
       engine.guard(prepare);
       this.#run.signals.fire(phase);
       this.#drain.stop(phase);
     });
+    cancel();
+  }
+
+  /** The time for work is up, since the reserve begins. Whatever may still end the work is told so. */
+  #timeIsUp(): void {
+    if (this.calls.turns.isTimeUp) return;
+    for (const source of this.#run.sources.all) source.onTimeUp?.(this.#lastMs);
+    this.calls.turns.give((hook, calls) => this.#log.turn(hook, calls, this.#lastMs));
+  }
+
+  /** A wait for work goes on after its time is up if a hook has its turn, or if it has jobs to hand back. */
+  #extraMs(step: Step): number {
+    if (step.isHook || !isBefore(step.phase, Phase.Flush)) return 0;
+    return this.calls.turns.given.size > 0 || step.hasJobs?.() ? this.#lastMs : 0;
+  }
+
+  /** The time until no work is awaited any more. */
+  get #lastMs(): number {
+    return Math.max(this.budget.endsAt - this.#engine.elapsed, 0);
   }
 
   /**
@@ -360,7 +388,7 @@ export class Shutdown implements HookHost {
     const engine = this.#engine;
     const cut = engine.guard(() => this.#drain.work.flatMap((work) => work.takeUnfinished())) ?? [];
     const undeclared = engine.guard(() => this.calls.end(cut));
-    const { work = [], stillRunning = [], unansweredConnections = 0 } = undeclared ?? {};
+    const { work = [], stillRunning = [], unansweredConnections = 0, stopFirst } = undeclared ?? {};
     const facts = {
       reason: this.reason,
       durationMs: engine.elapsed,
@@ -370,6 +398,7 @@ export class Shutdown implements HookHost {
       stillRunning: [...cut, ...stillRunning],
       crashes: [...this.#crashes],
       unansweredConnections,
+      ...(stopFirst && { stopFirst }),
       ...(this.#run.isLastBeforeExit && { leftAtExit: countLeftovers() }),
     };
     return createReport(facts, engine.failed);

@@ -46,7 +46,14 @@ export interface Source<W extends Drainable = Drainable> {
    * Overrides fields of the step that runs `finish`, whose default name is "<name> finish". Getters are kept
    * as getters.
    */
-  readonly finishStep?: Partial<Pick<Step, 'name' | 'quiet' | 'pending' | 'timeout'>>;
+  readonly finishStep?: Partial<Omit<Step, keyof Place | 'run'>>;
+  /** Whether the plan and the report leave out the wait for the work, as they do for a quiet `Step`. */
+  readonly quiet?: boolean;
+  /** These two are passed to the step that waits for the work. */
+  readonly reprieve?: Step['reprieve'];
+  readonly hasJobs?: Step['hasJobs'];
+  /** Called when the time is up, before any hook has its turn. Work is awaited for `lastMs` more at most. */
+  readonly onTimeUp?: (lastMs: number) => void;
   /** The time limit of each of the source's two steps: the wait for its work, and `finish`. */
   readonly timeout?: number;
   /**

@@ -1,4 +1,5 @@
 import type { ShutdownReason } from '../process/reason.js';
+import type { Origin } from '../tracking/origin.js';
 import { isClosing, type Phase } from './phase.js';
 
 /** What a shutdown hook is given. */
@@ -74,6 +75,22 @@ export interface Step extends Place {
    * lost, which is added to the step's error message.
    */
   giveUp?(): string | void;
+  /**
+   * Called after `giveUp`, if the step has timed out. It resolves, later in the shutdown, to whether a hook has
+   * ended the work after all. The step is reported only then, and does not hold back the steps after it.
+   */
+  reprieve?(): Promise<boolean>;
+  /** Whether the step has jobs to hand back. It then waits for as long as their calls would be awaited. */
+  hasJobs?(): boolean;
+
+  // For a step that calls the user's callbacks, such as a source's `finish` or a task's `onAbandoned`.
+  /**
+   * Whether there is a callback to call. It may need any provider that injects `subject`, and all that those
+   * inject. With no `subject`, it may need anything.
+   */
+  hasCallbacks?(): boolean;
+  /** The executor that refuses tasks from this step on. */
+  readonly subject?: object;
 
   // How the step is reported.
   /** Whether the step is the user's code. A hook that blocks the event loop past its limit times out. */
@@ -97,6 +114,8 @@ export interface Step extends Place {
   readonly isDiscovered?: boolean;
   /** Set on a hook that the option `stopFirst` could move: the provider's name, as that option takes it. */
   readonly stopFirstName?: string;
+  /** For a hook: returns the `Origin` of its work, from its start until it has returned. */
+  origin?(): Origin | undefined;
 }
 
 /** Whether the step is a hook in Close or Final, the phases in which providers close. */

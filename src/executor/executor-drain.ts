@@ -31,7 +31,9 @@ export function addExecutorSource(
   const name = `executor ${executor.settings.name ?? token}`;
   const onSaved = (task: string): void => run.shutdown?.addHandedBack(task);
   run.addSource(
-    run.once(executor, () => new ExecutorDrain(executor, name, isProvider, onSaved).asSource()),
+    run.once(executor, () =>
+      new ExecutorDrain(executor, name, isProvider, onSaved).asSource(instance),
+    ),
   );
 }
 
@@ -101,7 +103,8 @@ class ExecutorDrain implements Drainable {
     return `${oneLine(this.name)} abandoned ${tasks.length} of its tasks: ${names}`;
   }
 
-  asSource(): Source {
+  /** @param subject The executor as providers inject it, which may be a decorator's Proxy. */
+  asSource(subject: object): Source {
     const hasTasksToSave = (): boolean => Boolean(this.#saver?.total);
     return {
       name: this.name,
@@ -112,6 +115,8 @@ class ExecutorDrain implements Drainable {
       finishStep: {
         name: `${this.name} onAbandoned`,
         timeout: undefined,
+        subject,
+        hasCallbacks: () => hasTasksToSave() || this.executor.hasOnAbandoned,
         pending: () => this.#saver?.names() ?? [],
         get quiet() {
           return !hasTasksToSave();

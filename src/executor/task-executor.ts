@@ -175,6 +175,11 @@ export class TaskExecutor {
     return [...this.#runningTasks(), ...this.#queue].map(({ name }) => name);
   }
 
+  /** @internal Whether any task that is running or queued has an `onAbandoned`. */
+  get hasOnAbandoned(): boolean {
+    return [...this.#runningTasks(), ...this.#queue].some(({ options }) => options?.onAbandoned);
+  }
+
   /** @internal Like `shutdownNow()`, but keeps the unfinished tasks for `takeAbandoned()`. */
   abandon(): void {
     if (this.#abandoned) return;

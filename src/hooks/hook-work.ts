@@ -39,7 +39,7 @@ function withWorkTracking(hook: Step, shutdown: HookHost, clock: Clock): Step {
     try {
       await hook.run(context);
     } finally {
-      shutdown.calls.hookEnded(hook);
+      shutdown.calls.hookEnded(step);
       const hasLeftCalls = handOver();
       while (closesSomething(hook)) {
         await nextTurn(clock);
@@ -65,9 +65,10 @@ function withWorkTracking(hook: Step, shutdown: HookHost, clock: Clock): Step {
     return hasReturned || names.length > 0 ? names : undefined;
   }
 
-  return {
+  const step: Step = {
     ...hook,
     run: (context) => origin.run(() => run(context)),
+    origin: () => (origin.isOpen && !hasReturned ? origin : undefined),
     pending,
     abort: (reason) => entries.forEach((entry) => entry.isAwaited && entry.abort?.(reason)),
     giveUp() {
@@ -77,6 +78,7 @@ function withWorkTracking(hook: Step, shutdown: HookHost, clock: Clock): Step {
       origin.close();
     },
   };
+  return step;
 }
 
 /**

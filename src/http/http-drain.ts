@@ -8,7 +8,8 @@ import type { Drainable } from '../tracking/activity.js';
 import { settlesWithin, systemClock } from '../util/clock.js';
 import { acceptLimit } from './listener.js';
 import { hasRunningHandler, Orphans, requestNameOf } from './orphans.js';
-import { isEventStream } from './responses.js';
+import { OverdueRequests } from './overdue-requests.js';
+import { isEventStream, type Response } from './responses.js';
 import { ServerDrain } from './server-drain.js';
 
 /** The default of the option `http.idleGrace`: how long a connection must be quiet before it is closed. */
@@ -20,14 +21,20 @@ export class HttpDrain implements Drainable {
   /** Nest's option `forceCloseConnections`. It applies only to a bare `close()`. A deploy drains regardless. */
   forcesClose = false;
   readonly #orphans = new Orphans();
+  readonly #overdue: OverdueRequests;
   readonly #run: Run;
+  #hasLostOrphan = false;
 
   /** Adds the `http` source, and the steps that close upgraded connections and other servers, to the run. */
   constructor(run: Run) {
     this.#run = run;
-    const servers = (this.servers = new ServerDrain(this.#orphans.adopt, (request, response) =>
+    // The shutdown has given up on an overdue request, and does not wait for it again when its client leaves.
+    const adopt = (response: Response): unknown =>
+      this.#hasGivenUp || this.#orphans.adopt(response);
+    const servers = (this.servers = new ServerDrain(adopt, (request, response) =>
       answerReadinessProbe(run, request, response),
     ));
+    const overdue = (this.#overdue = new OverdueRequests(servers));
     this.#run.addSource({
       name: 'http',
       phase: Phase.Intake,
@@ -35,6 +42,7 @@ export class HttpDrain implements Drainable {
       isListening: () => servers.listening.length > 0,
       announce: ({ reason }) => servers.announce(this.#idleGrace(reason)),
       stop: (trigger) => this.#stop(trigger),
+      reprieve: async () => (await overdue.wereAnswered()) && !this.#hasLostOrphan,
       finish: () => servers.releaseCloseEvents(),
       finishStep: { quiet: true },
     });
@@ -45,6 +53,12 @@ export class HttpDrain implements Drainable {
       run: () => servers.upgrades.close(),
     });
     this.#run.addStep({
+      name: 'overdue requests',
+      ...SEQUENCE.overdueRequests,
+      quiet: true,
+      run: () => overdue.cut(),
+    });
+    this.#run.addStep({
       name: 'http servers',
       ...SEQUENCE.otherServers,
       quiet: true,
@@ -53,28 +67,34 @@ export class HttpDrain implements Drainable {
   }
 
   get isIdle(): boolean {
-    return this.servers.isIdle && this.#orphans.isIdle;
+    return (this.#hasGivenUp || this.servers.isIdle) && this.#orphans.isIdle;
   }
 
   async onIdle(): Promise<void> {
-    await this.servers.onIdle();
+    if (!this.#hasGivenUp) await this.servers.onIdle();
     await this.#orphans.onIdle();
   }
 
   names(): string[] {
-    return [...this.servers.pending().map(requestNameOf), ...this.#orphans.names()];
+    const responses = this.#hasGivenUp ? [] : this.servers.pending();
+    return [...responses.map(requestNameOf), ...this.#orphans.names()];
   }
 
-  abort(): void {
-    this.servers.cut();
-  }
+  /** A request has no signal. */
+  abort(): void {}
 
   giveUp(): void {
+    this.#hasLostOrphan ||= !this.#orphans.isIdle;
     this.#orphans.giveUp();
+    if (!this.#hasGivenUp) this.#overdue.keepOpen(this.#run.shutdown!.calls);
   }
 
   takeUnfinished(): string[] {
-    return this.#orphans.takeUnfinished();
+    return [...this.#overdue.lost, ...this.#orphans.takeUnfinished()];
+  }
+
+  get #hasGivenUp(): boolean {
+    return this.#overdue.responses !== undefined;
   }
 
   async #stop({ reason, budget }: StopContext): Promise<void> {
@@ -89,7 +109,7 @@ export class HttpDrain implements Drainable {
     const isForced = this.forcesClose && isPlainClose(reason);
     const cutsHandler = isForced && (!orphans.isIdle || servers.pending().some(hasRunningHandler));
     if (cutsHandler) this.#run.shutdown?.calls.giveUp();
-    if (isForced) this.abort();
+    if (isForced) servers.cut();
     const orphansMs = isForced ? 0 : budget.testCloseMs;
     if (orphansMs === undefined) return;
     // This is a forced close, or a test's. Nest alone waits for open connections, but not for handlers whose
@@ -97,7 +117,7 @@ export class HttpDrain implements Drainable {
     const endsAt = systemClock.now() + orphansMs;
     await servers.onIdle();
     await settlesWithin(orphans.onIdle(), endsAt - systemClock.now());
-    this.giveUp();
+    orphans.giveUp();
   }
 
   /**

@@ -108,9 +108,9 @@ export class ServerDrain {
     for (const connection of this.#connections.values()) connection.endEventStreams();
   }
 
-  /** Cuts all connections that are left. */
-  cut(): void {
-    for (const socket of this.#connections.keys()) socket.destroy();
+  /** Cuts all connections that are left, or only some. */
+  cut(only: (connection: Connection) => boolean = () => true): void {
+    for (const [socket, connection] of this.#connections) if (only(connection)) socket.destroy();
   }
 
   /**

@@ -1,11 +1,13 @@
 import { hasMethods, peek } from '../util/shape.js';
 import { ignore, onAbort } from '../util/waiters.js';
-import { handBackAll, type HandBack, type PoolOwner } from './hand-back.js';
 import { defineIntegration, type Kit } from './integration.js';
+import { JobConsumer, type Consumer } from './job-consumer.js';
 import { requireMembers } from './members.js';
 
 interface Job {
   readonly name: string;
+  readonly queue?: { readonly name: string };
+  finished(): Promise<unknown>;
   moveToDelayed(until: number): Promise<unknown>;
   promote(): Promise<unknown>;
   /** The queue calls `moveToCompleted()` or `moveToFailed()` with the outcome of the handler. */
@@ -13,13 +15,14 @@ interface Job {
   moveToFailed(...args: unknown[]): Promise<unknown>;
 }
 
-interface Queue extends PoolOwner {
+interface Queue extends Consumer {
   readonly constructor: { readonly Job: { readonly prototype: Omit<Job, 'name'> } };
-  readonly name: string;
+  readonly client: unknown;
   readonly paused?: Promise<void> | null;
   readonly closing?: Promise<void>;
   /** With `true`, pauses the queue in this process only, and waits for this process's active jobs. */
   pause(isLocal: true): Promise<void>;
+  resume(isLocal: true): Promise<void>;
   processJob(job?: Job | null, fetchesNoNext?: boolean): Promise<unknown>;
   /** One turn of a processing loop. `job` is set if completing the previous job has already fetched the next. */
   _processJobOnNextTick(next: unknown, index: unknown, resolve: unknown, job?: Job | null): void;
@@ -38,15 +41,15 @@ export const bull = defineIntegration({
   versions: '4.0 to 4.16',
   setUp(kit) {
     kit.onHeld<Queue>(isConsuming, (queue) => {
-      requireMembers(queue, ['name', 'pause()']);
+      requireMembers(queue, ['name', 'pause()', 'resume()']);
       requireMembers(queue.constructor.Job.prototype, JOB_METHODS);
-      const overdue = new Set<HandBack>();
-      const { work } = kit.addSource({
-        name: `bull ${queue.name}`,
-        stop: () => queue.closing ?? queue.pause(true),
-        finish: () => handBackAll(queue, overdue),
-        finishStep: { quiet: true },
+      const consumer = new JobConsumer(kit, queue, {
+        isFetching: () => !queue.paused,
+        pause: () => queue.closing ?? queue.pause(true),
+        resume: () => queue.closing ?? queue.resume(true),
+        connection: () => queue.client,
       });
+      consumer.followWaits(queue.constructor.Job.prototype, 'finished');
       kit.patch(queue, 'processJob', (proceed, args) => {
         const [job] = args;
         const processed = proceed(...args);
@@ -54,9 +57,9 @@ export const bull = defineIntegration({
         const run = (signal: AbortSignal): Promise<unknown> =>
           new Promise((resolve, reject) => {
             processed.then(resolve, reject);
-            onAbort(signal, () => kit.attempt(() => prepareHandBack(kit, job, overdue, resolve)));
+            onAbort(signal, () => kit.attempt(() => prepareHandBack(kit, job, consumer, resolve)));
           });
-        return work.track(`job ${job.name}`, run);
+        return consumer.work.track(`job ${job.name}`, run);
       });
       // Run a job that has already been fetched. A paused queue would leave it active, and never run it.
       kit.patch(queue, '_processJobOnNextTick', (proceed, [next, index, resolve, job]) => {
@@ -71,7 +74,7 @@ export const bull = defineIntegration({
 });
 
 /**
- * Prepares to hand back a job whose time is up. The job may still complete while its step unwinds. If it
+ * Prepares to hand back a job whose time is up. The job may still complete in its last seconds. If it
  * fails instead, or keeps running, it goes back to its queue with no attempt counted, and Bull is never told
  * its outcome.
  *
@@ -80,9 +83,10 @@ export const bull = defineIntegration({
 function prepareHandBack(
   kit: Kit,
   job: Job,
-  overdue: Set<HandBack>,
+  consumer: JobConsumer,
   markInactive: (next: null) => void,
 ): void {
+  const { overdue } = consumer;
   const never = new Promise(ignore);
   let isHandedBack = false;
   const handBack = async (): Promise<void> => {
@@ -92,7 +96,7 @@ function prepareHandBack(
       // Bull cannot move a job from active to waiting, so the job is delayed and then promoted. `promote()`
       // fails if a queue has already promoted it.
       await job.moveToDelayed(Date.now());
-      kit.noteHandedBack(`job ${job.name}`);
+      consumer.noteHandedBack(`job ${job.name}`);
       await job.promote().catch(ignore);
     } finally {
       markInactive(null);

@@ -22,24 +22,25 @@ export const croner = defineIntegration({
   versions: '6.0 to 11.2',
   setUp(kit) {
     // The shape includes `fn`, because a `Cron` without a function only calculates dates.
-    kit.onHeld<Cron>(['msToNext', 'schedule', 'pause', 'fn'], (job, field) => {
+    kit.onHeld<Cron>(['msToNext', 'schedule', 'pause', 'fn'], (job, field, holder) => {
       requireMembers(job, ['isBusy()']);
       // A run may have begun before we found the job. Only polling `isBusy()` shows when such a run ends.
-      const { work, isStopped } = addSchedule(kit, `croner ${job.name ?? field}`, () =>
+      const { work, runTick } = addSchedule(kit, `croner ${job.name ?? field}`, () =>
         waitWhile(() => job.isBusy()),
       );
-      let skipsRun = false;
+      let isDue = false;
       kit.patch(job, '_checkTrigger', (proceed, args) => {
-        skipsRun = isStopped();
+        isDue = true;
         try {
           proceed(...args);
         } finally {
-          skipsRun = false;
+          isDue = false;
         }
       });
-      kit.patch(job, '_trigger', (proceed, args) =>
-        skipsRun ? Promise.resolve() : work.watch('run', proceed(...args)),
-      );
+      kit.patch(job, '_trigger', (proceed, args) => {
+        const run = (): Promise<void> => work.watch('run', proceed(...args));
+        return isDue ? (runTick(holder, run) ?? Promise.resolve()) : run();
+      });
     });
   },
 });

@@ -9,11 +9,11 @@ import { golevelupRabbitmq } from './golevelup-rabbitmq.js';
 import { graphileWorker } from './graphile-worker.js';
 import { graphqlWs } from './graphql-ws.js';
 import { kafkajs } from './kafkajs.js';
-import { microservices } from './microservices.js';
 import { pgBoss } from './pg-boss.js';
 import { schedule } from './schedule.js';
 import { sqsConsumer } from './sqs-consumer.js';
 import { terminus } from './terminus.js';
+import { custom } from './transports/custom.js';
 import { grpc } from './transports/grpc.js';
 import { kafka } from './transports/kafka.js';
 import { mqtt } from './transports/mqtt.js';
@@ -26,7 +26,7 @@ import { vendure } from './vendure.js';
 import { websockets } from './websockets.js';
 
 /**
- * All integrations. The first one that recognises an object gets it. `microservices` recognises any transport
+ * All integrations. The first one that recognises an object gets it. `custom` recognises any transport
  * server, and so must come after the specific transports.
  */
 export const INTEGRATIONS = [
@@ -51,7 +51,7 @@ export const INTEGRATIONS = [
   rabbitmq,
   kafka,
   mqtt,
-  microservices,
+  custom,
   clientProxy,
   typeorm,
   terminus,

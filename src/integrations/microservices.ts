@@ -5,7 +5,7 @@ import { Phase } from '../core/phase.js';
 import type { StopContext } from '../core/source.js';
 import { InFlight } from '../tracking/in-flight.js';
 import type { Method } from '../util/patch.js';
-import { classNameOf, hasMethods } from '../util/shape.js';
+import { hasMethods } from '../util/shape.js';
 import { asText } from '../util/text.js';
 import { defineIntegration, type Integration, type Kit } from './integration.js';
 import { requireMembers } from './members.js';
@@ -52,18 +52,15 @@ export function defineTransport<Server extends RpcServer>(
   });
 }
 
-/** The fallback for an unknown transport. Its handlers are awaited, but it receives until Nest closes it. */
-export const microservices = defineTransport<RpcServer>([], (kit, server) =>
-  drainServer(kit, server, { name: classNameOf(server) ?? 'custom' }),
-);
-
 /** How a transport server stops receiving while it can still reply. */
 export interface Transport {
   readonly name: string;
   readonly phase?: Phase.Intake;
+  /** Whether clients connect to the server, so that it needs the readiness delay. Default: if it has a `phase`. */
+  readonly isPushedTo?: boolean;
   /**
    * The members that the server must have once it listens, as `requireMembers()` takes them. If any is
-   * missing, the server is drained like an unknown transport.
+   * missing, the handlers are still awaited, but the server receives until Nest closes it.
    */
   readonly members?: readonly string[];
   onListening?(): void;
@@ -89,7 +86,7 @@ export function drainServer(kit: Kit, server: RpcServer, transport: Transport): 
     phase: transport.phase,
     subject: server,
     timeout,
-    isListening: () => isListening && transport.phase === Phase.Intake,
+    isListening: () => isListening && (transport.isPushedTo ?? transport.phase === Phase.Intake),
     stop: (trigger) => isListening && transport.stop?.(trigger),
     async finish({ drained }) {
       if (timeout && !drained) kit.host.currentRun().shutdown?.calls.giveUp();

@@ -2,7 +2,7 @@ import { markAsKnown } from '../util/clock.js';
 import { classNameOf, isObject } from '../util/shape.js';
 import { asText } from '../util/text.js';
 import { defineIntegration } from './integration.js';
-import { addSchedule } from './schedule-source.js';
+import { addSchedule, type Schedule } from './schedule-source.js';
 
 type Tick = (...args: unknown[]) => unknown;
 
@@ -36,22 +36,26 @@ export const schedule = defineIntegration({
   setUp(kit) {
     const guarded = new WeakSet<Tick>();
     /** Added when the `SchedulerRegistry` is found. The explorer injects the registry, and so is found later. */
-    let source: ReturnType<typeof addSchedule> | undefined;
+    let source: Schedule | undefined;
 
     /**
      * Patches the tick in `holder[key]`, so that it is counted, and is skipped once the schedule has stopped.
      * A tick that has already been patched by another route is left alone.
+     *
+     * @param provider The provider whose tick it is. A tick that was added by hand may belong to any provider
+     * that injects the registry, so the registry stands in for that.
      */
     function guard<Key extends PropertyKey>(
       name: unknown,
       holder: { [K in Key]?: Tick | null },
       key: Key,
+      provider: object,
     ): void {
       const tick = holder[key];
       if (typeof tick !== 'function' || guarded.has(tick)) return;
-      const { work, isStopped } = source!;
+      const { work, runTick } = source!;
       kit.patch(holder as Record<string, Tick>, String(key), (proceed, args) =>
-        isStopped() ? undefined : work.watch(asText(name), proceed(...args)),
+        runTick(provider, () => work.watch(asText(name), proceed(...args))),
       );
       guarded.add(holder[key]!);
     }
@@ -59,7 +63,7 @@ export const schedule = defineIntegration({
     kit.onInstance<Explorer>(['lookupSchedulers'], (explorer) => {
       kit.patch(explorer, 'wrapFunctionInTryCatchBlocks', (proceed, [method, instance]) => {
         const made = { tick: proceed(method, instance) };
-        guard(`${classNameOf(instance)}.${method.name}`, made, 'tick');
+        guard(`${classNameOf(instance)}.${method.name}`, made, 'tick', instance);
         return made.tick;
       });
     });
@@ -70,14 +74,14 @@ export const schedule = defineIntegration({
         proceed(name, job);
         if (!Array.isArray(job._callbacks)) return;
         const guardAll = (): void =>
-          job._callbacks?.forEach((_, index, ticks) => guard(name, ticks, index));
+          job._callbacks?.forEach((_, index, ticks) => guard(name, ticks, index, registry));
         guardAll();
         kit.attempt(() => kit.patch(job, 'addCallback', (add, args) => (add(...args), guardAll())));
       });
       for (const add of ['addInterval', 'addTimeout'] as const) {
         kit.patch(registry, add, (proceed, [name, timer]) => {
           proceed(name, timer);
-          if (isObject(timer)) guard(name, markAsKnown(timer), '_onTimeout');
+          if (isObject(timer)) guard(name, markAsKnown(timer), '_onTimeout', registry);
         });
       }
     });

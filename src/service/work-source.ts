@@ -94,8 +94,14 @@ export function addSource(
     ['name'],
   );
   const work = new InFlight();
-  const source = { phase: Phase.Announce, ...given, work, stop: stop && (() => stop()) };
   let isRemoved = false;
+  const source = {
+    phase: Phase.Announce,
+    ...given,
+    work,
+    stop: stop && (() => stop()),
+    finishStep: { hasCallbacks: () => !isRemoved },
+  };
   const counter = (): InFlight => (isRemoved ? currentRun().sources.tracked : work);
   registry.addSource(source);
   return {

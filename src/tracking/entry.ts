@@ -23,7 +23,7 @@ export class Entry {
   isGivenUp = false;
   /** Whether the work counts as ended because everything that could end it has been garbage-collected. */
   canNeverEnd = false;
-  /** Whether the work has rejected. An `AbortError` is how work stops on request, and does not count. */
+  /** Whether the work has rejected. The errors with which work stops on request do not count. */
   hasFailed = false;
   onEnd?: () => void;
   #hasEnded = false;

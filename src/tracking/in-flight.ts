@@ -1,6 +1,6 @@
 import { types } from 'node:util';
 import { backgroundClock } from '../util/clock.js';
-import { ignore, isAbort } from '../util/waiters.js';
+import { ignore, isAbort, isPostponement } from '../util/waiters.js';
 import type { Drainable } from './activity.js';
 import { allEnded, Entry } from './entry.js';
 import { currentOrigin } from './origin.js';
@@ -125,7 +125,7 @@ export class InFlight implements Drainable {
   /** Leaves a call that has rejected. */
   fail(call: Call, error?: unknown): void {
     // Only a shutdown sets `onEnd`. Before a shutdown, the error is not inspected.
-    if (call.entry?.onEnd) call.entry.hasFailed = !isAbort(error);
+    if (call.entry?.onEnd) call.entry.hasFailed = !isAbort(error) && !isPostponement(error);
     this.leave(call);
   }
 

@@ -22,6 +22,11 @@ export function onAbort(signal: AbortSignal, callback: (reason: unknown) => void
   else signal.addEventListener('abort', () => callback(signal.reason), { once: true });
 }
 
+/** Whether `error` is one of those with which a BullMQ job says that it is to run again later. */
+export function isPostponement(error: unknown): boolean {
+  return /^(Delayed|Waiting|WaitingChildren|RateLimit)Error$/.test((error as Error)?.name);
+}
+
 /** Whether `error` is an `AbortError`, with which Node's own functions fail when their signal fires. */
 export function isAbort(error: unknown): boolean {
   return (error as Error | undefined)?.name === 'AbortError';

@@ -1,5 +1,5 @@
 import { setInterval } from 'node:timers';
-import { Phase, PHASES } from '../core/phase.js';
+import { isBefore, Phase } from '../core/phase.js';
 import type { Run } from '../core/run.js';
 import type { Source } from '../core/source.js';
 import { methodLabel, prototypeOf, type Provider } from '../nest-compat/providers.js';
@@ -52,7 +52,7 @@ function start(
   onAbort(signal, () => keepAlive.close());
   // A worker that is stopped after Drain must not keep Drain waiting with its calls. Calls made inside this
   // `Origin` are not counted.
-  const origin = PHASES.indexOf(settings.phase) > PHASES.indexOf(Phase.Drain) && new Origin();
+  const origin = isBefore(Phase.Drain, settings.phase) && new Origin();
   const call = (): unknown => owner[method]!({ signal, index });
   const done = supervise(origin ? () => origin.run(call) : call, {
     signal,

@@ -294,7 +294,7 @@ describe('a call that nobody awaits', () => {
     const { app, close, logged } = await withMail({}, { timeout: '1h' });
     for (const work of [hang, hang, undefined]) void app.get(Mail).send(work);
     expect(await close()).toMatchObject({ failed: true, stillRunning: ['Mail.send', 'Mail.send'] });
-    expect(logged.error).toEqual([expect.stringMatching(/^Mail\.send \(×2\): cut, .* timeout/)]);
+    expect(logged.error).toEqual([expect.stringMatching(/^Mail\.send \(×2\): cut, as it/)]);
     expect(logged.warn).toEqual([expect.stringMatching(/steps; cut: Mail\.send \(×2\)$/)]);
   });
 

@@ -34,7 +34,7 @@ describe('a call that an answered request has left running', () => {
     expect(app.output).toContain('all clean');
   });
 
-  test('is named with its fix if it hangs, in the log and the termination log, and the rest still runs', async () => {
+  test('is named if it hangs, in the log and the termination log, and the rest still runs', async () => {
     const terminationLog = join(scratchFolder(), 'log');
     const { app, get } = await started({ options: { timeout: '1s', terminationLog } });
     await get('/send/a');
@@ -43,8 +43,8 @@ describe('a call that an answered request has left running', () => {
     expect(app.report).toMatchObject({ clean: false, failed: true, stillRunning: ['Mail.send'] });
     for (const text of [app.output, readFileSync(terminationLog, 'utf8')]) {
       expect(text).toContain('steps; cut: Mail.send');
-      expect(text).toMatch(/Mail\.send: cut, .*raise ShutdownModule's timeout/);
-      expect(text).toMatch(/Mail\.send: cut, .* stopFirst.* ignore: \['Mail\.send'\]/);
+      expect(text).toMatch(/Mail\.send: cut, as it had not ended/);
+      expect(text).not.toMatch(/raise|stopFirst|ignore/);
     }
     expect(app.said).toContain('database closed');
   });

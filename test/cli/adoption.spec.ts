@@ -205,7 +205,7 @@ describe('the drill', () => {
       mailMs: 60_000,
       options: { timeout: '1s' },
     });
-    expect(stdout).toMatch(/^Cause: Mail\.send.*: cut, .*raise ShutdownModule's timeout/m);
+    expect(stdout).toMatch(/^Cause: Mail\.send.*: cut, as it had not ended/m);
     expect(stdout).toMatch(/^Cause: --verify exited with code 3.*\| mails are missing/ms);
     expect(code).toBe(1);
   });

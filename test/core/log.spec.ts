@@ -133,8 +133,6 @@ describe('a fault is told once', () => {
     expect(app.stderr).toMatch(/executor Holder.tasks .* timed out.*\n.*cut: task, Holder.send/);
   });
 
-  const RAISE_TIMEOUT =
-    "If it needs longer, raise ShutdownModule's timeout, and the grace period with it.";
   const timers = [];
   /** A timer keeps the promise from being collected. */
   const hang = () => new Promise((resolve) => timers.push(setTimeout(resolve, 1e6).unref()));
@@ -158,9 +156,9 @@ describe('a fault is told once', () => {
   }
 
   test.each([
-    ['the deadline', {}, hang, `. ${RAISE_TIMEOUT}`],
-    ['its timeout', { timeout: '5ms' }, hang, '. If it needs longer, raise its own time limit.'],
-    ['a call', {}, (db) => db.repository.save(), `, waiting for Repository.save. ${RAISE_TIMEOUT}`],
+    ['the deadline', {}, hang, '.'],
+    ['its timeout', { timeout: '5ms' }, hang, '.'],
+    ['a call', {}, (db) => db.repository.save(), ', waiting for Repository.save.'],
   ])('for a hook that hangs, with %s', async (_, options, hook, end) => {
     const providers = [Repository, providerWith(options, hook)];
     const { close, logged } = await start({ providers }, { timeout: '300ms' });
@@ -178,7 +176,7 @@ describe('a fault is told once', () => {
     );
     void shutdown.track('import', app.get(Repository).save());
     await close();
-    expect(logged.error).toEqual([expect.stringMatching(/waiting for import\. If it needs/)]);
+    expect(logged.error).toEqual([expect.stringMatching(/waiting for import\.$/)]);
     expect(logged.warn).toEqual([expect.stringContaining('cut: import, Repository.save')]);
   });
 

@@ -21,12 +21,12 @@ test('the hook starts at the trigger, runs once, and ends before what it injects
   expect(app.output).not.toContain('stopFirst:');
 });
 
-test('without the option, the line on what holds the shutdown offers it', async () => {
+test('without the option, a line says what holds the shutdown', async () => {
   const app = launch('poller', { holdsFirst: true });
   await app.waitFor('wrote 2');
   app.kill();
   expect(await app.waitForOutput(/Waiting for .*\n/)).toMatch(
-    /^Waiting for running calls \[Jobs\.run.* left\. .* stopFirst\. .* ignore: \['Jobs\.run'\]/,
+    /^Waiting for running calls \[Jobs\.run.* left\n/,
   );
 });
 

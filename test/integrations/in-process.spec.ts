@@ -1,6 +1,8 @@
 import { setTimeout } from 'node:timers/promises';
 import { describe, expect, test } from '@jest/globals';
+import { Inject } from '@nestjs/common';
 import { EventEmitterModule } from '@nestjs/event-emitter';
+import { Interval, ScheduleModule, SchedulerRegistry } from '@nestjs/schedule';
 import { NEVER, startWith } from 'rxjs';
 import { ShutdownModule } from '../../src/index.js';
 import { start, stepNamed } from '../support/app-rig.js';
@@ -24,6 +26,50 @@ describe('@nestjs/schedule', () => {
       expect(app.said.slice(0, app.said.indexOf('phase drain'))).toContain(`wrote ${last}`);
       expect(app.said.slice(stoppedAt).filter((line) => line.startsWith('began'))).toEqual([]);
       expect(app.step('schedule').status).toBe('ok');
+    },
+  );
+
+  test.each(['its own provider', 'one that it injects', 'the registry'])(
+    'a hook may wait for the ticks of %s, and no other tick starts meanwhile',
+    async (whose) => {
+      const rows = [];
+      const seen = [];
+      class Outbox {
+        async send() {
+          await setTimeout(1);
+          if (rows.length > 0) seen.push(rows.shift());
+        }
+      }
+      class Other {
+        tick() {
+          if (rows.length > 0) seen.push('other');
+        }
+      }
+      class Closer {}
+      const hasRegistry = whose === 'the registry';
+      const owner = whose === 'its own provider' ? Outbox : Closer;
+      owner.prototype.onModuleDestroy = async () => {
+        rows.push(1, 2, 3);
+        while (rows.length > 0) await setTimeout(1);
+      };
+      Inject(hasRegistry ? SchedulerRegistry : Outbox)(Closer, undefined, 0);
+      for (const [{ prototype }, method] of [
+        [Other, 'tick'],
+        ...(hasRegistry ? [] : [[Outbox, 'send']]),
+      ]) {
+        Interval(5)(prototype, method, Object.getOwnPropertyDescriptor(prototype, method));
+      }
+      const metadata = { imports: [ScheduleModule.forRoot()], providers: [Outbox, Other, Closer] };
+      const { app, close } = await start(metadata, { timeout: '4s' });
+      if (hasRegistry) {
+        app.get(SchedulerRegistry).addInterval(
+          'send',
+          setInterval(() => app.get(Outbox).send(), 5),
+        );
+      }
+      const report = await close();
+      rows.length = 0;
+      expect([seen, report.clean]).toEqual([[1, 2, 3], true]);
     },
   );
 });

@@ -141,3 +141,31 @@ describe('gRPC', () => {
     await expect(request('late')).rejects.toMatchObject({ code: 14 });
   });
 });
+
+describe('a custom transport', () => {
+  const idsOf = (app, verb) =>
+    app.said.filter((line) => line.startsWith(`${verb} `)).map((line) => line.slice(verb.length));
+
+  test('is closed once, at its first idle moment, and needs no readiness delay', async () => {
+    const options = { timeout: '10m', readinessDelay: '1m' };
+    const app = launch('custom-transport', { isSerial: true, options });
+    await app.waitFor('began 1');
+    await app.terminateUntil('intake');
+    app.open('first');
+    await app.expectExit(0);
+    app.expectOrder('acked 1', 'transport closed', 'phase drain');
+    expect(idsOf(app, 'acked')).toEqual(idsOf(app, 'began'));
+  });
+
+  test('that is never idle is closed after a fifth of timeout, and its handlers finish', async () => {
+    const app = launch('custom-transport', { options: { timeout: '5s' } });
+    await app.waitFor('began 3');
+    app.kill();
+    await app.waitFor('transport closed');
+    app.open('first');
+    await app.expectExit(0);
+    app.expectOrder('transport closed', 'wrote 1', 'phase drain');
+    expect(idsOf(app, 'wrote').sort()).toEqual(idsOf(app, 'began').sort());
+    expect(app.report.clean).toBe(true);
+  });
+});

@@ -15,6 +15,7 @@ const FOR_SPEED = [
   'scale',
   'undeclared',
   'gateway',
+  'hook-turns',
   'http',
   'in-process',
   'process',

@@ -43,6 +43,12 @@ const WORKS = [
   }),
   fc.oneof(work('hung'), work('batch', { stoppedBy: fc.constant('itself') })),
 ];
+/** Calls and loops that are about as old as the default `timeout`, or older. */
+const old = { ageMs: between(24_000, 40_000) };
+const OLD_WORKS = [
+  work('call', { ...old, ms: between(30_000, 60_000) }),
+  work('loop', { ...old, ...rounds, delegates: fc.boolean() }),
+];
 const REQUEST = work('request', {
   method: fc.constantFrom('GET', 'POST'),
   ms: anyLength,
@@ -54,12 +60,12 @@ const hook = fc.record({
   ms: fc.oneof(fc.constant(0), between(1, 300)),
   kind: mostly(
     fc.constantFrom('onModuleDestroy', 'PreDestroy'),
-    fc.constantFrom('onApplicationShutdown', 'Flush'),
+    fc.constantFrom('beforeApplicationShutdown', 'onApplicationShutdown', 'Flush'),
   ),
   rank: fc.nat(3),
 });
 
-/** @param isVirtual Adds outbound requests and slow inbound ones, which only the virtual run has. */
+/** @param isVirtual Adds old calls, outbound requests and slow inbound ones, which only the virtual run has. */
 export const randomApps = (isVirtual) =>
   fc
     .record({
@@ -70,7 +76,9 @@ export const randomApps = (isVirtual) =>
         }),
         { minLength: 1, maxLength: 8 },
       ),
-      works: fc.array(fc.oneof(...WORKS, ...(isVirtual ? [REQUEST] : [])), { maxLength: 5 }),
+      works: fc.array(fc.oneof(...WORKS, ...(isVirtual ? [REQUEST, ...OLD_WORKS] : [])), {
+        maxLength: 5,
+      }),
       requestMs: isVirtual ? mostly(fc.constant(0), anyLength) : fc.constant(0),
     })
     .map(({ providers, works, requestMs }) => ({
@@ -131,11 +139,16 @@ const mayBeOfLoop = (description, calls, own) =>
   );
 
 /** Work that was running at the trigger, and fits into the time before the reserve, is not lost. */
-function assertWhatFitsIsSaved(description, record, calls, drainMs) {
-  const isInTime = (moment) => moment.at - record.trigger.at < drainMs;
-  for (const { name, met, end, wasRunning, isLoop, provider: own } of calls) {
+function assertWhatFitsIsSaved(description, record, calls, { timeout, reserve }) {
+  const isInTime = (moment) => moment.at - record.trigger.at < timeout - reserve - 5;
+  for (const { name, met, begin, end, wasRunning, isLoop, provider: own } of calls) {
     if (!wasRunning || isLoop || own === undefined) continue;
-    const first = met[0]?.begin ?? (end ? undefined : record.exit);
+    // A call that is older than `timeout` may meet the close of its own provider, and no other hook.
+    const isOld = record.trigger.at - begin.at > timeout;
+    const others = met.filter(
+      (one) => !(isOld && one.provider === own && closes(description, own)),
+    );
+    const first = others[0]?.begin ?? (end ? undefined : record.exit);
     assert(!first || !isInTime(first), `${name} was not awaited until the reserve`);
   }
   for (const index of chainsOf(description, calls)) {
@@ -146,8 +159,19 @@ function assertWhatFitsIsSaved(description, record, calls, drainMs) {
   }
 }
 
+/** Whether a hook of Nest's began while a call of its own provider was still running, once the time was up. */
+function hasHadTurn({ providers }, record, hook, { timeout, reserve }) {
+  const isRunning = ({ provider: own, begin, end = record.exit }) =>
+    own === hook.provider && begin.turn < hook.begin.turn && end.turn > hook.begin.turn;
+  return (
+    ['onModuleDestroy', 'beforeApplicationShutdown'].includes(providers[hook.provider].hook.kind) &&
+    hook.begin.at - record.trigger.at > timeout - reserve - 5 &&
+    record.calls.some(isRunning)
+  );
+}
+
 /** Whatever may have been cut is named, and nothing else is. It fails for a sure loss, and for nothing but a loss. */
-function assertVerdictIsTrue(description, record, calls, report, lagMs) {
+function assertVerdictIsTrue(description, record, calls, report, limits, lagMs) {
   const named = new Set(report.work.map(({ name }) => name));
   const isFlush = (one) => !closes(description, one.provider);
   const mustBeNamed = (call) => {
@@ -177,8 +201,12 @@ function assertVerdictIsTrue(description, record, calls, report, lagMs) {
   assert.equal(report.clean, named.size === 0 && !hasFailedStep);
 
   if (!calls.some(isLost) && !hasFailedStep) assert(!report.failed, 'it failed, with nothing cut');
+  // A turn may be what has ended a call. Only an error, or no end, shows that it has cut the call.
+  const mayBeSaved = ({ end, hasFailed, closed }) =>
+    end && !hasFailed && closed.every((hook) => hasHadTurn(description, record, hook, limits));
   const isSure = (call) =>
     call.isCut &&
+    !mayBeSaved(call) &&
     !call.isLoop &&
     !call.isRead &&
     (!mayBeOfLoop(description, calls, call.provider) ||
@@ -193,19 +221,32 @@ function assertVerdictIsTrue(description, record, calls, report, lagMs) {
 /** Asserts the promises that hold however slow the machine is. `lagMs` is how late a timer may be. */
 export function assertNothingLostInSilence(description, { record, report }, limits, lagMs) {
   const calls = factsOf(description, record);
-  assertWhatFitsIsSaved(description, record, calls, limits.timeout - limits.reserve);
-  assertVerdictIsTrue(description, record, calls, report, lagMs);
+  assertWhatFitsIsSaved(description, record, calls, limits);
+  assertVerdictIsTrue(description, record, calls, report, limits, lagMs);
 }
 
-/** Every hook runs to its end, in the order of a plan that was made before there was any work. */
-export function assertPlanIsKept({ plan, record, report }) {
+/**
+ * Every hook runs to its end, in the order of a plan that was made before there was any work. A hook that has its
+ * turn early overtakes only hooks that do not need its provider, or that have had their own turn.
+ */
+export function assertPlanIsKept(description, { plan, record, report }, limits) {
   assert(report.durationMs <= plan.timeoutMs, 'it outlasted its timeout');
   const hookOf = (name) => record.hooks.find((one) => `P${one.provider}.close` === name);
-  for (const { name, waitsFor } of plan.phases.flatMap(({ steps }) => steps)) {
-    if (!name.endsWith('.close')) continue;
-    assert(hookOf(name)?.end, `${name} did not run to its end`);
-    for (const earlier of waitsFor.flatMap((wait) => hookOf(wait.name) ?? [])) {
-      assert(earlier.end.turn < hookOf(name).begin.turn, `${name} left its place in the plan`);
+  const steps = plan.phases
+    .flatMap((phase) => phase.steps)
+    .filter(({ name }) => name.endsWith('.close'));
+  for (const [index, { name, waitsFor }] of steps.entries()) {
+    const hook = hookOf(name);
+    assert(hook?.end, `${name} did not run to its end`);
+    const users = steps
+      .slice(0, index)
+      .filter((step) => injectedBy(description, hookOf(step.name).provider).has(hook.provider));
+    const hasTurn = (one) => hasHadTurn(description, record, one, limits);
+    for (const earlier of [...users, ...(hasTurn(hook) ? [] : waitsFor)].flatMap(
+      (one) => hookOf(one.name) ?? [],
+    )) {
+      const awaited = hasTurn(hook) && hasTurn(earlier) ? earlier.begin : earlier.end;
+      assert(awaited.turn < hook.begin.turn, `${name} left its place in the plan`);
     }
   }
 }

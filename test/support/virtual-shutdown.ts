@@ -28,7 +28,7 @@ export async function shutDownVirtually(description, occasion = 'deploy') {
   });
 
   async function counted(name, provider, body, kind = 'call') {
-    const entry = new UndeclaredEntry(name, provider);
+    const entry = Object.assign(new UndeclaredEntry(name, provider), { since: clock.now() });
     const become = (value) => Object.defineProperty(entry, 'kind', { value, configurable: true });
     become(kind);
     const end = calls.add(entry);
@@ -55,6 +55,8 @@ export async function shutDownVirtually(description, occasion = 'deploy') {
     const { kind = 'onModuleDestroy', rank = 0 } = hook;
     const place = PLACES[kind] ?? { ...SEQUENCE[kind], rank };
     const step = { name: `P${index}.close`, owner: nodes[index], isHook: true };
+    if (['onModuleDestroy', 'beforeApplicationShutdown'].includes(kind))
+      step.stopFirstName = `P${index}`;
     providers.push({ hooks: [{ ...step, ...place, run: () => app.hookOf(index) }] });
   });
   const { requestMs } = description;

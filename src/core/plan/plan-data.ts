@@ -21,6 +21,8 @@ export interface PlannedStep {
   readonly limitMs: number;
   /** For a server, a consumer or a worker: the phase at whose start it stops taking work. */
   readonly stopsIn?: Phase;
+  /** Set for a hook that starts when the reserve begins, if its provider still has a long call running then. */
+  readonly mayStartEarly?: boolean;
   /** The step's nearest predecessors in its phase, ten at most. */
   readonly waitsFor: readonly Wait[];
   /** Set if the step has more predecessors than `waitsFor` lists. */

@@ -19,6 +19,11 @@ export function planAsText(plan: PlanData): string {
   const lines = plan.phases.flatMap(({ phase, steps }) =>
     steps.length > 0 ? [phase, ...steps.flatMap(stepAsText)] : [`${phase} (no steps)`],
   );
+  if (plan.phases.some(({ steps }) => steps.some(({ mayStartEarly }) => mayStartEarly))) {
+    lines.push(
+      'When the reserve begins, a provider with a long call gets its onModuleDestroy at once.',
+    );
+  }
   return [heading, ...lines].join('\n');
 }
 

@@ -64,6 +64,7 @@ export function createPlan(steps: readonly Step[], graph: Graph, limits: Limits)
           priority: band.priority === END_OF_PHASE ? 0 : band.priority,
           limitMs: Math.round(Math.min(vertex.step.timeout ?? limitMs, limitMs)),
           ...(vertex.step.stopsIn && { stopsIn: vertex.step.stopsIn }),
+          ...(vertex.step.stopFirstName && { mayStartEarly: true }),
           waitsFor: waits.slice(0, MAX_WAITS),
           ...(waits.length > MAX_WAITS && { waitsForMore: true }),
         };

@@ -67,6 +67,11 @@ export interface ShutdownReport {
    */
   readonly unansweredConnections: number;
   /**
+   * Set if work has ended only after a hook of Nest's. The option `stopFirst` would start that hook at once.
+   * `providers` has the tokens as the option takes them, and `savesMs` is the most that it would have saved.
+   */
+  readonly stopFirst?: { readonly providers: readonly string[]; readonly savesMs: number };
+  /**
    * The timers, child processes and file operations that were left. Set only if the process exits after this
    * shutdown.
    */

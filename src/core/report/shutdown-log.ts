@@ -7,8 +7,6 @@ import { beginFields, endFields } from './log-fields.js';
 import type { ShutdownReport, StepReport } from './report.js';
 import { writeTerminationLog } from './termination-log.js';
 import {
-  adviceOnCalls,
-  adviceOnce,
   describeFailure,
   describePhases,
   failuresOf,
@@ -34,7 +32,6 @@ export interface Waiting {
 
 /** Logs how one shutdown begins, what it waits for, what fails, and how it ends. */
 export class ShutdownLog {
-  readonly #givenAdvice = new Set<string>();
   #failures = 0;
   /** Writes the "Shutting down" line. It is set only while a quiet shutdown holds that line back. */
   #heldBackLine?: () => void;
@@ -72,11 +69,19 @@ export class ShutdownLog {
       const names = group.map(({ name, pending = [] }) =>
         pending.length > 0 ? `${name} [${listNames(pending, 5)}]` : name,
       );
-      const line = `Waiting for ${listNames(names)}; ${formatMs(Math.max(group[0]!.leftMs, 0))} left`;
-      const advice = group.includes(calls) ? `. ${adviceOnCalls(calls.pending)}` : '';
       this.#heldBackLine?.();
-      this.log.info(line + adviceOnce(advice, this.#givenAdvice));
+      this.log.info(
+        `Waiting for ${listNames(names)}; ${formatMs(Math.max(group[0]!.leftMs, 0))} left`,
+      );
     }
+  }
+
+  /** Logs that a hook starts ahead of its place, because it may end these calls. */
+  turn(hook: string, calls: readonly string[], leftMs: number): void {
+    this.#heldBackLine?.();
+    this.log.info(
+      `The time is up for ${listNames(calls, 5)}, so ${oneLine(hook)} has its turn; ${formatMs(leftMs)} left`,
+    );
   }
 
   /** @param ignoresFailure Whether a failure of this step leaves the exit code alone. */
@@ -91,7 +96,7 @@ export class ShutdownLog {
       );
     }
     if (status === 'ok' || ++this.#failures > MAX_FAILURES_LOGGED) return;
-    const message = describeFailure(step, this.#givenAdvice);
+    const message = describeFailure(step);
     if (status === 'timed-out' && ignoresFailure) this.log.warn(message);
     else this.log.failure(message, status === 'failed' ? error : undefined);
   }

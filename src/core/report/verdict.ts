@@ -49,50 +49,28 @@ const HEADINGS: Record<WorkCause, string> = {
   'never-settles': 'can never end',
 };
 
-const MORE_TIME = "raise ShutdownModule's timeout, and the grace period with it";
-
 /** The text of the option that makes a shutdown ignore the work with these names. */
 function ignoreOption(names: readonly string[]): string {
   const shown = [...new Set(names)].slice(0, 10).map(show);
   return `runningCalls: { ignore: [${shown.join(', ')}] }`;
 }
 
-/** Describes both ways to keep calls from holding up a shutdown, since we cannot tell which one fits. */
-export function adviceOnCalls(names: readonly string[]): string {
-  return (
-    "If a call goes on until an onModuleDestroy stops it, list that hook's provider in stopFirst. " +
-    `If a call does not matter, set ${ignoreOption(names)}.`
-  );
-}
-
-/** For each cause: what happened to the work with these names, and how to fix it. */
+/**
+ * For each cause: what happened to the work with these names. A remedy follows only where the cause is known.
+ * Work that was cut may have been slow or may have hung, and no option helps with both.
+ */
 const EXPLANATIONS: Record<WorkCause, (names: readonly string[]) => string> = {
-  'work-cut': (names) =>
-    `cut, as it had not ended when something that it needs was closed. If it needs longer, ${MORE_TIME}. ` +
-    adviceOnCalls(names),
+  'work-cut': () => 'cut, as it had not ended when something that it needs was closed.',
   'unstopped-loop': (names) =>
     'a loop that did not stop, or a call that such a loop may have made. Make the loop a @BackgroundWorker(), ' +
     `which is told when to stop, or set ${ignoreOption(names)}.`,
   'open-request': (names) =>
     `an open stream or a long poll. Abort it with shutdown.stopping, or set ${ignoreOption(names)}.`,
-  'ran-beside-hook': (names) =>
-    `still running when a hook flushed or closed what it may use. ${adviceOnCalls(names)}`,
-  'began-after-close': (names) =>
-    'began after something that it needs had flushed or closed. Stop the timer or consumer that calls it, ' +
-    `with @PreDestroy({ phase: Phase.Drain }). If it is harmless, set ${ignoreOption(names)}.`,
+  'ran-beside-hook': () => 'still running when a hook began that may flush or close what it uses.',
+  'began-after-close': () => 'began after a hook that may have flushed or closed what it uses.',
   'never-settles': () =>
     'waits for a promise or a callback that nothing can settle or call any more. Settle that promise, ' +
     'or end that response. A method can be left out with runningCalls.ignore.',
-};
-
-/**
- * The advice for a step that has timed out, by the limit that it has reached. No option changes a fixed
- * limit.
- */
-const ADVICE_ON_LIMITS: Record<StepTimeoutError['limit'], string> = {
-  own: ' If it needs longer, raise its own time limit.',
-  deadline: ` If it needs longer, ${MORE_TIME}.`,
-  fixed: '',
 };
 
 const BAR_WIDTH = 30;
@@ -124,18 +102,11 @@ export function failuresOf({ steps }: Pick<ShutdownReport, 'steps'>): StepReport
   return steps.filter(({ status }) => status !== 'ok');
 }
 
-/** Returns the advice the first time, and an empty string after that. `given` records the advice so far. */
-export function adviceOnce(advice: string, given: Set<string>): string {
-  return given.size < given.add(advice).size ? advice : '';
-}
-
-/** @param given The advice that was printed with earlier failures, which is not repeated. */
-export function describeFailure(report: StepReport, given = new Set<string>()): string {
-  const { name, phase, status, error } = report;
+export function describeFailure({ name, phase, status, error }: StepReport): string {
   const step = `${oneLine(name)} (${phase})`;
-  if (status === 'failed') return `${step} failed: ${messageOf(error)}`;
-  const advice = ADVICE_ON_LIMITS[(error as StepTimeoutError).limit];
-  return `${step} ${messageOf(error)}.${adviceOnce(advice, given)}`;
+  return status === 'failed'
+    ? `${step} failed: ${messageOf(error)}`
+    : `${step} ${messageOf(error)}.`;
 }
 
 /**
@@ -153,20 +124,31 @@ export function describePhases(report: ShutdownReport): string[] {
   });
 }
 
-/** One finding for each cause in the report's `work`, with the fix that fits that cause. */
-export function workFindingsOf({ work, steps }: ShutdownReport): Finding[] {
+/** One finding for each cause in the report's `work`, and one for its `stopFirst`. */
+export function workFindingsOf({ work, steps, stopFirst }: ShutdownReport): Finding[] {
   // When a request, a job or a task times out, its calls are cut with it, and cannot be told from other
   // calls. The step's failure has already reported that fault, and the summary names all that was cut, so
   // `work-cut` gets no finding of its own then.
   const isCutReported = steps.some(
     ({ status, error }) => status === 'timed-out' && (error as StepTimeoutError).pending.length > 0,
   );
-  return WORK_CAUSES.flatMap((cause) => {
+  const findings = WORK_CAUSES.flatMap((cause) => {
     const some = work.filter((one) => one.cause === cause);
     if (some.length === 0 || (cause === 'work-cut' && isCutReported)) return [];
     const explanation = EXPLANATIONS[cause](some.map(({ name }) => name));
     return { cause, fatal: cause === 'work-cut', message: `${listWork(some)}: ${explanation}` };
   });
+  return stopFirst ? [...findings, stopFirstFinding(stopFirst)] : findings;
+}
+
+function stopFirstFinding({ providers, savesMs }: Required<ShutdownReport>['stopFirst']): Finding {
+  const names = oneLine(providers.join(', '));
+  const saving = savesMs > 0 ? `, which would save up to ${formatMs(savesMs)}` : '';
+  return note(
+    'stopped-by-hook',
+    `Work ended only after a shutdown hook of ${names}. If that hook closes nothing that other work uses, ` +
+      `start it at once with stopFirst: [${names}]${saving}.`,
+  );
 }
 
 /**
@@ -174,7 +156,6 @@ export function workFindingsOf({ work, steps }: ShutdownReport): Finding[] {
  * failed.
  */
 export function findingsOf(report: ShutdownReport): Finding[] {
-  const givenAdvice = new Set<string>();
   return [
     ...report.crashes.map((error) =>
       failure('crashed', `The application crashed: ${messageOf(error)}`),
@@ -182,7 +163,7 @@ export function findingsOf(report: ShutdownReport): Finding[] {
     ...failuresOf(report).map((step) => ({
       cause: 'work-cut',
       fatal: report.failed,
-      message: describeFailure(step, givenAdvice),
+      message: describeFailure(step),
     })),
     ...workFindingsOf(report),
   ];

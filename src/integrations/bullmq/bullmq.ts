@@ -24,7 +24,7 @@ interface NestQueue extends Queue {
   onApplicationShutdown(): Promise<void>;
 }
 
-/** Workers close at the trigger and finish their jobs. Queues stay open, so that jobs can add jobs. */
+/** Workers pause at the trigger and finish their jobs. Queues stay open, so that jobs can add jobs. */
 export const bullmq = defineIntegration({
   option: 'bullmq',
   package: 'bullmq',

@@ -1,24 +1,32 @@
 import type { EventEmitter } from 'node:events';
 import { hasMethods, peek } from '../../util/shape.js';
-import { ignore } from '../../util/waiters.js';
-import { handBackAll, type HandBack, type PoolOwner } from '../hand-back.js';
+import { ignore, isPostponement, onAbort } from '../../util/waiters.js';
 import type { Kit } from '../integration.js';
+import { JobConsumer, type Consumer } from '../job-consumer.js';
 import { requireMembers } from '../members.js';
 
 interface Job {
   readonly id?: string;
   readonly name: string;
+  readonly queue?: { readonly name: string };
+  waitUntilFinished(...args: unknown[]): Promise<unknown>;
   /** Version 4 and early releases of 5 lack this method. */
   moveToWait?(token: string): Promise<unknown>;
   moveToDelayed(until: number, token: string): Promise<unknown>;
   promote(): Promise<unknown>;
 }
 
-export interface Worker extends PoolOwner {
-  readonly name: string;
+export interface Worker extends Consumer {
   readonly Job: { readonly prototype: Omit<Job, 'name'> };
-  /** Stops fetching, and waits for the active jobs. A second call is harmless. */
-  close(): Promise<void>;
+  readonly opts?: { readonly connection?: unknown };
+  readonly closing?: Promise<void>;
+  isRunning(): boolean;
+  isPaused(): boolean;
+  /** Stops fetching, and waits for the active jobs. It then opens its blocking connection again. */
+  pause(): Promise<void>;
+  resume(): unknown;
+  /** Stops fetching for good, and waits for the active jobs. A second call is harmless. */
+  close(force?: boolean): Promise<void>;
   callProcessJob(job: Job, token: string, ...rest: unknown[]): Promise<unknown>;
   /** Fires the abort signals of the running processors. Older releases lack this method. */
   cancelAllJobs?(reason: string): void;
@@ -38,45 +46,53 @@ async function moveToWait(job: Job, token: string): Promise<unknown> {
 }
 
 /**
- * Closes a worker at the trigger, and waits for its jobs. A job that outlasts its time has its signal fired,
- * and then goes back to its queue. If it were left active it would stall, and after two stalls BullMQ fails a
+ * Pauses a worker at the trigger, waits for its jobs, and closes it after Drain. A job that outlasts its time
+ * has its signal fired, and then goes back to its queue. If it were left active it would stall, and after two stalls BullMQ fails a
  * job for good. Nor must the job lose an attempt because the database has closed under it.
  *
  * @param drained Collects the jobs that end during the shutdown, as `queue:id`.
  */
 export function drainWorker(kit: Kit, worker: Worker, drained: Set<string>): void {
-  requireMembers(worker, ['name', 'close()']);
+  requireMembers(worker, ['name', 'isRunning()', 'isPaused()', 'pause()', 'resume()']);
   requireMembers(worker, ['Job.prototype.moveToDelayed()', 'Job.prototype.promote()']);
   suppressConnectionClosedError(kit, worker);
-  const inHand = new Set<HandBack>();
-  const { work } = kit.addSource({
-    name: `bullmq ${worker.name}`,
-    stop: () => worker.close(),
-    finish: () => handBackAll(worker, inHand),
-    finishStep: { quiet: true },
+  const consumer = new JobConsumer(kit, worker, {
+    isFetching: () => worker.isRunning() && !worker.isPaused(),
+    pause: () => worker.closing ?? worker.pause(),
+    resume: () => !worker.closing && worker.isPaused() && worker.resume(),
+    close: () => worker.close(),
+    connection: () => worker.opts?.connection,
   });
+  const { work, overdue } = consumer;
+  consumer.followWaits(worker.Job.prototype, 'waitUntilFinished');
+  // A close waits for the pause, which would otherwise open a connection again after it.
+  kit.patch(worker, 'close', (proceed, args) =>
+    kit.isStopping ? consumer.pauseForGood().then(() => proceed(...args)) : proceed(...args),
+  );
 
   kit.patch(worker, 'callProcessJob', (proceed, [job, token, ...rest]) => {
     const run = (signal: AbortSignal): Promise<unknown> =>
       new Promise((resolve, reject) => {
         const handBack = async (): Promise<void> => {
-          if (!inHand.delete(handBack)) return;
+          if (!overdue.delete(handBack)) return;
           await moveToWait(job, token)
-            .then(() => kit.noteHandedBack(`job ${job.name}`))
+            .then(() => consumer.noteHandedBack(`job ${job.name}`))
             .finally(() => reject(leftAlone()));
         };
         const settle = (outcome: () => void): void => {
           if (kit.isStopping) drained.add(`${worker.name}:${job.id}`);
-          if (inHand.delete(handBack)) outcome();
+          if (!signal.aborted || overdue.delete(handBack)) outcome();
         };
-        inHand.add(handBack);
-        signal.addEventListener('abort', () =>
-          worker.cancelAllJobs?.('The shutdown has no more time.'),
-        );
+        onAbort(signal, () => {
+          overdue.add(handBack);
+          worker.cancelAllJobs?.('The shutdown has no more time.');
+        });
         (async () => proceed(job, token, ...rest))().then(
           (result) => settle(() => resolve(result)),
           (error: unknown) =>
-            signal.aborted ? handBack().catch(reject) : settle(() => reject(error)),
+            signal.aborted && !isPostponement(error)
+              ? handBack().catch(reject)
+              : settle(() => reject(error)),
         );
       });
     return work.track(`job ${job.name}`, run);

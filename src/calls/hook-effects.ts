@@ -1,0 +1,94 @@
+import type { HookAnswers } from '../core/application-parts.js';
+import { Phase } from '../core/phase.js';
+import type { ShutdownReport } from '../core/report/report.js';
+import type { Step } from '../core/step.js';
+import { nextTurn } from '../util/clock.js';
+import type { FollowedCall } from './call-history.js';
+import type { CallsHost } from './calls-host.js';
+
+/** What is known of a hook that has begun. Times count from the trigger. */
+interface BegunHook {
+  readonly beganAt: number;
+  endedAt?: number;
+  /** The calls of its own provider that were running as it began. */
+  readonly calls: readonly FollowedCall[];
+  /** Whether the shutdown has been waiting for work that the hook may end. */
+  readonly wasAwaited: boolean;
+  /** Whether it has answered a request that had outlasted its time. */
+  hasAnswered?: boolean;
+}
+
+/**
+ * Finds the hooks that have ended a call or answered a request, among those that `stopFirst` could move. The
+ * public members that have no comment are documented on `HookAnswers`.
+ */
+export class HookEffects implements HookAnswers {
+  areExpected = false;
+  hasNew = false;
+  readonly #begun = new Map<Step, BegunHook>();
+  /** How many of those hooks are running. */
+  #running = 0;
+  /** Resolves when the hook that `spaceOut()` has let through last has had a moment to itself. */
+  #spacing = Promise.resolve();
+
+  constructor(private readonly host: CallsHost) {}
+
+  get mayComeNow(): boolean {
+    return this.areExpected && this.#running > 0;
+  }
+
+  /**
+   * While answers are expected, hooks that would begin at the same moment begin two turns of the event loop
+   * apart. A hook that answers at once has then ended before the next begins, which shows that it was the one.
+   */
+  spaceOut(hook: Step): Promise<void> | undefined {
+    if (!this.areExpected || !hook.stopFirstName) return undefined;
+    const turn = (): Promise<void> => nextTurn(this.host.clock);
+    const before = this.#spacing;
+    this.#spacing = before.then(turn).then(turn);
+    return before;
+  }
+
+  hookBegins(hook: Step, hasTurn: boolean): void {
+    const { engine, history, dependencies } = this.host;
+    if (!hook.stopFirstName) return;
+    const calls = history.ownCalls(dependencies.ofHook(hook.owner));
+    const wasAwaited = hasTurn || calls.some(({ isLate }) => isLate);
+    this.#begun.set(hook, { beganAt: engine.elapsed, calls, wasAwaited });
+    this.#running++;
+  }
+
+  /** The first hook to end after an answer is taken to have given it. */
+  async hookEnded(hook: Step): Promise<void> {
+    const { engine, dependencies, history, clock } = this.host;
+    const begun = this.#begun.get(hook);
+    if (!begun) return;
+    begun.endedAt = engine.elapsed;
+    // An answer comes a few promise callbacks after the hook has resolved what its request awaited.
+    await nextTurn(clock);
+    begun.hasAnswered = this.hasNew;
+    this.hasNew = false;
+    // Listing the calls is what ends those whose promises are polled, and that must happen while the hook counts.
+    if (begun.hasAnswered) history.ownCalls(dependencies.ofHook(hook.owner));
+    this.#running--;
+  }
+
+  /** The providers whose hooks have ended work, and how long that work has held the shutdown. */
+  get stopFirst(): ShutdownReport['stopFirst'] {
+    const { engine, trigger } = this.host;
+    const waitsBeganAt = engine.reports.find(({ phase }) => phase !== Phase.Announce)?.startMs ?? 0;
+    const providers = new Set<string>();
+    let savesMs = 0;
+    for (const [hook, { beganAt, endedAt = Infinity, calls, wasAwaited, hasAnswered }] of this
+      .#begun) {
+      // A call that goes on after the hook for longer than a loop may has ended by itself.
+      const isStopped = ({ cause, entry, endedAt: at = Infinity }: FollowedCall): boolean =>
+        cause === 'ran-beside-hook' && !entry.hasFailed && at <= endedAt + trigger.budget.loopMs;
+      if (calls.some(({ cause }) => cause === 'work-cut')) continue;
+      if (!hasAnswered && !calls.some(isStopped)) continue;
+      providers.add(hook.stopFirstName!);
+      if (hasAnswered || wasAwaited) savesMs = Math.max(savesMs, beganAt - waitsBeganAt);
+    }
+    return providers.size > 0 ? { providers: [...providers], savesMs } : undefined;
+  }
+}

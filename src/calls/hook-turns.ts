@@ -1,0 +1,126 @@
+// An `onModuleDestroy` may stop work or close a connection, and nothing tells which. Once the time is up that
+// no longer matters: the work would be cut anyway, so a hook that closes takes nothing from it, and a hook
+// that stops saves it. This is rule 4 of docs/background-work.md. It applies to the two hooks that `stopFirst`
+// can move, `onModuleDestroy` and `beforeApplicationShutdown`.
+import type { Turns } from '../core/application-parts.js';
+import { intoBands } from '../core/order/bands.js';
+import type { Step } from '../core/step.js';
+import { sleep } from '../util/clock.js';
+import { ignore } from '../util/waiters.js';
+import type { FollowedCall } from './call-history.js';
+import type { CallsHost } from './calls-host.js';
+
+interface Turn {
+  /** The long calls of the hook's provider. */
+  readonly calls: readonly FollowedCall[];
+  /**
+   * Until this time, what the provider injects stays open for those calls. That is half of the time that is
+   * left, since the calls may be saving their work, or may be waiting for the hook of what they inject.
+   */
+  readonly ownUntil: number;
+}
+
+/** Decides which hooks get a turn. The public members that have no comment are documented on `Turns`. */
+export class HookTurns implements Turns {
+  readonly given = new Map<Step, Turn>();
+  isTimeUp = false;
+  /** Cancels the second round of turns. */
+  cancel = ignore;
+
+  constructor(private readonly host: CallsHost) {}
+
+  give(onTurn: (hook: string, calls: string[]) => void): void {
+    const { engine, trigger, clock } = this.host;
+    const giveRound = (): void => {
+      const isDue = (hook: Step): unknown => !this.given.has(hook) && this.callsToEnd(hook);
+      for (const hook of engine.waiting.filter((one) => isDue(one) && !this.#isNeeded(one))) {
+        onTurn(
+          hook.name,
+          this.note(hook).calls.map(({ entry }) => entry.name),
+        );
+        void sleep(trigger.budget.drainEndsAt - engine.elapsed, clock).then(() =>
+          engine.start(hook),
+        );
+      }
+    };
+    this.isTimeUp = true;
+    giveRound();
+    // The second round is for the hooks that only a hook of the first has held back.
+    if (this.given.size > 0)
+      this.cancel = clock.after(this.#halfOfRest, () => engine.guard(giveRound));
+  }
+
+  /**
+   * If the hook is due for a turn, returns a test for the calls that it may end, and so does not wait for. Those
+   * are all long calls, since a caller lasts as long as the call that it awaits. The exception is a call of
+   * another provider that has just had its own turn.
+   *
+   * A hook that `give()` has left alone gets its turn in this way, when its place in the order comes.
+   */
+  callsToEnd(hook: Step): ((call: FollowedCall) => boolean) | undefined {
+    if (!this.isTimeUp || !hook.stopFirstName || this.#longCallsOf(hook).length === 0) return;
+    const { elapsed } = this.host.engine;
+    const others = [...this.given].filter(
+      ([{ owner }, turn]) => owner !== hook.owner && elapsed < turn.ownUntil,
+    );
+    const saving = new Set(others.flatMap(([, { calls }]) => calls));
+    return (call) => this.#isLong(call) && !saving.has(call);
+  }
+
+  /** Notes that a hook gets its turn. */
+  note(hook: Step): Turn {
+    const turn = {
+      calls: this.#longCallsOf(hook),
+      ownUntil: this.host.engine.elapsed + this.#halfOfRest,
+    };
+    this.given.set(hook, turn);
+    return turn;
+  }
+
+  /** Whether this provider's calls may be reacting to the turn of its own hook, or of one that it injects. */
+  isReacting(provider: object | undefined): boolean {
+    const { dependencies } = this.host;
+    return [...this.given.keys()].some(
+      ({ owner }) => provider && dependencies.ofHook(owner)(provider),
+    );
+  }
+
+  /**
+   * Whether something that the plan runs before this hook may need the hook's provider: another hook, a worker
+   * that has not been told to stop yet, or a callback such as `onAbandoned`.
+   */
+  #isNeeded(hook: Step): boolean {
+    const { engine, graph, dependencies } = this.host;
+    const unfinished = [...engine.running.filter((step) => !step.concurrent), ...engine.waiting];
+    const bands = intoBands(
+      unfinished.filter((step) => !this.given.has(step)),
+      graph,
+    );
+    const last = bands.findIndex((band) => band.steps.includes(hook));
+    const steps = bands.slice(0, last + 1).flatMap((band) => band.steps);
+    const users = graph.all.filter(({ instance }) => dependencies.between(hook.owner, instance));
+    return steps.some((step, index) => {
+      if (step.hasCallbacks?.())
+        return users.some((user) => dependencies.between(step.subject, user.instance));
+      const relation =
+        (step.isHook || step.concurrent) && dependencies.between(hook.owner, step.owner);
+      // A provider's own hooks run in the order in which they are listed.
+      return relation === 'own' ? index < steps.indexOf(hook) : relation;
+    });
+  }
+
+  get #halfOfRest(): number {
+    return (this.host.trigger.budget.endsAt - this.host.engine.elapsed) / 2;
+  }
+
+  /** A loop is left out. It does not hold the shutdown, so it is not what the time has been spent on. */
+  #longCallsOf({ owner }: Step): FollowedCall[] {
+    const calls = this.host.history.ownCalls(this.host.dependencies.ofHook(owner));
+    return calls.filter((call) => !call.entry.isLoop && this.#isLong(call));
+  }
+
+  /** A younger call belongs to work that is getting on, and is awaited as usual. */
+  #isLong({ entry }: FollowedCall): boolean {
+    return this.host.clock.now() - entry.since > this.host.trigger.budget.graceMs;
+  }
+}
