@@ -4,6 +4,8 @@ import type { Graph } from '../core/step.js';
 export interface ProviderGraph extends Graph {
   /** The graph nodes of a call's provider. A transient provider has several. */
   nodesOf(provider: object): readonly object[];
+  /** The objects from `useFactory` or `useValue` that a provider injects directly. */
+  clientsOf(instance: object): readonly object[];
   readonly all: readonly { readonly instance: object }[];
 }
 

@@ -86,24 +86,32 @@ export class HookTurns implements Turns {
   }
 
   /**
-   * Whether something that the plan runs before this hook may need the hook's provider: another hook, a worker
+   * Whether something that the plan runs before this hook may need what the hook closes: another hook, a worker
    * that has not been told to stop yet, or a callback such as `onAbandoned`.
    */
   #isNeeded(hook: Step): boolean {
     const { engine, graph, dependencies } = this.host;
     const unfinished = [...engine.running.filter((step) => !step.concurrent), ...engine.waiting];
-    const bands = intoBands(
-      unfinished.filter((step) => !this.given.has(step)),
-      graph,
-    );
+    const bands = intoBands(unfinished, graph);
     const last = bands.findIndex((band) => band.steps.includes(hook));
     const steps = bands.slice(0, last + 1).flatMap((band) => band.steps);
-    const users = graph.all.filter(({ instance }) => dependencies.between(hook.owner, instance));
+    // The hook may also close a client that its provider injects, unless that has a hook of its own. Only the
+    // steps before Close can rely on such a client.
+    const clients = graph
+      .clientsOf(hook.owner!)
+      .filter((one) => !unfinished.some(({ owner }) => owner === one));
+    const needsAny = (user: object | undefined): boolean =>
+      [hook.owner, ...clients].some((closed) => dependencies.between(closed, user));
+
     return steps.some((step, index) => {
-      if (step.hasCallbacks?.())
-        return users.some((user) => dependencies.between(step.subject, user.instance));
-      const relation =
-        (step.isHook || step.concurrent) && dependencies.between(hook.owner, step.owner);
+      if (step.hasCallbacks?.()) {
+        return graph.all.some(
+          ({ instance }) => needsAny(instance) && dependencies.between(step.subject, instance),
+        );
+      }
+      if (this.given.has(step) || !(step.isHook || step.concurrent)) return false;
+      if (step.phase !== hook.phase) return needsAny(step.owner);
+      const relation = dependencies.between(hook.owner, step.owner);
       // A provider's own hooks run in the order in which they are listed.
       return relation === 'own' ? index < steps.indexOf(hook) : relation;
     });

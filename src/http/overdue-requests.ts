@@ -22,12 +22,15 @@ export class OverdueRequests {
   responses?: readonly Response[];
   readonly #lost = new Set<Response>();
   readonly #cut = new Waiters();
+  readonly #wasCut = this.#cut.wait();
 
   constructor(private readonly servers: ServerDrain) {}
 
   keepOpen({ answers, turns }: CallWaits): void {
     this.responses = this.servers.pending();
     this.servers.cut((connection) => connection.pending().length === 0);
+    // A hook that closes the server, as Apollo's does, would otherwise wait for these connections.
+    this.servers.onClose = () => void this.cut();
     answers.areExpected = this.responses.length > 0;
     for (const response of this.responses) {
       patch(response as ServerResponse, 'end', (proceed, args) => {
@@ -41,7 +44,7 @@ export class OverdueRequests {
 
   /** Resolves, once no request is left, to whether all have had their answer. */
   async wereAnswered(): Promise<boolean> {
-    if (this.responses?.length) await this.#cut.wait();
+    if (this.responses?.length) await this.#wasCut;
     return this.#lost.size === 0;
   }
 

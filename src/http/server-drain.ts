@@ -4,7 +4,7 @@ import type { Http2ServerResponse, ServerHttp2Session } from 'node:http2';
 import type { Server, Socket } from 'node:net';
 import { ListenerCall } from '../process/listener-calls.js';
 import { patch, replaceMethod, type Method } from '../util/patch.js';
-import { Waiters } from '../util/waiters.js';
+import { ignore, Waiters } from '../util/waiters.js';
 import type { Connection } from './connection.js';
 import { Http1Connection } from './http1-connection.js';
 import { Http2Connection } from './http2-connection.js';
@@ -30,6 +30,8 @@ const drains = new WeakMap<Server, ServerDrain>();
  */
 export class ServerDrain {
   readonly upgrades = new Upgrades();
+  /** Is called when any code calls a server's `close()`. */
+  onClose = ignore;
   readonly #servers = new Set<Server>();
   readonly #connections = new Map<Socket, Connection>();
   readonly #sessions = new WeakMap<object, Http2Connection>();
@@ -150,6 +152,7 @@ export class ServerDrain {
    */
   #followClose(server: Server): void {
     const close = (proceed: Server['close'], [callback]: Parameters<Server['close']>): Server => {
+      this.onClose();
       if (typeof callback !== 'function' || !ListenerCall.current) return proceed(callback);
       this.#closeAwaited.add(server);
       return proceed(AsyncResource.bind(callback));

@@ -268,6 +268,12 @@ export class Providers {
     return instances.length > 0 ? instances : injectedBy(node);
   }
 
+  /** The objects from `useFactory` or `useValue` that a provider injects directly, such as a pool. */
+  clientsOf(instance: object): object[] {
+    const injected = this.#entries.get(instance)?.wrappers.flatMap(injectedBy) ?? [];
+    return injected.filter(({ inject, metatype }) => inject || !metatype).flatMap(instancesOf);
+  }
+
   /** If `node` is the instance of a module class, all instances of that module. Otherwise none. */
   membersOf(node: object): readonly object[] {
     const module = this.#entries.get(node)?.modules[0];

@@ -121,6 +121,7 @@ test.each([
   ['a Flush hook', 'Buffer', [], 'wrote buffer'],
   ['an onAbandoned', 'Webhooks', [], 'wrote retry'],
   ["a source's finish", 'Consumer', [], 'wrote offset'],
+  ['a worker that is yet to stop', 'Relay', [], 'wrote last item'],
   ['an export that is stopping', 'Exporter', ['export'], 'wrote cursor'],
 ])('a database whose query hangs stays open for %s', async (_, provider, paths, write) => {
   const { app } = await shutDown([provider], ['query', ...paths]);
@@ -128,6 +129,20 @@ test.each([
   app.expectOrder(write, 'database closed');
   expect(app.output).toMatch(/; cut: .*Database\.hang/);
   expect(app.output).not.toMatch(/stopFirst: .*Database|raise|ignore/);
+});
+
+test('so does a pool that the hook of another provider closes', async () => {
+  const { app } = await serve(['PoolOwner', 'PoolUser'], [], { starts: 'query' });
+  await app.waitFor('began query');
+  app.kill();
+  await app.expectExit(1);
+  app.expectOrder('pool used', 'pool closed');
+});
+
+test('a hook that closes the server does not wait for a request that has outlasted its time', async () => {
+  const { app, answers } = await shutDown(['ServerOwner'], ['slow']);
+  expect(answers).toEqual(['reset']);
+  expect(app.step('ServerOwner.onModuleDestroy').status).toBe('ok');
 });
 
 test('a request that ends by itself after the buffers were written gets no answer', async () => {
@@ -149,6 +164,15 @@ test('a loop from main.ts that is older than timeout is stopped at once', async 
   const last = app.said.findLast((line) => line.startsWith('began'));
   app.expectOrder(last.replace('began', 'wrote'), 'database closed');
   expect(app.output).not.toContain('has its turn');
+});
+
+test('a call of that age still finds its executor open', async () => {
+  const { app } = await serve(['Report'], [], { starts: 'report' });
+  await app.waitFor('older than timeout');
+  await app.terminateUntil('drain');
+  app.open('report');
+  await app.expectExit(0);
+  expect([app.said.includes('sent report'), app.report.clean]).toEqual([true, true]);
 });
 
 test('check gives the line too', async () => {

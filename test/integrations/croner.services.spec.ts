@@ -58,3 +58,13 @@ test("with the module and without, it runs alike, and its owner's stop frees the
   const [alone, withModule] = await Promise.all([false, true].map(observe));
   expect([withModule, alone]).toEqual([alone, [0, 'is running: true']]);
 });
+
+test("the hook of the job's holder may wait for one more run", async () => {
+  const app = launch('croner.min', { opensAllBut: [], awaitsRun: true });
+  await app.waitFor('wrote run 1');
+  app.open('request');
+  app.kill();
+  await app.expectExit(143);
+  app.expectOrder('phase close', 'had a run', 'database closed');
+  expect(app.report.clean).toBe(true);
+});

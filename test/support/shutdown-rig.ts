@@ -24,7 +24,7 @@ export function shutdownRig(limits = {}) {
     clock,
     log: { verbose() {}, info() {}, warn() {}, failure() {}, flush() {} },
     settings: { limits: { ...DEFAULT_LIMITS, ...limits } },
-    providers: { ...graph, nodesOf: (node) => [node], all: providers },
+    providers: { ...graph, nodesOf: (node) => [node], clientsOf: () => [], all: providers },
     findProviders() {},
     searchFields: () => [],
     hooksOf: ({ hooks }) => hooks,
