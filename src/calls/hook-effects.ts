@@ -79,9 +79,9 @@ export class HookEffects implements HookAnswers {
     const waitsBeganAt = engine.reports.find(({ phase }) => phase !== Phase.Announce)?.startMs ?? 0;
     const providers = new Set<string>();
     let savesMs = 0;
-    for (const [hook, { beganAt, endedAt = Infinity, calls, wasAwaited, hasAnswered }] of this
-      .#begun) {
-      // A call that goes on after the hook for longer than a loop may has ended by itself.
+    for (const [hook, begun] of this.#begun) {
+      const { beganAt, endedAt = Infinity, calls, wasAwaited, hasAnswered } = begun;
+      // A call that outlasts the hook by more than a loop's time has ended by itself.
       const isStopped = ({ cause, entry, endedAt: at = Infinity }: FollowedCall): boolean =>
         cause === 'ran-beside-hook' && !entry.hasFailed && at <= endedAt + trigger.budget.loopMs;
       if (calls.some(({ cause }) => cause === 'work-cut')) continue;

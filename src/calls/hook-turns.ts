@@ -5,7 +5,6 @@
 import type { Turns } from '../core/application-parts.js';
 import { intoBands } from '../core/order/bands.js';
 import type { Step } from '../core/step.js';
-import { sleep } from '../util/clock.js';
 import { ignore } from '../util/waiters.js';
 import type { FollowedCall } from './call-history.js';
 import type { CallsHost } from './calls-host.js';
@@ -34,13 +33,10 @@ export class HookTurns implements Turns {
     const giveRound = (): void => {
       const isDue = (hook: Step): unknown => !this.given.has(hook) && this.callsToEnd(hook);
       for (const hook of engine.waiting.filter((one) => isDue(one) && !this.#isNeeded(one))) {
-        onTurn(
-          hook.name,
-          this.note(hook).calls.map(({ entry }) => entry.name),
-        );
-        void sleep(trigger.budget.drainEndsAt - engine.elapsed, clock).then(() =>
-          engine.start(hook),
-        );
+        const names = this.note(hook).calls.map(({ entry }) => entry.name);
+        onTurn(hook.name, names);
+        // The first round is given a moment before the time is up.
+        clock.after(trigger.budget.drainEndsAt - engine.elapsed, () => void engine.start(hook));
       }
     };
     this.isTimeUp = true;

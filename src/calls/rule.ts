@@ -34,9 +34,9 @@ export class WaitRule {
     const { engine, history, dependencies, clock, trigger } = this.host;
     const steps = engine.waiting;
     for (const [call] of history.related(EXIT)) {
-      if (call.entry.isLoop || clock.now() - call.entry.since <= trigger.budget.loopAgeMs) continue;
-      const relationOf = (owner?: object): unknown =>
-        dependencies.ofHook(owner)(call.entry.provider);
+      const { isLoop, isOfPackage, since, provider } = call.entry;
+      if (isLoop || isOfPackage || clock.now() - since <= trigger.budget.loopAgeMs) continue;
+      const relationOf = (owner?: object): unknown => dependencies.ofHook(owner)(provider);
       const endsWithDrain = ({ isHook, phase, owner, subject }: Step): unknown =>
         subject
           ? relationOf(subject) === 'injected'
@@ -71,9 +71,9 @@ export class WaitRule {
    * already begun, as after a hook of the loop's own provider.
    */
   waitBegins(relationTo: RelationTo, now: number): void {
+    const { loopMs } = this.host.trigger.budget;
     for (const loop of this.host.history.loopsOf(relationTo, 'injected')) {
-      if (!this.#loopsEndAt.has(loop))
-        this.#loopsEndAt.set(loop, now + this.host.trigger.budget.loopMs);
+      if (!this.#loopsEndAt.has(loop)) this.#loopsEndAt.set(loop, now + loopMs);
     }
   }
 

@@ -17,6 +17,8 @@ export class UndeclaredEntry extends Entry {
   override readonly isUndeclared = true;
   /** Whether the work has run since the start-up, so that only a hook is expected to end it. */
   isLoop = false;
+  /** Whether the work is a query or a message that an integration has reported. That is no loop, however old. */
+  isOfPackage = false;
 
   /**
    * @param provider The object that identifies the work's provider in the dependency graph. Outbound requests
@@ -60,6 +62,7 @@ export class UndeclaredCalls extends InFlight {
   protected override entryFor(call: Call): Entry | undefined {
     const { kind, provider, className } = call.subject as CallSubject;
     const name = className ? `${className}.${call.name}` : call.name;
-    return this.isIgnored(name) ? undefined : new UndeclaredEntry(name, provider, kind);
+    if (this.isIgnored(name)) return undefined;
+    return Object.assign(new UndeclaredEntry(name, provider, kind), { isOfPackage: !className });
   }
 }

@@ -61,7 +61,7 @@ export class Engine {
   readonly #added: Step[] = [];
   readonly #components: Components;
   readonly #waiting = new Set<Step>();
-  /** The steps whose turn has come, each with the promise that `start()` has returned for it. */
+  /** The promise that `start()` has returned for each step. */
   readonly #begun = new Map<Step, Promise<void>>();
   /** The running steps, each with the value of `elapsed` at which its time is up. */
   readonly #running = new Map<Step, number>();

@@ -45,7 +45,7 @@ export interface Step extends Place {
   run(context: ShutdownContext): unknown;
   /** The step's own time limit, which is read when the step begins. The deadline may allow less. */
   readonly timeout?: number;
-  /** Whether the library has chosen `timeout`, so that the log must not advise the user to raise it. */
+  /** Whether the library has chosen `timeout`, so that no option changes it. */
   readonly isTimeoutFixed?: boolean;
   /** For a step that ends by itself before its limit: the time until then, for the log's countdown. */
   leftMs?(): number;
@@ -112,7 +112,10 @@ export interface Step extends Place {
    * test's `close()` gives such a step only `Budget.testCloseMs`.
    */
   readonly isDiscovered?: boolean;
-  /** Set on a hook that the option `stopFirst` could move: the provider's name, as that option takes it. */
+  /**
+   * Set on a hook that the option `stopFirst` could move: the provider's name, as that option takes it. Only
+   * such a hook can have its turn when the time is up.
+   */
   readonly stopFirstName?: string;
   /** For a hook: returns the `Origin` of its work, from its start until it has returned. */
   origin?(): Origin | undefined;

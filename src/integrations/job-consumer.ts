@@ -9,8 +9,13 @@ import { hasMethods } from '../util/shape.js';
 import { ignore } from '../util/waiters.js';
 import type { Kit } from './integration.js';
 
-/** A pause opens the consumer's blocking connection again. A resume lets that happen first, for this long at most. */
-const RECONNECT_MS = 100;
+/**
+ * A pause closes the consumer's blocking connection and opens it again, which takes Bull half a second. A resume
+ * lets that happen first. It waits for this long at most, because a pause also waits for the jobs in hand.
+ */
+const RECONNECT_MS = 1000;
+/** The hand-back comes this long after the waits end, so that their own timers still find the job and name it. */
+const TIMER_LAG_MS = 10;
 /** How long a connection that a hook closes is kept open after the jobs' last moment, for their hand-back. */
 const HAND_BACK_MS = 1000;
 
@@ -80,6 +85,8 @@ export class JobConsumer {
       ...common,
       stop: async () => {
         this.#mayFetch = controls.isFetching();
+        // An application that has started again may have resumed the consumer itself.
+        if (this.#mayFetch) this.#pause = undefined;
         await this.#update();
         this.#throwIfHandedBack();
       },
@@ -128,13 +135,17 @@ export class JobConsumer {
 
   /** Pauses or resumes the consumer, as the awaited jobs demand. Returns the promise of a pause. */
   #update(): Promise<unknown> | undefined {
+    const isNeeded = (): unknown => this.#mayFetch && this.#awaited > 0;
     const pause = this.#pause;
-    if (!this.#mayFetch || this.#awaited === 0) {
+    if (!isNeeded()) {
       this.#pause ??= this.controls.pause();
       this.#allPaused = Promise.allSettled([this.#allPaused, this.#pause]);
     } else if (pause) {
-      this.#pause = undefined;
-      const resume = (): unknown => this.#pause ?? this.controls.resume();
+      const resume = (): unknown => {
+        if (!isNeeded() || (this.#pause && this.#pause !== pause)) return undefined;
+        this.#pause = undefined;
+        return this.controls.resume();
+      };
       // Some releases of BullMQ 5 ignore a resume until the jobs in hand have ended, so it is repeated then.
       for (const moment of [settlesWithin(pause, RECONNECT_MS), pause])
         moment.then(resume).catch(ignore);
@@ -151,7 +162,7 @@ export class JobConsumer {
     const { log } = this.kit.host;
     const onError = (error: unknown): void =>
       log.error(`A job of ${this.consumer.name} was not handed back`, error);
-    backgroundClock.after(lastMs, () => void this.#handBackAll().catch(onError));
+    backgroundClock.after(lastMs + TIMER_LAG_MS, () => void this.#handBackAll().catch(onError));
 
     const connection = this.controls.connection() as Record<string, Method>;
     const mayClose = settlesWithin(paused, lastMs + HAND_BACK_MS, backgroundClock);

@@ -163,7 +163,7 @@ test('a loop from main.ts that is older than timeout is stopped at once', async 
   await app.expectExit(0);
   const last = app.said.findLast((line) => line.startsWith('began'));
   app.expectOrder(last.replace('began', 'wrote'), 'database closed');
-  expect(app.output).not.toContain('has its turn');
+  expect(app.step('Worker.onModuleDestroy').startMs).toBeLessThan(2000);
 });
 
 test('a call of that age still finds its executor open', async () => {

@@ -89,7 +89,9 @@ describe.each(['bullmq', 'bull'])('%s', (name) => {
     expect([await states(), app.report.clean]).toEqual([{ completed: 2, wait: 1 }, true]);
   });
 
-  test.each([
+  const ifItResumes = name === 'bull' || isAtLeast(name, '5.45') ? test : test.skip;
+
+  ifItResumes.each([
     ['is idle', []],
     ['has a job in hand', ['held']],
   ])(
@@ -100,6 +102,7 @@ describe.each(['bullmq', 'bull'])('%s', (name) => {
       const answer = get('later/report');
       await app.waitFor('began request');
       await app.terminateUntil('intake');
+      if (name === 'bull') await app.waitFor('stopped fetching');
       app.open('request');
       if (name === 'bullmq' && !isAtLeast(name, '5.81')) app.open('held');
       expect(await answer).toBe('report');
@@ -109,14 +112,18 @@ describe.each(['bullmq', 'bull'])('%s', (name) => {
     },
   );
 
-  test('a job that was fetched for a request, and outlasts its time, is handed back', async () => {
-    const { app, get, states } = await serve({ options: SHORT });
-    const answer = get('later/held').catch(() => 'reset');
-    await app.waitFor('began request');
-    await app.terminateUntil('intake');
-    app.open('request');
-    expect(await answer).toBe('reset');
-    await app.expectExit(1);
-    expect(await states()).toEqual({ wait: 1 });
-  });
+  ifItResumes(
+    'a job that was fetched for a request, and outlasts its time, is handed back',
+    async () => {
+      const { app, get, states } = await serve({ options: SHORT });
+      const answer = get('later/held').catch(() => 'reset');
+      await app.waitFor('began request');
+      await app.terminateUntil('intake');
+      if (name === 'bull') await app.waitFor('stopped fetching');
+      app.open('request');
+      expect(await answer).toBe('reset');
+      await app.expectExit(1);
+      expect(await states()).toEqual({ wait: 1 });
+    },
+  );
 });

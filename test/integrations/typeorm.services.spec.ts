@@ -27,6 +27,10 @@ async function withWork(work, config = {}) {
   return {
     app,
     release: () => (app.open('work'), count('SELECT pg_advisory_unlock($1)')),
+    isOlderThan: (interval) =>
+      count(
+        `SELECT $1::int FROM pg_stat_activity WHERE xact_start < now() - interval '${interval}'`,
+      ),
     saved: () => count('SELECT FROM saved WHERE id = $1'),
   };
 }
@@ -45,6 +49,19 @@ test.each([
   app.expectOrder('done', 'phase flush');
   expect([await saved(), app.report.clean]).toEqual([1, true]);
   expect(app.output).not.toContain('could not attach');
+});
+
+test('a transaction that is older than timeout is no loop', async () => {
+  const { app, release, saved, isOlderThan } = await withWork('transaction', {
+    isHeld: true,
+    options: { timeout: '2s' },
+  });
+  while (!(await isOlderThan('2.3 s')));
+  await app.terminateUntil('drain');
+  await release();
+  await app.exit;
+  app.expectOrder('done', 'phase flush');
+  expect([await saved(), app.report.clean]).toEqual([1, true]);
 });
 
 test.each([

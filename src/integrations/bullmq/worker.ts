@@ -20,6 +20,8 @@ export interface Worker extends Consumer {
   readonly Job: { readonly prototype: Omit<Job, 'name'> };
   readonly opts?: { readonly connection?: unknown };
   readonly closing?: Promise<void>;
+  /** Set while the worker runs, from about 5.45 on. In earlier releases a pause can hang, or strand a job. */
+  readonly mainLoopRunning?: Promise<void>;
   isRunning(): boolean;
   isPaused(): boolean;
   /** Stops fetching, and waits for the active jobs. It then opens its blocking connection again. */
@@ -58,7 +60,7 @@ export function drainWorker(kit: Kit, worker: Worker, drained: Set<string>): voi
   suppressConnectionClosedError(kit, worker);
   const consumer = new JobConsumer(kit, worker, {
     isFetching: () => worker.isRunning() && !worker.isPaused(),
-    pause: () => worker.closing ?? worker.pause(),
+    pause: () => worker.closing ?? (worker.mainLoopRunning ? worker.pause() : worker.close()),
     resume: () => !worker.closing && worker.isPaused() && worker.resume(),
     close: () => worker.close(),
     connection: () => worker.opts?.connection,
@@ -67,7 +69,9 @@ export function drainWorker(kit: Kit, worker: Worker, drained: Set<string>): voi
   consumer.followWaits(worker.Job.prototype, 'waitUntilFinished');
   // A close waits for the pause, which would otherwise open a connection again after it.
   kit.patch(worker, 'close', (proceed, args) =>
-    kit.isStopping ? consumer.pauseForGood().then(() => proceed(...args)) : proceed(...args),
+    kit.isStopping && worker.mainLoopRunning
+      ? consumer.pauseForGood().then(() => proceed(...args))
+      : proceed(...args),
   );
 
   kit.patch(worker, 'callProcessJob', (proceed, [job, token, ...rest]) => {
