@@ -49,8 +49,8 @@ async function moveToWait(job: Job, token: string): Promise<unknown> {
 
 /**
  * Pauses a worker at the trigger, waits for its jobs, and closes it after Drain. A job that outlasts its time
- * has its signal fired, and then goes back to its queue. If it were left active it would stall, and after two stalls BullMQ fails a
- * job for good. Nor must the job lose an attempt because the database has closed under it.
+ * has its signal fired, and then goes back to its queue. If it were left active it would stall, and after two
+ * stalls BullMQ fails a job for good. Nor must the job lose an attempt because a hook has closed what it uses.
  *
  * @param drained Collects the jobs that end during the shutdown, as `queue:id`.
  */
