@@ -1,4 +1,4 @@
-import { idleTogether, type Drainable } from '../tracking/activity.js';
+import { idleTogether } from '../tracking/activity.js';
 import type { Clock } from '../util/clock.js';
 import { awaitedIn, Phase } from './phase.js';
 import { amongHooks, SEQUENCE } from './sequence.js';
@@ -25,11 +25,6 @@ export class SourceDrain {
     this.#trigger = trigger;
     this.#clock = clock;
     this.#settleCalls = settleCalls;
-  }
-
-  /** The work of all sources. */
-  get work(): Drainable[] {
-    return [...new Set(this.#sources.all.map(({ work }) => work))];
   }
 
   /** Tells the sources of this phase to stop. */
@@ -98,9 +93,9 @@ export class SourceDrain {
       ...place,
       quiet: true,
       run: () => this.#settle(),
-      pending: () => this.work.flatMap((work) => work.names()),
-      abort: (reason) => this.work.forEach((work) => work.abort(reason)),
-      giveUp: () => this.work.flatMap((work) => work.giveUp() ?? []).join('; '),
+      pending: () => this.#sources.work.flatMap((work) => work.names()),
+      abort: (reason) => this.#sources.work.forEach((work) => work.abort(reason)),
+      giveUp: () => this.#sources.work.flatMap((work) => work.giveUp() ?? []).join('; '),
     }));
   }
 
@@ -111,9 +106,9 @@ export class SourceDrain {
   #settle(): Promise<void> {
     const settle = async (): Promise<void> => {
       do {
-        await idleTogether(() => this.work, this.#clock);
+        await idleTogether(() => this.#sources.work, this.#clock);
         await this.#settleCalls();
-      } while (!this.work.every((work) => work.isIdle));
+      } while (!this.#sources.work.every((work) => work.isIdle));
       this.#settling = undefined;
     };
     return (this.#settling ??= settle());

@@ -282,7 +282,7 @@ export class Shutdown implements HookHost {
     // Only a hook can end a call that the start-up has begun, or a call that is still waiting although the
     // event loop is empty. Such calls count as loops.
     const areLoops = hasInterruptedStartUp || this.reason.kind === 'idle';
-    this.calls.follow(areLoops, () => this.#drain.work.forEach((work) => work.names()));
+    this.calls.follow(areLoops, () => sources.work.forEach((work) => work.names()));
     if (this.#hasReadinessDelay) for (const source of sources.all) source.announce?.(this);
     // On Nest alone the port is free just after `close()` has been called, and hot reload relies on that. But
     // Announce hooks expect open listeners, so during Announce the port is freed only if an application that
@@ -386,7 +386,8 @@ export class Shutdown implements HookHost {
 
   #buildReport(): ShutdownReport {
     const engine = this.#engine;
-    const cut = engine.guard(() => this.#drain.work.flatMap((work) => work.takeUnfinished())) ?? [];
+    const cut =
+      engine.guard(() => this.#run.sources.work.flatMap((work) => work.takeUnfinished())) ?? [];
     const undeclared = engine.guard(() => this.calls.end(cut));
     const { work = [], stillRunning = [], unansweredConnections = 0, stopFirst } = undeclared ?? {};
     const facts = {

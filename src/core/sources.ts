@@ -1,3 +1,4 @@
+import type { Drainable } from '../tracking/activity.js';
 import { InFlight } from '../tracking/in-flight.js';
 import { ignore } from '../util/waiters.js';
 import { Phase } from './phase.js';
@@ -23,6 +24,11 @@ export class Sources {
 
   get all(): Source[] {
     return [...this.#added, this.#trackedSource];
+  }
+
+  /** The work of all sources. Two sources may share theirs, and it is listed once. */
+  get work(): Drainable[] {
+    return [...new Set(this.all.map(({ work }) => work))];
   }
 
   /** Whether traffic is pushed to any source. */

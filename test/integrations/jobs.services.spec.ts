@@ -3,7 +3,8 @@ import { describe, expect, test } from '@jest/globals';
 import { Redis } from 'ioredis';
 import { startRedis } from '../../scripts/servers.js';
 import { afterTest } from '../support/cleanup.js';
-import { launch } from '../support/launch.js';
+import { cli } from '../support/cli.js';
+import { fixturePath, launch } from '../support/launch.js';
 import { isAtLeast } from '../support/packages.js';
 import { useServer } from '../support/use-server.js';
 
@@ -46,6 +47,22 @@ describe.each(['bullmq', 'bull'])('%s', (name) => {
     app.expectOrder('saved cursor', 'phase drain', 'closing redis');
     expect(await states()).toEqual(name === 'bull' ? { completed: 1 } : { delayed: 1 });
     expect(app.report).toMatchObject({ handedBack: [], stopFirst: { providers: ['Work'] } });
+  });
+
+  test('the drill counts a running job once', async () => {
+    const redis = { host: '127.0.0.1', port: server.port };
+    const config = {
+      package: name,
+      queue: randomUUID(),
+      redis,
+      options: SHORT,
+      hasHook: true,
+      adds: 'export',
+    };
+    const command = ['drill', '--', process.execPath, fixturePath('jobs')];
+    const { stdout } = await cli(command, { FIXTURE: JSON.stringify(config) });
+    expect(stdout).toMatch(/^Running +job \S+, Work\.run at the signal$/m);
+    expect(stdout).toMatch(/^Note: .* stopFirst: \[Work\], .* \[stopped-by-hook\]$/m);
   });
 
   test('a job that fails after that hook is handed back, and has timed out', async () => {

@@ -69,7 +69,7 @@ export class Inspector {
         // Loops and outbound requests, such as a long poll, are left out, since they also run in an idle
         // worker.
         const calls = undeclared.running().filter(({ kind, isLoop }) => kind === 'call' && !isLoop);
-        const declared = run.sources.all.flatMap(({ work }) => work.names());
+        const declared = run.sources.work.flatMap((work) => work.names());
         runningAtSignal = [...declared, ...calls.map(({ name }) => name)];
         ofListeners = listenerFindings(this.#app);
         this.#write({ type: 'begin' });
