@@ -146,11 +146,15 @@ test('a hook that closes the server does not wait for a request that has outlast
 });
 
 test('a request that ends by itself after the buffers were written gets no answer', async () => {
-  const { app, answers } = await serve(['Buffer'], ['slow']);
+  const { app, answers } = await serve(['Buffer'], ['slow'], {
+    holdsFlush: true,
+    options: { timeout: '8s', reserve: '4s' },
+  });
   app.kill();
   await app.waitFor('wrote buffer');
   app.open('slow');
   expect(await answers).toEqual(['reset']);
+  app.open('flush');
   await app.expectExit(1);
   expect(app.step('http').error).toContain('waiting for GET /slow');
 });
