@@ -81,9 +81,10 @@ export class CallHistory {
     }
   }
 
-  /** The running calls of a hook's own provider. */
-  ownCalls(relationTo: RelationTo): FollowedCall[] {
-    return [...this.related(relationTo)].flatMap(([call, one]) => (one === 'own' ? call : []));
+  /** The running calls of a hook's own provider, which is `owner`. */
+  ownCalls(owner: object | undefined): FollowedCall[] {
+    const related = [...this.related(this.dependencies.ofHook(owner))];
+    return related.flatMap(([call, relation]) => (relation === 'own' ? call : []));
   }
 
   /** The loops whose relation to a hook is `wanted`. */

@@ -50,9 +50,9 @@ export class HookEffects implements HookAnswers {
   }
 
   hookBegins(hook: Step, hasTurn: boolean): void {
-    const { engine, history, dependencies } = this.host;
+    const { engine, history } = this.host;
     if (!hook.stopFirstName) return;
-    const calls = history.ownCalls(dependencies.ofHook(hook.owner));
+    const calls = history.ownCalls(hook.owner);
     const wasAwaited = hasTurn || calls.some(({ isLate }) => isLate);
     this.#begun.set(hook, { beganAt: engine.elapsed, calls, wasAwaited });
     this.#running++;
@@ -60,7 +60,7 @@ export class HookEffects implements HookAnswers {
 
   /** The first hook to end after an answer is taken to have given it. */
   async hookEnded(hook: Step): Promise<void> {
-    const { engine, dependencies, history, clock } = this.host;
+    const { engine, history, clock } = this.host;
     const begun = this.#begun.get(hook);
     if (!begun) return;
     begun.endedAt = engine.elapsed;
@@ -69,7 +69,7 @@ export class HookEffects implements HookAnswers {
     begun.hasAnswered = this.hasNew;
     this.hasNew = false;
     // Listing the calls is what ends those whose promises are polled, and that must happen while the hook counts.
-    if (begun.hasAnswered) history.ownCalls(dependencies.ofHook(hook.owner));
+    if (begun.hasAnswered) history.ownCalls(hook.owner);
     this.#running--;
   }
 

@@ -119,8 +119,9 @@ export class HookTurns implements Turns {
 
   /** A loop is left out. It does not hold the shutdown, so it is not what the time has been spent on. */
   #longCallsOf({ owner }: Step): FollowedCall[] {
-    const calls = this.host.history.ownCalls(this.host.dependencies.ofHook(owner));
-    return calls.filter((call) => !call.entry.isLoop && this.#isLong(call));
+    return this.host.history
+      .ownCalls(owner)
+      .filter((call) => !call.entry.isLoop && this.#isLong(call));
   }
 
   /** A younger call belongs to work that is getting on, and is awaited as usual. */

@@ -36,7 +36,7 @@ export class OverdueRequests {
       patch(response as ServerResponse, 'end', (proceed, args) => {
         answers.hasNew ||= answers.mayComeNow && !isFailure(response);
         // An answer that no hook has caused could confirm a write to a buffer that has been flushed by now.
-        if (!answers.mayComeNow && turns.given.size === 0) this.#reset(response);
+        if (!answers.mayComeNow && turns.given.size === 0) this.#reset([response]);
         return proceed(...args);
       });
     }
@@ -52,7 +52,7 @@ export class OverdueRequests {
   async cut(): Promise<void> {
     const { servers, responses } = this;
     if (!responses) return;
-    for (const response of responses) if (!response.writableEnded) this.#reset(response);
+    this.#reset(responses.filter(({ writableEnded }) => !writableEnded));
     if (responses.length > this.#lost.size) await settlesWithin(servers.onIdle(), SEND_MS);
     for (const response of [...servers.pending(), ...responses.filter(isFailure)])
       this.#lost.add(response);
@@ -65,8 +65,8 @@ export class OverdueRequests {
     return [...this.#lost].map(requestNameOf);
   }
 
-  #reset(response: Response): void {
-    this.#lost.add(response);
-    this.servers.cut((connection) => connection.pending().includes(response));
+  #reset(responses: readonly Response[]): void {
+    for (const response of responses) this.#lost.add(response);
+    this.servers.cut((connection) => connection.pending().some((one) => this.#lost.has(one)));
   }
 }
