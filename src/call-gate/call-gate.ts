@@ -11,7 +11,7 @@ import { ignore } from '../util/waiters.js';
  * const reply = await gate.run((signal) => fetch(url, { signal }));
  */
 export class CallGate {
-  readonly #calls = new InFlight(false);
+  readonly #calls = new InFlight();
   #isClosed = false;
 
   /** How many calls are waiting for their reply. */

@@ -1,13 +1,15 @@
 // Whatever a database or mail client does, it comes down to a write to a socket and an answer from that
 // socket. This file records the last write to each client socket, so that a shutdown can wait for the answer.
 //
-// It patches `Socket.prototype.connect` and the stream methods `_write`, `_writev` and `_destroy`, and reads
-// a socket's `server`, `_parent` and `_handle`, as they are in Node 20 to 26.
+// It patches `Socket.prototype.connect` and the stream methods `_write`, `_writev`, `push` and `_destroy`, and
+// reads a socket's `server`, `_parent` and `_handle`, as they are in Node 20 to 26.
 import { AsyncResource } from 'node:async_hooks';
 import { subscribe } from 'node:diagnostics_channel';
 import type { ClientHttp2Stream } from 'node:http2';
 import { Socket } from 'node:net';
-import { mapResult } from '../util/patch.js';
+import { systemClock } from '../util/clock.js';
+import { mapResult, originalOf, replaceMethod } from '../util/patch.js';
+import { QUIET_MS } from './ledger.js';
 
 interface NodeSocket extends Socket {
   /** Set if a server has accepted the socket. */
@@ -17,22 +19,43 @@ interface NodeSocket extends Socket {
   readonly _handle?: { getAsyncId?(): number } | null;
 }
 
-/** A socket, or what stands for one stream of an HTTP/2 session. */
-type Channel = Pick<Socket, 'bytesRead'>;
+/** A wait ends after two polls at most in which nothing has moved, so a longer pause ends a conversation. */
+const PAUSE_MS = 2 * QUIET_MS;
+/** A poller may use another connection between two polls, as for a heartbeat, but is back well within this time. */
+const IDLE_MS = 1000;
 
-/** The last write to one socket. Connecting counts as a write, since many servers speak first. */
-interface LastWrite {
-  /** The write's sequence number among the writes to all sockets. */
-  readonly number: number;
-  /** The socket's `bytesRead` at the time of the write. Once it has grown, the write counts as answered. */
-  readonly bytesRead: number;
+/** A socket, or one stream of an HTTP/2 session, with its last write. Connecting counts as a write. */
+export class Connection {
+  writtenAt = 0;
+  /** When the first byte after the last write arrived. */
+  answeredAt = 0;
+  /** When a byte last moved, in either direction. */
+  activeAt = 0;
+  /** Whether the last write came just after an answer on any connection. */
+  followsAnswer = false;
+  /** Since when each write has followed an answer, and the connection has not been idle. */
+  talksSince = 0;
+  /** The value of `bytesRead()` at the last write. */
+  bytesAtWrite = NaN;
+
+  constructor(
+    readonly bytesRead: () => number,
+    /** The server's host and port, or the path of its Unix socket. */
+    readonly address: () => string,
+  ) {}
+
+  get hasAnswer(): boolean {
+    return this.bytesRead() !== this.bytesAtWrite;
+  }
 }
 
 /** Tracks the open connections that this process has made. It adds no listener or property to a socket. */
 export class ClientConnections {
-  /** The number of writes to all client sockets so far. */
-  writes = 0;
-  readonly #lastWrites = new Map<Channel, LastWrite>();
+  readonly #open = new Map<object, Connection>();
+  /** A client may use a new connection for each query, so the last one that has closed still counts. */
+  #lastClosed?: Connection;
+  /** When a write on any connection last got its answer. */
+  #answeredAt = -Infinity;
   /** Node gives its handles rising async ids, so a handle with a lower id is older than our patches. */
   readonly #firstAsyncId = new AsyncResource('ClientConnections').asyncId();
 
@@ -40,10 +63,18 @@ export class ClientConnections {
     const after = (method: keyof Socket, callback: (socket: Socket) => void): void =>
       mapResult(Socket.prototype, method, (socket, result) => (callback(socket), result));
     const onWrite = (socket: NodeSocket): unknown => this.#isClient(socket) && this.#note(socket);
-    after('connect', (socket) => this.#note(socket));
+    const onConnect = (socket: unknown, args: unknown[]): void =>
+      this.#note(socket as Socket, args);
+    replaceMethod(Socket.prototype, 'connect', (current) => {
+      return function (...args) {
+        const result = current().apply(this, args);
+        return (onConnect(this, args), result);
+      };
+    });
     after('_write', onWrite);
     after('_writev', onWrite);
-    after('_destroy', (socket) => this.#lastWrites.delete(socket));
+    after('_destroy', (socket) => this.#close(socket));
+    this.#watchReads(Socket.prototype);
     subscribe('http2.client.stream.created', (message) =>
       this.#noteStream((message as { stream: ClientHttp2Stream }).stream),
     );
@@ -58,44 +89,77 @@ export class ClientConnections {
     return ((Socket as { [shared]?: ClientConnections })[shared] ??= new ClientConnections());
   }
 
-  /**
-   * Reports on the connections that were written to after `this.writes` had the value `writes`.
-   *
-   * @returns `unanswered` lists the sockets whose last write has no answer. `traffic` is a sum that changes
-   * whenever bytes move, and is 0 if nothing has been written since.
-   */
-  activitySince(writes: number): { unanswered: Channel[]; traffic: number } {
-    const unanswered: Channel[] = [];
-    let traffic = this.writes - writes;
-    for (const [socket, { number, bytesRead }] of this.#lastWrites) {
-      if (number <= writes) continue;
-      if (socket.bytesRead === bytesRead) unanswered.push(socket);
-      traffic += socket.bytesRead;
-    }
-    return { unanswered, traffic };
+  get all(): Connection[] {
+    return [...this.#open.values(), ...(this.#lastClosed ? [this.#lastClosed] : [])];
   }
 
-  #note(socket: Socket): void {
+  /**
+   * Call this as the start-up ends. A conversation that is going on is a loop, like a call. On any other
+   * connection, whatever arrives before its next write is pushed by the server, as to a subscriber.
+   */
+  markLoops(): void {
+    for (const connection of this.#open.values()) {
+      connection.talksSince = -Infinity;
+      if (connection.hasAnswer) connection.answeredAt = connection.activeAt = -Infinity;
+    }
+  }
+
+  /** @param target The arguments of `connect()`. */
+  #note(socket: NodeSocket, target?: unknown[]): void {
     // A `connect()` that fails at once, as for lack of file descriptors, has destroyed its socket by now.
     if (socket.destroyed) return;
-    this.#lastWrites.set(socket, { number: ++this.writes, bytesRead: socket.bytesRead });
+    const known = target ? undefined : this.#open.get(socket);
+    this.#written(known ?? this.#add(socket, connectionOf(socket, target)));
+  }
+
+  #add(channel: object, connection: Connection): Connection {
+    this.#open.set(channel, connection);
+    return connection;
+  }
+
+  #written(connection: Connection): void {
+    const now = systemClock.now();
+    const bytesRead = connection.bytesRead();
+    if (bytesRead !== connection.bytesAtWrite) {
+      const idleMs = now - connection.activeAt;
+      connection.followsAnswer = Math.min(idleMs, now - this.#answeredAt) <= PAUSE_MS;
+      if (!connection.followsAnswer || idleMs > IDLE_MS) connection.talksSince = now;
+    } else if (now - connection.writtenAt > PAUSE_MS) connection.followsAnswer = false;
+    connection.bytesAtWrite = bytesRead;
+    connection.writtenAt = connection.activeAt = connection.answeredAt = now;
+  }
+
+  #watchReads(prototype: Pick<Socket, 'push'>): void {
+    mapResult(prototype, 'push', (channel, result) => (this.#read(channel), result));
+  }
+
+  #read(channel: object): void {
+    const connection = this.#open.get(channel);
+    if (!connection) return;
+    const now = systemClock.now();
+    if (connection.activeAt === connection.writtenAt)
+      connection.answeredAt = this.#answeredAt = now;
+    connection.activeAt = now;
+  }
+
+  #close(channel: object): void {
+    const connection = this.#open.get(channel);
+    this.#open.delete(channel);
+    if (connection?.hasAnswer) this.#lastClosed = connection;
   }
 
   /**
    * An HTTP/2 session does not write through its socket, and its streams are answered in any order. So each
-   * stream counts as a connection of its own, which sees the socket's bytes once its headers have arrived.
+   * stream counts as a connection of its own, whose answer begins with its headers.
    */
   #noteStream(stream: ClientHttp2Stream): void {
     let hasHeaders = false;
-    const channel = {
-      get bytesRead(): number {
-        if (stream.destroyed) return 1;
-        return hasHeaders ? stream.session!.socket.bytesRead : 0;
-      },
-    };
-    this.#lastWrites.set(channel, { number: ++this.writes, bytesRead: 0 });
-    stream.once('response', () => (hasHeaders = true));
-    stream.once('close', () => this.#lastWrites.delete(channel));
+    const address = (): string => String(stream.sentHeaders[':authority']);
+    const bytesRead = (): number => Number(hasHeaders || stream.destroyed);
+    if (!originalOf(stream.push)) this.#watchReads(Object.getPrototypeOf(stream));
+    this.#written(this.#add(stream, new Connection(bytesRead, address)));
+    stream.once('response', () => ((hasHeaders = true), this.#read(stream)));
+    stream.once('close', () => this.#close(stream));
   }
 
   /**
@@ -105,8 +169,22 @@ export class ClientConnections {
    */
   #isClient(socket: NodeSocket): boolean {
     if (socket.server || 'isTTY' in socket) return false;
-    if (this.#lastWrites.has(socket)) return true;
+    if (this.#open.has(socket)) return true;
     if (socket._parent) return this.#isClient(socket._parent);
     return socket.readable && (socket._handle?.getAsyncId?.() ?? Infinity) < this.#firstAsyncId;
   }
+}
+
+/** @param target The arguments of `connect()`, unless the socket had connected before we saw it. */
+function connectionOf(socket: Socket, target: unknown[] = []): Connection {
+  // Only the address is kept, since the options of a TLS socket hold its key.
+  const [first, second] = target.flat();
+  const given = typeof first === 'object' ? first : { port: first, host: second };
+  const { path, port, host } = given as Record<string, unknown>;
+  const address = (): string => {
+    if (path || port === undefined)
+      return String(path ?? `${socket.remoteAddress}:${socket.remotePort}`);
+    return Number(port) ? `${typeof host === 'string' ? host : 'localhost'}:${port}` : String(port);
+  };
+  return new Connection(() => socket.bytesRead, address);
 }

@@ -1,5 +1,5 @@
 import { Components, type Component } from '../core/order/components.js';
-import type { Graph } from '../core/step.js';
+import type { Graph, Step } from '../core/step.js';
 
 export interface ProviderGraph extends Graph {
   /** The graph nodes of a call's provider. A transient provider has several. */
@@ -41,6 +41,8 @@ export class DependencyIndex {
   readonly #ofProviders = new Map<object, { own: Component[]; injected: Set<Component> }>();
   /** For each component, the providers from `add()` that are part of the component or inject it. */
   readonly #users = new Map<Component, Set<object>>();
+  /** For each result of `anyOf()`, the function that gives its nodes. */
+  readonly #standIns = new Map<object, () => readonly object[]>();
 
   constructor(graph: ProviderGraph) {
     this.#graph = graph;
@@ -55,12 +57,49 @@ export class DependencyIndex {
     }
   }
 
-  /** How a hook of `owner` is related to the work of any provider. */
-  ofHook(owner: object | undefined): RelationTo {
+  /**
+   * A stand-in for the provider of work that may come from any of several. It needs all that they need. They
+   * are looked up only if a hook meets that work.
+   */
+  anyOf(providers: () => readonly object[]): object {
+    const standIn = {};
+    this.#standIns.set(standIn, () => providers().flatMap((one) => this.#graph.nodesOf(one)));
+    return standIn;
+  }
+
+  isProvider(instance: object): boolean {
+    return this.#graph.nodeOf(instance) === instance;
+  }
+
+  /** The instances of `provider`, and all that inject it: through others too, unless `isDirect`. */
+  usersOf(provider: object, isDirect = false): object[] {
+    const graph = this.#graph;
+    const own = graph.nodesOf(provider);
+    const hooks = own.map((node) => this.ofHook(node));
+    // The graph has a wrapper between an instance and each instance that it injects.
+    const injectsIt = (user: object): boolean =>
+      graph
+        .dependenciesOf(user)
+        .some((wrapper) => graph.dependenciesOf(wrapper).includes(provider));
+    const isUser = (user: object): boolean =>
+      isDirect
+        ? own.includes(user) || injectsIt(user)
+        : hooks.some((relationTo) => relationTo(user));
+    return graph.all.map(({ instance }) => instance).filter(isUser);
+  }
+
+  /**
+   * How a hook of `owner` is related to the work of any provider.
+   *
+   * @param holders For the hook of an object in a field: all the providers that hold it.
+   */
+  ofHook(owner: object | undefined, holders: readonly object[] = []): RelationTo {
     const node = owner && this.#graph.nodeOf(owner);
     if (!node) return () => 'unknown';
     // The hook of a module class may close the module's providers too, as TypeORM's closes the `DataSource`.
-    const closed = [node, ...this.#graph.membersOf(node)].map((one) => this.#components.of(one));
+    const closed = [node, ...holders, ...this.#graph.membersOf(node)].map((one) =>
+      this.#components.of(one),
+    );
     const relationTo: RelationTo = (provider) => {
       if (!provider) return 'unknown';
       const { own, injected } = this.#needsOf(provider);
@@ -78,6 +117,12 @@ export class DependencyIndex {
     return this.ofHook(owner)(user && this.#graph.nodeOf(user));
   }
 
+  /** The same for two steps, either of which may be the hook of an object that several providers hold. */
+  betweenSteps(hook: Step, { owner, holders = [owner!] }: Step): Relation | undefined {
+    const relationTo = this.ofHook(hook.owner, hook.holders);
+    return holders.map((user) => relationTo(user && this.#graph.nodeOf(user))).find(Boolean);
+  }
+
   /** The providers that may have called `callee`: `callee` itself, and every provider that injects it. */
   callersOf(callee: object): Iterable<object> {
     return this.#usersOf(this.#needsOf(callee).own);
@@ -89,7 +134,8 @@ export class DependencyIndex {
 
   #needsOf(provider: object): { own: Component[]; injected: Set<Component> } {
     if (!this.#ofProviders.has(provider)) {
-      const own = this.#graph.nodesOf(provider).map((node) => this.#components.of(node));
+      const nodes = this.#standIns.get(provider)?.() ?? this.#graph.nodesOf(provider);
+      const own = nodes.map((node) => this.#components.of(node));
       const injected = new Set(own.flatMap(({ dependencies }) => [...dependencies]));
       // Iterating a Set also visits what is added meanwhile, so this collects all indirect dependencies.
       for (const { dependencies } of injected) for (const next of dependencies) injected.add(next);

@@ -1,9 +1,8 @@
 import type { HookAnswers } from '../core/application-parts.js';
-import { Phase } from '../core/phase.js';
 import type { ShutdownReport } from '../core/report/report.js';
 import type { Step } from '../core/step.js';
 import { nextTurn } from '../util/clock.js';
-import type { FollowedCall } from './call-history.js';
+import type { FollowedWork } from './ledger.js';
 import type { CallsHost } from './calls-host.js';
 
 /** What is known of a hook that has begun. Times count from the trigger. */
@@ -11,7 +10,7 @@ interface BegunHook {
   readonly beganAt: number;
   endedAt?: number;
   /** The calls of its own provider that were running as it began. */
-  readonly calls: readonly FollowedCall[];
+  readonly calls: readonly FollowedWork[];
   /** Whether the shutdown has been waiting for work that the hook may end. */
   readonly wasAwaited: boolean;
   /** Whether it has answered a request that had outlasted its time. */
@@ -50,9 +49,9 @@ export class HookEffects implements HookAnswers {
   }
 
   hookBegins(hook: Step, hasTurn: boolean): void {
-    const { engine, history } = this.host;
+    const { engine, ledger } = this.host;
     if (!hook.stopFirstName) return;
-    const calls = history.ownCalls(hook.owner);
+    const calls = ledger.ownWork(hook.owner);
     const wasAwaited = hasTurn || calls.some(({ isLate }) => isLate);
     this.#begun.set(hook, { beganAt: engine.elapsed, calls, wasAwaited });
     this.#running++;
@@ -60,7 +59,7 @@ export class HookEffects implements HookAnswers {
 
   /** The first hook to end after an answer is taken to have given it. */
   async hookEnded(hook: Step): Promise<void> {
-    const { engine, history, clock } = this.host;
+    const { engine, ledger, clock } = this.host;
     const begun = this.#begun.get(hook);
     if (!begun) return;
     begun.endedAt = engine.elapsed;
@@ -69,25 +68,24 @@ export class HookEffects implements HookAnswers {
     begun.hasAnswered = this.hasNew;
     this.hasNew = false;
     // Listing the calls is what ends those whose promises are polled, and that must happen while the hook counts.
-    if (begun.hasAnswered) history.ownCalls(hook.owner);
+    if (begun.hasAnswered) ledger.ownWork(hook.owner);
     this.#running--;
   }
 
   /** The providers whose hooks have ended work, and how long that work has held the shutdown. */
   get stopFirst(): ShutdownReport['stopFirst'] {
     const { engine, trigger } = this.host;
-    const waitsBeganAt = engine.reports.find(({ phase }) => phase !== Phase.Announce)?.startMs ?? 0;
     const providers = new Set<string>();
     let savesMs = 0;
     for (const [hook, begun] of this.#begun) {
       const { beganAt, endedAt = Infinity, calls, wasAwaited, hasAnswered } = begun;
       // A call that outlasts the hook by more than a loop's time has ended by itself.
-      const isStopped = ({ cause, entry, endedAt: at = Infinity }: FollowedCall): boolean =>
+      const isStopped = ({ cause, entry, endedAt: at = Infinity }: FollowedWork): boolean =>
         cause === 'ran-beside-hook' && !entry.hasFailed && at <= endedAt + trigger.budget.loopMs;
       if (calls.some(({ cause }) => cause === 'work-cut')) continue;
       if (!hasAnswered && !calls.some(isStopped)) continue;
       providers.add(hook.stopFirstName!);
-      if (hasAnswered || wasAwaited) savesMs = Math.max(savesMs, beganAt - waitsBeganAt);
+      if (hasAnswered || wasAwaited) savesMs = Math.max(savesMs, beganAt - engine.announceEndedAt);
     }
     return providers.size > 0 ? { providers: [...providers], savesMs } : undefined;
   }

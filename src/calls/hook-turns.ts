@@ -6,12 +6,12 @@ import type { Turns } from '../core/application-parts.js';
 import { intoBands } from '../core/order/bands.js';
 import type { Step } from '../core/step.js';
 import { ignore } from '../util/waiters.js';
-import type { FollowedCall } from './call-history.js';
+import type { FollowedWork } from './ledger.js';
 import type { CallsHost } from './calls-host.js';
 
 interface Turn {
   /** The long calls of the hook's provider. */
-  readonly calls: readonly FollowedCall[];
+  readonly calls: readonly FollowedWork[];
   /**
    * Until this time, what the provider injects stays open for those calls. That is half of the time that is
    * left, since the calls may be saving their work, or may be waiting for the hook of what they inject.
@@ -49,18 +49,18 @@ export class HookTurns implements Turns {
   /**
    * If the hook is due for a turn, returns a test for the calls that it may end, and so does not wait for. Those
    * are all long calls, since a caller lasts as long as the call that it awaits. The exception is a call of
-   * another provider that has just had its own turn.
+   * another provider that has just had its own turn. Declared work has had its time, and counts only by its calls.
    *
    * A hook that `give()` has left alone gets its turn in this way, when its place in the order comes.
    */
-  callsToEnd(hook: Step): ((call: FollowedCall) => boolean) | undefined {
+  callsToEnd(hook: Step): ((call: FollowedWork) => boolean) | undefined {
     if (!this.isTimeUp || !hook.stopFirstName || this.#longCallsOf(hook).length === 0) return;
     const { elapsed } = this.host.engine;
     const others = [...this.given].filter(
       ([{ owner }, turn]) => owner !== hook.owner && elapsed < turn.ownUntil,
     );
     const saving = new Set(others.flatMap(([, { calls }]) => calls));
-    return (call) => this.#isLong(call) && !saving.has(call);
+    return (call) => call.source !== undefined || (this.#isLong(call) && !saving.has(call));
   }
 
   /** Notes that a hook gets its turn. */
@@ -106,8 +106,8 @@ export class HookTurns implements Turns {
         );
       }
       if (this.given.has(step) || !(step.isHook || step.concurrent)) return false;
-      if (step.phase !== hook.phase) return needsAny(step.owner);
-      const relation = dependencies.between(hook.owner, step.owner);
+      if (step.phase !== hook.phase) return (step.holders ?? [step.owner]).some(needsAny);
+      const relation = dependencies.betweenSteps(hook, step);
       // A provider's own hooks run in the order in which they are listed.
       return relation === 'own' ? index < steps.indexOf(hook) : relation;
     });
@@ -118,14 +118,14 @@ export class HookTurns implements Turns {
   }
 
   /** A loop is left out. It does not hold the shutdown, so it is not what the time has been spent on. */
-  #longCallsOf({ owner }: Step): FollowedCall[] {
-    return this.host.history
-      .ownCalls(owner)
-      .filter((call) => !call.entry.isLoop && this.#isLong(call));
+  #longCallsOf({ owner }: Step): FollowedWork[] {
+    return this.host.ledger
+      .ownWork(owner)
+      .filter((call) => !call.source && !call.entry.isLoop && this.#isLong(call));
   }
 
   /** A younger call belongs to work that is getting on, and is awaited as usual. */
-  #isLong({ entry }: FollowedCall): boolean {
+  #isLong({ entry }: FollowedWork): boolean {
     return this.host.clock.now() - entry.since > this.host.trigger.budget.graceMs;
   }
 }

@@ -2,8 +2,8 @@
 // progress.
 import type { ClientHttp2Stream } from 'node:http2';
 import type { Socket } from 'node:net';
+import { Entry, type WorkKind } from '../tracking/entry.js';
 import { backgroundClock, sleep } from '../util/clock.js';
-import { UndeclaredEntry, type UndeclaredKind } from './undeclared-entry.js';
 
 /**
  * `fetch()` does not tell whether anybody reads a response. A response that has waited this long for its
@@ -34,14 +34,14 @@ export interface Progress {
 }
 
 /** An HTTP request that this process has sent. */
-export class OutboundRequest extends UndeclaredEntry {
+export class OutboundRequest extends Entry {
   #isFetchUnread = false;
 
   constructor(
     name: string,
     private readonly progress: Progress,
   ) {
-    super(name);
+    super(name, { isUndeclared: true });
     if (!progress.isRead) void this.#watchReader();
   }
 
@@ -58,7 +58,7 @@ export class OutboundRequest extends UndeclaredEntry {
     return this.progress.hasHeaders && !this.mayBeSubscription;
   }
 
-  override get kind(): UndeclaredKind {
+  override get kind(): WorkKind {
     const { isRead, isGrpc, body } = this.progress;
     if (isRead) return 'read';
     if (!this.hasAnswer) return 'unanswered';

@@ -5,10 +5,9 @@ import type { ClientHttp2Stream, OutgoingHttpHeaders } from 'node:http2';
 import type { Socket } from 'node:net';
 import type { Entry } from '../tracking/entry.js';
 import type { Call } from '../tracking/in-flight.js';
-import { isInUncountedOrigin } from '../tracking/origin.js';
 import { heldBackOnSocket, heldBackOnStream, OutboundRequest } from './outbound-request.js';
 import type { Body, Progress } from './outbound-request.js';
-import { UndeclaredCalls } from './undeclared-entry.js';
+import { UndeclaredCalls } from './undeclared-calls.js';
 
 /** The HTTP methods that only read. Any other method may write something, so its answer is awaited. */
 const READ_METHODS = ['GET', 'HEAD', 'OPTIONS'];
@@ -92,7 +91,7 @@ export class Outbound extends UndeclaredCalls {
   /** Begins to count a request. The path is left out of its name, because a path may hold a secret. */
   #begin(request: object, method: string, host: string, isGrpc = false): void {
     // A tunnel through a proxy stays open like any connection, and the requests inside it are counted.
-    if (method === 'CONNECT' || isInUncountedOrigin()) return;
+    if (method === 'CONNECT') return;
     const progress = { isRead: READ_METHODS.includes(method), isGrpc, hasHeaders: false };
     this.#calls.set(request, this.enter(`${method} ${host}`, progress));
   }

@@ -70,13 +70,30 @@ describe('1. Drain', () => {
     [5010, 'in doubt', 6000],
   ])('takes a call that begins after %i ms for %s', async (afterMs, verdict, ownHookAt) => {
     const works = [
-      { kind: 'call', ms: 6000 },
+      { kind: 'delayed', afterMs: 5, ms: 5995 },
+      { kind: 'call', ms: 100 },
       { kind: 'delayed', afterMs, ms: 4000 },
     ];
     expect(await shutDown([WITH_HOOK], works)).toMatchObject({
       verdict,
       closedAt: [soonAfter(afterMs + 4000), soonAfter(ownHookAt)],
     });
+  });
+
+  test('takes no call for late that a call from before the trigger may have caused', async () => {
+    const works = [
+      { kind: 'call', ms: 6000 },
+      { kind: 'delayed', afterMs: 5990, ms: 4000 },
+    ];
+    expect((await shutDown([WITH_HOOK], works)).verdict).toBe('clean');
+  });
+
+  test.each([
+    ['has no hook', { injects: [] }, 'clean', 12_000],
+    ['has a hook', { injects: [], hook: { ms: 0 } }, 'in doubt', 5100],
+  ])('treats a call that causes itself, if its provider %s', async (_, provider, verdict, ms) => {
+    const result = await shutDown([provider], [{ kind: 'pages', ms: 100, count: 120 }]);
+    expect(result).toMatchObject({ verdict, closedAt: { 0: soonAfter(ms) } });
   });
 
   test('counts its 5 s from the end of the declared work', async () => {
@@ -119,7 +136,7 @@ describe('2. A provider', () => {
   });
 
   test('is not held back by a late call that does not need it', async () => {
-    const result = await shutDown([{ injects: [] }], [{ kind: 'pages', ms: 100, count: 120 }]);
+    const result = await shutDown([{ injects: [] }], [{ kind: 'series', ms: 100, count: 120 }]);
     expect(result).toMatchObject({
       verdict: 'clean',
       finished: 1,

@@ -2,13 +2,13 @@
 // decides which methods are wrapped.
 import { types } from 'node:util';
 import { followedListeners, noteCaller } from '../tracking/callers.js';
-import { isInUncountedOrigin } from '../tracking/origin.js';
+import { runAs } from '../tracking/origin.js';
 import { replaceMethod, type Method } from '../util/patch.js';
 import { chainOf, classNameOf, isObject } from '../util/shape.js';
 import { isCompiledAsync } from './compiled-async.js';
 import { countableAt } from './countable.js';
 import { escapesConstructor } from './escaping-fields.js';
-import { UndeclaredCalls } from './undeclared-entry.js';
+import { UndeclaredCalls } from './undeclared-calls.js';
 
 /** The provider to which the calls of an instance are attributed. */
 export interface CallOwner {
@@ -87,13 +87,15 @@ export class RunningCalls extends UndeclaredCalls {
     // Methods are wrapped on the prototypes, before the constructor runs, because the constructor may bind or
     // call a method.
     for (const level of chainOf(prototype)) {
-      if (this.#wrappedPrototypes.has(level)) break;
+      if (this.#wrappedPrototypes.has(level)) continue;
       this.#wrappedPrototypes.add(level);
       for (const key of Reflect.ownKeys(level)) {
         const method = countableAt(level, key);
         const name = String(key);
-        if (!method || this.isIgnored(`${className}.${name}`)) continue;
-        replaceMethod(level, key, () => RunningCalls.#wrap(method, name));
+        if (!method) continue;
+        // Another class that inherits an ignored method may still need it wrapped.
+        if (this.isIgnored(`${className}.${name}`)) this.#wrappedPrototypes.delete(level);
+        else replaceMethod(level, key, () => RunningCalls.#wrap(method, name));
       }
     }
     return owner;
@@ -108,24 +110,32 @@ export class RunningCalls extends UndeclaredCalls {
   static #wrap(method: Method, name: string, fixedOwner?: CallOwner): Method {
     const isAsync = types.isAsyncFunction(method);
     const isCompiled = !isAsync && isCompiledAsync(method) === true;
+    /** The slower way to count a call, which shows what the call goes on to cause. */
+    const inScope = (owner: CallOwner, self: unknown, ...args: unknown[]): unknown => {
+      const { calls } = owner;
+      const start = (): unknown => method.apply(self, args);
+      if (!isAsync) return calls.watchCall(name, start, owner, isCompiled);
+      const call = calls.enter(name, owner);
+      return calls.leaveAfter(
+        call,
+        noteCaller(calls, call, () => runAs(call.entry, start)),
+      );
+    };
     // The wrapper is written as a method, so that it has the right name from the start, and no `prototype`.
     // `__proto__: null` makes V8 keep the object around it as a dictionary. Otherwise the names of thousands of
     // methods would fill V8's table of the shapes that follow `{}`, and slow down the application's own objects.
     return {
       __proto__: null as never,
       [name](this: unknown, ...args: unknown[]): unknown {
-        const owner = isInUncountedOrigin() ? undefined : (fixedOwner ?? ownerOf(this));
+        const owner = fixedOwner ?? ownerOf(this);
         if (!owner) return method.apply(this, args);
         const { calls } = owner;
+        if (calls.isFollowed || followedListeners.size > 0) return inScope(owner, this, ...args);
         // An `async` call is counted before it runs, so that it is older than the calls that it makes. Any
         // other method is counted afterwards, if it has returned a promise.
-        if (!isAsync) {
-          const result = method.apply(this, args);
-          return calls.watch(name, result, owner, isCompiled && types.isPromise(result));
-        }
-        const call = calls.enter(name, owner);
-        if (followedListeners.size === 0) return calls.leaveAfter(call, method.apply(this, args));
-        return calls.leaveAfter(call, noteCaller(calls, call, method, this, ...args));
+        if (isAsync) return calls.leaveAfter(calls.enter(name, owner), method.apply(this, args));
+        const result = method.apply(this, args);
+        return calls.watch(name, result, owner, isCompiled && types.isPromise(result));
       },
     }[name]!;
   }

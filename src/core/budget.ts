@@ -21,9 +21,9 @@ const BRIEF_GRACE_MS = 1500;
  * An occasion is the situation in which a shutdown happens. It decides how long the shutdown waits for work
  * that may never end. `Settings.occasionOf()` chooses it.
  *
- * - `deploy`: no person is waiting, and all work matters.
+ * - `deploy`: no person is waiting, and all work matters. The same goes for a script's bare `close()`.
  * - `crash`: the error may have left any call hanging.
- * - `developer`: somebody is watching, after a bare `close()`, Ctrl+C or a restart by a watcher.
+ * - `developer`: somebody is watching, after a server's bare `close()`, Ctrl+C or a restart by a watcher.
  * - `test`: a bare `close()` of a testing module or under fake timers. A suite has hundreds of these.
  */
 export type Occasion = 'deploy' | 'crash' | 'developer' | 'test';
@@ -40,7 +40,9 @@ export interface Budget {
   readonly loopMs: number;
   /** A call that is older than this at the trigger may be a loop. */
   readonly loopAgeMs: number;
-  /** The limit of each of the two waits, in Flush and in Final, for the answers on connections. */
+  /** A timer in the field of a provider with no hook is awaited if it is due within this time. */
+  readonly timerMs: number;
+  /** How long a write to a connection may take to get its answer, and how long that answer may keep arriving. */
   readonly connectionMs: number;
   /** How long calls are awaited, from the start of Drain's wait. */
   readonly callsMs: number;
@@ -74,6 +76,7 @@ export function budgetFor(occasion: Occasion, limits: Limits): Budget {
     graceMs: timeout / 5,
     loopMs,
     loopAgeMs: timeout,
+    timerMs: timeout / 5,
     connectionMs: loopMs,
     callsMs: Infinity,
     totalMs: Infinity,
@@ -87,12 +90,14 @@ export function budgetFor(occasion: Occasion, limits: Limits): Budget {
     ...deploy,
     graceMs: BRIEF_GRACE_MS,
     loopMs: BRIEF_MS,
+    timerMs: BRIEF_GRACE_MS,
     connectionMs: BRIEF_GRACE_MS,
     totalMs: BRIEF_MS,
   };
   const test: Budget = {
     ...developer,
     loopMs: TEST_LOOP_MS,
+    timerMs: 0,
     connectionMs: 0,
     streamMs: 0,
     testCloseMs: 2000,

@@ -21,7 +21,7 @@ export async function drainAlone(
   };
   const engine = new Engine({ clock, graph: providers, limits, reason, emit });
   const trigger = { reason, budget: budgetFor('developer', limits) };
-  const drain = new SourceDrain(sources, trigger, clock, async () => {});
+  const drain = new SourceDrain(sources, trigger, clock, engine, async () => {});
   for (const step of drain.stepsOf(source)) engine.add(step);
   for (const phase of PHASES) await engine.runPhase(phase);
   sources.remove(source);

@@ -1,5 +1,7 @@
 import { idleTogether } from '../tracking/activity.js';
 import type { Clock } from '../util/clock.js';
+import type { LaterLimits } from './application-parts.js';
+import type { Engine } from './engine.js';
 import { awaitedIn, Phase } from './phase.js';
 import { amongHooks, SEQUENCE } from './sequence.js';
 import type { Source, StopContext } from './source.js';
@@ -7,24 +9,33 @@ import type { Sources } from './sources.js';
 import type { Place, ShutdownContext, Step } from './step.js';
 
 /** How one shutdown stops the sources, and the steps in which it waits for their work. */
-export class SourceDrain {
+export class SourceDrain implements LaterLimits {
   readonly #sources: Sources;
   readonly #trigger: StopContext;
   readonly #clock: Clock;
-  readonly #settleCalls: () => Promise<void>;
+  readonly #engine: Engine;
+  readonly #awaitWork: () => Promise<void>;
+  /** The sources for which `limit()` is running a step, each with whether the step's time is up. */
+  readonly #limited = new Map<Source, boolean>();
   #settling?: Promise<void>;
 
-  /** @param settleCalls Waits for the undeclared work, which can give the sources more to do. */
+  /** @param awaitWork Drain's wait for all work in the ledger. */
   constructor(
     sources: Sources,
     trigger: StopContext,
     clock: Clock,
-    settleCalls: () => Promise<void>,
+    engine: Engine,
+    awaitWork: () => Promise<void>,
   ) {
     this.#sources = sources;
     this.#trigger = trigger;
     this.#clock = clock;
-    this.#settleCalls = settleCalls;
+    this.#engine = engine;
+    this.#awaitWork = awaitWork;
+  }
+
+  get isGivingUp(): boolean {
+    return [...this.#limited.values()].includes(true);
   }
 
   /** Tells the sources of this phase to stop. */
@@ -85,6 +96,27 @@ export class SourceDrain {
     return [wait, Object.defineProperties({ name: `${name} finish`, ...common, run }, differences)];
   }
 
+  /** Runs the source's wait once more, as a step that the plan does not list. */
+  limit(source: Source): void {
+    if (this.#limited.has(source)) return;
+    const engine = this.#engine;
+    const [wait, finish] = this.stepsOf(source);
+    const { phase } = engine;
+    const run = (): Promise<void> => idleTogether(() => [source.work], this.#clock);
+    const abort = (reason: unknown): void => (
+      this.#limited.set(source, true),
+      wait!.abort!(reason)
+    );
+    const steps = async (): Promise<void> => {
+      await engine.runStep({ ...wait!, phase, quiet: true, isAside: true, run, abort });
+      if (this.#limited.get(source) && source.finishesAgain)
+        await engine.runStep({ ...finish!, phase });
+      this.#limited.delete(source);
+    };
+    this.#limited.set(source, false);
+    void steps();
+  }
+
   /** The steps that wait for work which hooks have started after Drain. */
   laterSteps(): Step[] {
     const { workOfFlush, workOfClose, workOfNestHooks, workOfFinal } = SEQUENCE;
@@ -93,24 +125,12 @@ export class SourceDrain {
       ...place,
       quiet: true,
       run: () => this.#settle(),
-      pending: () => this.#sources.work.flatMap((work) => work.names()),
-      abort: (reason) => this.#sources.work.forEach((work) => work.abort(reason)),
-      giveUp: () => this.#sources.work.flatMap((work) => work.giveUp() ?? []).join('; '),
+      pending: () => [],
     }));
   }
 
-  /**
-   * Resolves when all sources are idle together, and the wait for undeclared work is over. All callers share
-   * one promise, so that they all see the same idle moment.
-   */
+  /** All callers share one wait, so that they all see the same idle moment. */
   #settle(): Promise<void> {
-    const settle = async (): Promise<void> => {
-      do {
-        await idleTogether(() => this.#sources.work, this.#clock);
-        await this.#settleCalls();
-      } while (!this.#sources.work.every((work) => work.isIdle));
-      this.#settling = undefined;
-    };
-    return (this.#settling ??= settle());
+    return (this.#settling ??= this.#awaitWork().finally(() => (this.#settling = undefined)));
   }
 }

@@ -75,6 +75,7 @@ export class Engine {
   readonly #blocked = { ms: 0 };
   #phase = Phase.Announce;
   #startedAt: number;
+  #announceEndedAt = 0;
   #phaseEndsAt = Infinity;
   /** Steps that were still unwinding when their phase had to end. The next phase waits for them. */
   #stragglers: Promise<unknown>[] = [];
@@ -106,6 +107,20 @@ export class Engine {
 
   get running(): Step[] {
     return [...this.#running.keys()];
+  }
+
+  /** When the listeners began to close, and the waits for work began. */
+  get announceEndedAt(): number {
+    return this.#announceEndedAt;
+  }
+
+  /** The phase that is running. */
+  get phase(): Phase {
+    return this.#phase;
+  }
+
+  isUnfinished(step: Step): boolean {
+    return this.#waiting.has(step) || this.#running.has(step);
   }
 
   /** The longest that a running step can still take. */
@@ -191,6 +206,7 @@ export class Engine {
     const start = this.elapsed;
     const stragglers = this.#stragglers.splice(0);
     this.#phase = phase;
+    if (phase === Phase.Intake) this.#announceEndedAt = start;
     this.#phaseEndsAt =
       phase === Phase.Announce ? start + announceLimit(this.#host.limits) : Infinity;
     this.guard(enter);
@@ -324,7 +340,8 @@ export class Engine {
     }
 
     this.#running.delete(step);
-    if (quiet && outcome.status === 'ok') return this.#reportWait(name, startMs);
+    if (quiet && outcome.status === 'ok')
+      return step.isAside ? undefined : this.#reportWait(name, startMs);
     if (quiet) this.#emit({ type: 'step-begin', phase, name });
     this.#reportedUntil = this.elapsed;
     const times = { startMs, durationMs: this.elapsed - startMs };

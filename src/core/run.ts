@@ -1,5 +1,6 @@
 import { Subject } from 'rxjs';
 import type { ServingApplication } from '../nest-compat/application.js';
+import { refuseExitCodeZero } from '../process/exit.js';
 import { ListenerCall } from '../process/listener-calls.js';
 import { processListeners, type RunningApplication } from '../process/process-listeners.js';
 import type { ShutdownReason } from '../process/reason.js';
@@ -40,7 +41,7 @@ export interface Rehearsal {
 export class Run implements RunParts, RunningApplication {
   readonly signals = new PhaseSignals();
   readonly events = new Subject<ShutdownEvent>();
-  readonly sources = new Sources();
+  readonly sources: Sources;
   readonly steps = new Set<Step>();
   /** The run's HTTP applications and microservices. */
   readonly apps = new Set<ServingApplication>();
@@ -69,6 +70,7 @@ export class Run implements RunParts, RunningApplication {
     this.#host = host;
     this.settings = host.settings;
     this.log = host.log;
+    this.sources = new Sources(host.service);
   }
 
   /** Set from the trigger on. */
@@ -155,7 +157,12 @@ export class Run implements RunParts, RunningApplication {
   /** Begins the shutdown, unless it has begun. It does not ask for an exit. */
   begin(reason: ShutdownReason): void {
     const isFirst = !this.#shutdown;
-    this.#shutdown ??= new Shutdown(reason, this.settings.occasionOf(reason), this.#host, this);
+    this.#shutdown ??= new Shutdown(
+      reason,
+      this.settings.occasionOf(reason, this.#listens),
+      this.#host,
+      this,
+    );
     if (reason.kind === 'crash') this.#shutdown.addCrash(reason.error);
     if (isFirst) void this.#shutDown(this.#shutdown);
   }
@@ -198,14 +205,19 @@ export class Run implements RunParts, RunningApplication {
    * worker.
    */
   get #listens(): boolean {
-    return this.wasAskedToListen || (this.apps.size > 0 && this.#shutdown!.wasListening);
+    return (
+      this.wasAskedToListen ||
+      (this.apps.size > 0 && (this.#shutdown?.wasListening ?? this.sources.isListening))
+    );
   }
 
   /** Runs the shutdown, and then lets the process exit if a trigger has asked for that. */
   async #shutDown(shutdown: Shutdown): Promise<void> {
     const restorePipes = ignoreBrokenPipes();
-    const { reason, failed } = await shutdown.run();
-    if (reason.kind === 'idle' && failed && !this.rehearsal) process.exitCode ||= 1;
+    const { failed } = await shutdown.run();
+    // The caller of a start-up that has failed gets the error, and may well try again.
+    const isOfTest = this.rehearsal ?? (!processListeners.isExiting && this.settings.isInTest);
+    if (failed && !isOfTest && !this.#startUpFailure) refuseExitCodeZero();
     if (processListeners.isExiting) {
       // The start-up's caller will never get the error, so the exit must print it and set the exit code.
       if (this.#startUpFailure) processListeners.exitAfterShutdown(this.#startUpFailure, this);

@@ -36,8 +36,8 @@ export const SEQUENCE = {
 
   // Intake. Listeners close.
   /**
-   * The sources whose work comes from outside the process. Requests, messages and jobs finish, and event
-   * streams end. Each source's `finish` runs once that source's work has ended. The hooks that `stopFirst`
+   * The sources whose work comes from outside the process. Requests, messages and jobs finish.
+   * Each source's `finish` runs once that source's work has ended. The hooks that `stopFirst`
    * names, which have been running since the trigger, are awaited too.
    */
   outsideSources: besideHooks(Phase.Intake),
@@ -52,20 +52,27 @@ export const SEQUENCE = {
    * calls go on until all are idle together.
    */
   insideSources: afterHooks(Phase.Drain),
+  /** Event streams end, now that no work is left whose reply may go out on one. */
+  eventStreams: atEnd(Phase.Drain),
 
   // Flush.
   /**
-   * Waits for the tracked work and calls that have begun since Drain. The other `workOf…` steps repeat this
+   * Queries and commands get their answers, whoever has sent them. This comes before the buffers are written,
+   * since an answer may add to one.
+   */
+  connections: { phase: Phase.Flush, priority: Infinity },
+  /**
+   * Waits for the work that have begun since Drain. The other `workOf…` steps repeat this
    * wait after later hooks.
    */
   workOfFlush: atEnd(Phase.Flush),
   /** socket.io's adapters unsubscribe, while their Redis clients are still open. */
   socketAdapters: atEnd(Phase.Flush),
-  /** Queries and commands get their answers, whoever has sent them. */
-  connections: atEnd(Phase.Flush, 1),
+  /** What the Flush hooks have sent gets its answer. */
+  connectionsOfFlush: atEnd(Phase.Flush, 1),
 
   // Close.
-  // From here on, each hook first waits for the undeclared work that needs what it closes.
+  // From here on, each hook first waits for the work that needs what it closes.
   /**
    * This is also the place of `@PreDestroy` hooks by default, of a `CallGate`, of a `Swappable`, and of the
    * wait for a `ClientProxy`'s replies.

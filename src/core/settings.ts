@@ -103,9 +103,18 @@ export class Settings {
     if (!this.isTesting) isUnderNestWatch().then((found) => (this.#isWatched = found), ignore);
   }
 
-  /** What kind of shutdown this trigger calls for. */
-  occasionOf(reason: ShutdownReason): Occasion {
-    if (isPlainClose(reason)) return this.isTesting || hasFakeTimers() ? 'test' : 'developer';
+  /** Whether this is a test's application, as far as can be told. */
+  get isInTest(): boolean {
+    return this.isTesting || hasFakeTimers();
+  }
+
+  /**
+   * What kind of shutdown this trigger calls for.
+   *
+   * @param listens Whether the application has listened. If not, its bare `close()` is the end of a script.
+   */
+  occasionOf(reason: ShutdownReason, listens: boolean): Occasion {
+    if (isPlainClose(reason)) return this.isInTest ? 'test' : listens ? 'developer' : 'deploy';
     // SIGINT alone does not mean Ctrl+C: pm2 and Fly.io send it too.
     const isCtrlC = signalOf(reason) === 'SIGINT' && !this.platform && hasTerminal();
     if (this.#isWatched || isCtrlC) return 'developer';

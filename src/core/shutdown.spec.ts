@@ -72,8 +72,9 @@ describe("a test's close()", () => {
   }
 
   test.each([
-    [1999, 1999, []],
-    [2001, 2000, ['announce', 'drain']],
+    // A wait ends with the first poll that finds nothing new.
+    [1999, 2019, []],
+    [2001, 2010, ['announce', 'drain']],
   ])(
     'waits for a discovered job of %i ms for %i ms, in all phases together',
     async (ms, took, failures) => {
@@ -90,7 +91,7 @@ describe("a test's close()", () => {
     ['the work that the user has declared', {}, 'test'],
     ['discovered work, in any other shutdown', { isDiscovered: true }, 'developer'],
   ])('sets no such limit for %s', async (_, more, occasion) => {
-    expect(await closeWith(more, 9000, occasion)).toMatchObject({ clean: true, durationMs: 9000 });
+    expect(await closeWith(more, 9000, occasion)).toMatchObject({ clean: true, durationMs: 9020 });
   });
 });
 

@@ -1,14 +1,12 @@
 import type { Subject } from 'rxjs';
 import { disposeOf, type ServingApplication } from '../nest-compat/application.js';
 import type { Provider } from '../nest-compat/providers.js';
-import { countLeftovers } from '../process/leftovers.js';
 import { offerPort } from '../process/ports.js';
 import { isPlainClose, type ShutdownReason } from '../process/reason.js';
 import { waitWhile } from '../tracking/entry.js';
 import { pause, repeat } from '../util/clock.js';
-import { countEach } from '../util/text.js';
 import { ignore, Waiters } from '../util/waiters.js';
-import type { ApplicationParts, CallWaits, HookHost } from './application-parts.js';
+import type { ApplicationParts, WorkWaits, HookHost } from './application-parts.js';
 import { budgetFor, type Budget, type Occasion } from './budget.js';
 import { withinDeadline } from './deadline.js';
 import { SourceDrain } from './drain.js';
@@ -19,7 +17,7 @@ import { createPlan, type ShutdownPlan } from './plan/plan.js';
 import type { ShutdownEvent } from './report/events.js';
 import type { ShutdownReport } from './report/report.js';
 import { ShutdownLog } from './report/shutdown-log.js';
-import { countAs, createReport } from './report/verdict.js';
+import { countWork, createReport } from './report/verdict.js';
 import { endingWithin } from './run-step.js';
 import { SEQUENCE } from './sequence.js';
 import type { Source } from './source.js';
@@ -35,6 +33,9 @@ const MAX_CRASHES = 10;
  * millisecond, so the timer that gives those turns is set this much earlier.
  */
 const TIMER_LEAD_MS = 3;
+
+/** Stands in for the account of the work, if a fault of ours has kept that from being made. */
+const NO_WORK = { work: [], stillRunning: [], unansweredConnections: 0, unansweredAddresses: [] };
 
 /** The parts of a `Run` that its shutdown uses. */
 export interface RunParts {
@@ -63,8 +64,8 @@ export class Shutdown implements HookHost {
   readonly reason: ShutdownReason;
   /** Whether traffic was being pushed to the application at the trigger. */
   readonly wasListening: boolean;
-  /** The shutdown's waits for undeclared work. */
-  readonly calls: CallWaits;
+  /** The shutdown's waits for the work in its ledger. */
+  readonly waits: WorkWaits;
   /** Set once the shutdown has ended. */
   report?: ShutdownReport;
 
@@ -80,6 +81,9 @@ export class Shutdown implements HookHost {
   readonly #handedBack: string[] = [];
   /** For each step as it was declared, the renamed or wrapped step that the engine has in its place. */
   readonly #scheduled = new Map<Step, Step>();
+  /** The objects in providers' fields whose hooks are among the steps. */
+  readonly #heldObjects = new Set<object>();
+  #failedTasks = 0;
   #budget?: Budget;
 
   /** The constructor has no side effects, so a plan can be made from a shutdown that never runs. */
@@ -96,11 +100,11 @@ export class Shutdown implements HookHost {
       reason,
       emit: (event, step) =>
         run.signals.hasFired('trigger') && !this.report && this.#emit(event, step),
-      before: (step) => this.calls.before(step),
+      before: (step) => this.waits.before(step),
       extraMs: (step) => this.#extraMs(step),
     });
-    this.calls = app.createCallWaits(this.#engine, this);
-    this.#drain = new SourceDrain(run.sources, this, clock, () => this.calls.drain());
+    this.waits = app.createWaits(this.#engine, this);
+    this.#drain = new SourceDrain(run.sources, this, clock, this.#engine, () => this.waits.drain());
     this.wasListening = this.#engine.guard(() => run.sources.isListening) ?? false;
     this.#log = new ShutdownLog(log, this.wasListening);
   }
@@ -141,8 +145,8 @@ export class Shutdown implements HookHost {
       await this.#runPhase(Phase.Announce, () => this.#announce(startUp !== undefined));
       await this.#runPhase(Phase.Intake);
       await this.#runPhase(Phase.Drain);
-      await this.#runPhase(Phase.Flush);
-      await this.#runPhase(Phase.Close);
+      await this.#runPhase(Phase.Flush, () => this.#searchAgain());
+      await this.#runPhase(Phase.Close, () => this.#searchAgain());
       await this.#runPhase(Phase.Final);
     });
 
@@ -177,6 +181,11 @@ export class Shutdown implements HookHost {
     this.#handedBack.push(name);
   }
 
+  /** Counts a task of an executor that has failed. */
+  addFailedTask(): void {
+    this.#failedTasks++;
+  }
+
   // All steps are collected as Announce begins. The next three methods schedule what is added after that.
 
   addStep(step: Step): void {
@@ -189,7 +198,10 @@ export class Shutdown implements HookHost {
 
   addSource(source: Source): void {
     const { signals, sources } = this.#run;
-    if (this.#hasCollected) for (const step of this.#stepsOf(source)) this.#schedule(step);
+    if (this.#hasCollected) {
+      this.waits.followSource(source);
+      for (const step of this.#stepsOf(source)) this.#schedule(step);
+    }
     // If the source's phase has begun, stop the source, but not at once: the caller has yet to receive the
     // source, which its `stop` may use.
     const stop = (): void => void sources.stop(source, this);
@@ -256,15 +268,15 @@ export class Shutdown implements HookHost {
 
   /** The time for work is up, since the reserve begins. Whatever may still end the work is told so. */
   #timeIsUp(): void {
-    if (this.calls.turns.isTimeUp) return;
+    if (this.waits.turns.isTimeUp) return;
     for (const source of this.#run.sources.all) source.onTimeUp?.(this.#lastMs);
-    this.calls.turns.give((hook, calls) => this.#log.turn(hook, calls, this.#lastMs));
+    this.waits.turns.give((hook, calls) => this.#log.turn(hook, calls, this.#lastMs));
   }
 
   /** A wait for work goes on after its time is up if a hook has its turn, or if it has jobs to hand back. */
   #extraMs(step: Step): number {
     if (step.isHook || !isBefore(step.phase, Phase.Flush)) return 0;
-    return this.calls.turns.given.size > 0 || step.hasJobs?.() ? this.#lastMs : 0;
+    return this.waits.turns.given.size > 0 || step.hasJobs?.() ? this.#lastMs : 0;
   }
 
   /** The time until no work is awaited any more. */
@@ -273,7 +285,7 @@ export class Shutdown implements HookHost {
   }
 
   /**
-   * Prepares the shutdown as Announce begins: schedules all steps, and begins to follow the running calls.
+   * Prepares the shutdown as Announce begins: schedules all steps, and begins to follow the work.
    */
   #announce(hasInterruptedStartUp: boolean): void {
     const { sources, signals, rehearsal } = this.#run;
@@ -282,7 +294,8 @@ export class Shutdown implements HookHost {
     // Only a hook can end a call that the start-up has begun, or a call that is still waiting although the
     // event loop is empty. Such calls count as loops.
     const areLoops = hasInterruptedStartUp || this.reason.kind === 'idle';
-    this.calls.follow(areLoops, () => sources.work.forEach((work) => work.names()));
+    this.waits.follow(areLoops, this.#drain);
+    for (const source of sources.all) this.#engine.guard(() => this.waits.followSource(source));
     if (this.#hasReadinessDelay) for (const source of sources.all) source.announce?.(this);
     // On Nest alone the port is free just after `close()` has been called, and hot reload relies on that. But
     // Announce hooks expect open listeners, so during Announce the port is freed only if an application that
@@ -293,18 +306,19 @@ export class Shutdown implements HookHost {
   }
 
   /**
-   * All steps of the shutdown. Each key is a step as it was declared, and its value is that step under a name
-   * that tells it from its namesakes. sequence.ts has the places of the built-in steps.
+   * All steps of the shutdown. Each key is a step as it was declared, and its value is that step in its final place,
+   * under a name that tells it from its namesakes. sequence.ts has the places of the built-in steps.
    */
   #collectSteps(): Map<Step, Step> {
     const { steps, sources } = this.#run;
-    const hooksInFields = this.#engine.guard(() => this.#app.searchFields()) ?? [];
+    this.#heldObjects.clear();
+    const hooksInFields = this.#hooksInFields();
     const providers = this.#app.providers.all;
     const all = [
       ...steps,
       ...sources.all.flatMap((source) => this.#stepsOf(source)),
       ...this.#drain.laterSteps(),
-      ...this.calls.steps(),
+      ...this.waits.steps(),
       ...this.#nestServers(),
       ...(this.#engine.guard(() => this.#readinessDelay()) ?? []),
       ...this.#waitForSignalListeners(),
@@ -312,9 +326,26 @@ export class Shutdown implements HookHost {
       ...hooksInFields,
     ];
     const names = this.#engine.guard(() => disambiguateStepNames(all, providers));
-    return new Map(
-      all.map((step) => [step, names?.has(step) ? { ...step, name: names.get(step)! } : step]),
-    );
+    const places = this.#engine.guard(() => this.#app.placesOf(all));
+    const isChanged = (step: Step): unknown => names?.has(step) || places?.has(step);
+    const changed = (step: Step): Step => ({
+      ...step,
+      name: names?.get(step) ?? step.name,
+      ...places?.get(step),
+    });
+    return new Map(all.map((step) => [step, isChanged(step) ? changed(step) : step]));
+  }
+
+  #hooksInFields(): Step[] {
+    return this.#engine.guard(() => this.#app.searchFields(this.#heldObjects)) ?? [];
+  }
+
+  /** Schedules the hooks of the objects that the work of the earlier phases has put into providers' fields. */
+  #searchAgain(): void {
+    const hooks = this.#hooksInFields();
+    const places =
+      hooks.length > 0 ? this.#app.placesOf([...this.#scheduled.keys(), ...hooks]) : undefined;
+    for (const hook of hooks) this.#schedule(hook, { ...hook, ...places?.get(hook) });
   }
 
   // If a source or a provider throws while its steps are made, that is reported as a failed step, and the
@@ -381,26 +412,19 @@ export class Shutdown implements HookHost {
       pending: step.pending?.(),
       leftMs: this.#engine.leftOf(step),
     }));
-    this.#log.progress(steps, this.calls.awaitedCalls());
+    this.#log.progress(steps, this.waits.awaitedCalls());
   }
 
   #buildReport(): ShutdownReport {
     const engine = this.#engine;
-    const cut =
-      engine.guard(() => this.#run.sources.work.flatMap((work) => work.takeUnfinished())) ?? [];
-    const undeclared = engine.guard(() => this.calls.end(cut));
-    const { work = [], stillRunning = [], unansweredConnections = 0, stopFirst } = undeclared ?? {};
     const facts = {
       reason: this.reason,
       durationMs: engine.elapsed,
+      ...(engine.guard(() => this.waits.end(this.#run.isLastBeforeExit)) ?? NO_WORK),
       steps: engine.reports,
-      work: [...countAs('work-cut', cut), ...work],
-      handedBack: [...countEach(this.#handedBack)].map(([name, count]) => ({ name, count })),
-      stillRunning: [...cut, ...stillRunning],
+      handedBack: countWork(this.#handedBack),
+      failedTasks: this.#failedTasks,
       crashes: [...this.#crashes],
-      unansweredConnections,
-      ...(stopFirst && { stopFirst }),
-      ...(this.#run.isLastBeforeExit && { leftAtExit: countLeftovers() }),
     };
     return createReport(facts, engine.failed);
   }

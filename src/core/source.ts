@@ -54,6 +54,11 @@ export interface Source<W extends Drainable = Drainable> {
   readonly hasJobs?: Step['hasJobs'];
   /** Called when the time is up, before any hook has its turn. Work is awaited for `lastMs` more at most. */
   readonly onTimeUp?: (lastMs: number) => void;
+  /**
+   * For a protocol in which an ack or a reply gets no answer: sends something harmless that does. That answer
+   * shows that the server has all earlier writes, and ends the wait for the connection.
+   */
+  readonly ping?: (() => unknown) | undefined;
   /** The time limit of each of the source's two steps: the wait for its work, and `finish`. */
   readonly timeout?: number;
   /**
@@ -63,7 +68,14 @@ export interface Source<W extends Drainable = Drainable> {
   readonly isListening?: () => boolean;
   /** Whether an integration has found the source. A test's `close()` waits only briefly for such a source. */
   readonly isDiscovered?: boolean;
-  /** The server or consumer that this source drains. */
+  /**
+   * Set if the application itself gives the source its work: the object that providers inject for that. A hook
+   * of one of those providers may be what stops the work.
+   */
+  readonly holder?: object | undefined;
+  /** Whether `finish` runs again if work that has begun after Drain is given up. */
+  readonly finishesAgain?: boolean;
+  /** The server, consumer or executor that this source drains. */
   readonly subject?: object;
   /** For a background worker: its provider. The worker is awaited alongside that provider's hooks. */
   readonly owner?: object;

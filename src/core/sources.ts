@@ -8,11 +8,7 @@ import type { Source, StopContext } from './source.js';
 export class Sources {
   /** What `ShutdownService.track()` counts. */
   readonly tracked = new InFlight();
-  readonly #trackedSource: Source = {
-    name: 'tracked work',
-    phase: Phase.Drain,
-    work: this.tracked,
-  };
+  readonly #trackedSource: Source;
   readonly #added = new Set<Source>();
   /**
    * The result of each source's `stop`. It is kept here and not in the `Shutdown`, because a microservice's
@@ -21,6 +17,12 @@ export class Sources {
   readonly #stops = new Map<Source, Promise<unknown>>();
   /** The sources whose `stop` is running. */
   readonly #stopping = new Set<Source>();
+
+  /** @param service The application's `ShutdownService`. */
+  constructor(service?: object) {
+    const work = this.tracked;
+    this.#trackedSource = { name: 'tracked work', phase: Phase.Drain, work, holder: service };
+  }
 
   get all(): Source[] {
     return [...this.#added, this.#trackedSource];

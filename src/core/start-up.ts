@@ -18,7 +18,7 @@ export class StartUp {
   /** Whether all init hooks have run. */
   isBootstrapped = false;
   readonly #providers: Pick<Providers, 'withHook' | 'underConstruction'>;
-  readonly #running = new InFlight(false);
+  readonly #running = new InFlight();
   /**
    * The applications that are inside `init()` or `listen()`. While the providers are being built, this
    * `StartUp` is in the set too.

@@ -53,6 +53,11 @@ export interface Step extends Place {
   // The step's order among the other steps of its band.
   /** The instance whose place in the injection order the step takes. */
   readonly owner?: object;
+  /**
+   * For the hook of an object in a field: the providers that hold the object. The first is the `owner`. Steps that
+   * have the same array here run side by side, after the hooks of all those providers.
+   */
+  readonly holders?: readonly object[];
   /** Steps of one owner run one after the other, except those that set this. */
   readonly concurrent?: boolean;
   /**
@@ -100,6 +105,8 @@ export interface Step extends Place {
    * spends time waiting for this step alone.
    */
   readonly quiet?: boolean;
+  /** Whether a quiet step runs beside the plan, so that the shutdown never waits for it as such. */
+  readonly isAside?: boolean;
   /** A failure is reported, but leaves the exit code alone. */
   readonly ignoreFailure?: boolean;
   /**

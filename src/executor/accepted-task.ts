@@ -1,4 +1,5 @@
 import { AsyncResource } from 'node:async_hooks';
+import type { Entry } from '../tracking/entry.js';
 import { ignore } from '../util/waiters.js';
 import type { Task, TaskOptions } from './task-options.js';
 
@@ -18,6 +19,8 @@ export class AcceptedTask extends AsyncResource {
    * rejects by resolving with a rejected promise.
    */
   resolve: ((value: unknown) => void) | undefined = undefined;
+  /** Only a shutdown gives a task an entry. It is declared only, so that it takes no memory until then. */
+  declare entry?: Entry | undefined;
 
   constructor(
     readonly fn: Task,

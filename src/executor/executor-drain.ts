@@ -5,9 +5,12 @@ import type { Run } from '../core/run.js';
 import type { Source } from '../core/source.js';
 import { undecorated, type Provider } from '../nest-compat/providers.js';
 import { processListeners } from '../process/process-listeners.js';
-import type { Drainable } from '../tracking/activity.js';
+import type { Drainable, OnBegin } from '../tracking/activity.js';
+import { Entry } from '../tracking/entry.js';
+import { currentOrigin } from '../tracking/origin.js';
 import { listNames, oneLine } from '../util/text.js';
 import { Waiters } from '../util/waiters.js';
+import type { AcceptedTask } from './accepted-task.js';
 import { TaskSaver } from './task-saver.js';
 import { busyExecutors, busyListeners, TaskExecutor } from './task-executor.js';
 
@@ -17,23 +20,20 @@ const claimed = new WeakSet<TaskExecutor>();
 /**
  * Adds the instance to the run as a source, if it is a `TaskExecutor`.
  *
- * @param isProvider Whether the executor is a provider, in which case it refuses tasks after Drain. Any other
- * executor is left for the object that holds it to shut down.
+ * @param holder The provider that holds the executor in a field, if it is no provider itself. Such an executor is
+ * left for its holder to shut down.
  */
 export function addExecutorSource(
   { instance, token }: Pick<Provider, 'instance' | 'token'>,
   run: Run,
-  isProvider = true,
+  holder?: object,
 ): void {
   const executor = undecorated(instance);
   if (!(executor instanceof TaskExecutor)) return;
   claimed.add(executor);
   const name = `executor ${executor.settings.name ?? token}`;
-  const onSaved = (task: string): void => run.shutdown?.addHandedBack(task);
   run.addSource(
-    run.once(executor, () =>
-      new ExecutorDrain(executor, name, isProvider, onSaved).asSource(instance),
-    ),
+    run.once(executor, () => new ExecutorDrain(executor, name, run, instance, holder).source),
   );
 }
 
@@ -45,7 +45,7 @@ export function addExecutorSource(
 export function addUnreachableExecutors(run: Run): void {
   if (!processListeners.isExiting && !processListeners.hasOnly(run)) return;
   const drain = (instance: TaskExecutor): unknown =>
-    claimed.has(instance) || addExecutorSource({ instance, token: 'with no name' }, run, false);
+    claimed.has(instance) || addExecutorSource({ instance, token: 'with no name' }, run, instance);
   busyExecutors.forEach(drain);
   busyListeners.add(drain);
   void run.ended.then(() => busyListeners.delete(drain));
@@ -53,17 +53,66 @@ export function addUnreachableExecutors(run: Run): void {
 
 /** One executor's part in a shutdown: it waits for the tasks, and accounts for each that does not finish. */
 class ExecutorDrain implements Drainable {
+  readonly source: Source;
   readonly #givenUp = new Waiters();
+  /** The names of the tasks that have failed after a hook had closed something. */
+  readonly #failedAfterClose: string[] = [];
+  readonly #isProvider: boolean;
   #isAborted = false;
   /** Set once the shutdown has given up on the tasks. */
   #saver?: TaskSaver;
 
+  /** @param subject The executor as providers inject it, which may be a decorator's Proxy. */
   constructor(
     private readonly executor: TaskExecutor,
-    private readonly name: string,
-    private readonly isProvider: boolean,
-    private readonly onSaved: (task: string) => void,
-  ) {}
+    name: string,
+    private readonly run: Run,
+    subject: object,
+    holder: object | undefined,
+  ) {
+    const hasTasksToSave = (): boolean => Boolean(this.#saver?.total);
+    this.#isProvider = !holder;
+    this.source = {
+      name,
+      phase: Phase.Drain,
+      work: this,
+      subject,
+      holder: holder ?? subject,
+      timeout: executor.settings.drainTimeout,
+      finish: ({ signal }) => this.#finish(signal),
+      finishesAgain: true,
+      finishStep: {
+        name: `${name} onAbandoned`,
+        timeout: undefined,
+        subject,
+        hasCallbacks: () => hasTasksToSave() || executor.hasOnAbandoned,
+        pending: () => this.#saver?.names() ?? [],
+        get quiet() {
+          return !hasTasksToSave();
+        },
+      },
+    };
+  }
+
+  get lost(): string[] {
+    return [
+      ...[...(this.#saver?.unsaved ?? [])].map(({ name }) => name),
+      ...this.#failedAfterClose,
+    ];
+  }
+
+  /** The tasks in the queue get their entries only as they start, since there may be a million. */
+  follow(onBegin?: OnBegin): Entry[] {
+    const begin = ({ name }: AcceptedTask, wasQueued: boolean): Entry => {
+      const entry = new Entry(name);
+      if (!wasQueued) entry.origin = currentOrigin();
+      onBegin!(entry, wasQueued);
+      return entry;
+    };
+    this.executor.follower = onBegin && { begin, failed: (task) => this.#failed(task) };
+    if (!onBegin) return [];
+    return this.executor.runningTasks().map((task) => (task.entry = new Entry(task.name)));
+  }
 
   get isIdle(): boolean {
     return this.#saver !== undefined || this.executor.isIdle;
@@ -86,9 +135,8 @@ class ExecutorDrain implements Drainable {
   }
 
   abort(): void {
-    // An idle executor is not the reason why the time is up. If it is no provider it stays open, since the
-    // hooks of the object that holds it may still give it tasks.
-    if (this.executor.isIdle && !this.isProvider) return;
+    // An idle executor is not the reason why the time is up. It stays open, since hooks may still give it tasks.
+    if (this.executor.isIdle) return;
     this.#isAborted = true;
     this.executor.abandon();
   }
@@ -96,37 +144,26 @@ class ExecutorDrain implements Drainable {
   giveUp(): string | void {
     if (this.#saver || !this.#isAborted) return;
     const tasks = this.executor.takeAbandoned();
-    this.#saver = new TaskSaver(tasks, this.onSaved);
+    this.#saver = new TaskSaver(tasks, (name) => this.run.shutdown?.addHandedBack(name));
     this.#givenUp.wake();
     if (tasks.length === 0) return;
     const names = listNames(tasks.map(({ name }) => name));
-    return `${oneLine(this.name)} abandoned ${tasks.length} of its tasks: ${names}`;
+    return `${oneLine(this.source.name)} abandoned ${tasks.length} of its tasks: ${names}`;
   }
 
-  /** @param subject The executor as providers inject it, which may be a decorator's Proxy. */
-  asSource(subject: object): Source {
-    const hasTasksToSave = (): boolean => Boolean(this.#saver?.total);
-    return {
-      name: this.name,
-      phase: Phase.Drain,
-      work: this,
-      timeout: this.executor.settings.drainTimeout,
-      finish: ({ signal }) => this.#finish(signal),
-      finishStep: {
-        name: `${this.name} onAbandoned`,
-        timeout: undefined,
-        subject,
-        hasCallbacks: () => hasTasksToSave() || this.executor.hasOnAbandoned,
-        pending: () => this.#saver?.names() ?? [],
-        get quiet() {
-          return !hasTasksToSave();
-        },
-      },
-    };
+  #failed({ name, entry }: AcceptedTask): void {
+    const shutdown = this.run.shutdown!;
+    shutdown.addFailedTask();
+    if (!shutdown.waits.hasClosed) return;
+    this.#failedAfterClose.push(name);
+    entry!.isReported = true;
   }
 
+  /** An executor that is a provider refuses tasks once nothing that injects it can have more. */
   async #finish(signal: AbortSignal): Promise<void> {
-    if (this.isProvider) this.executor.shutdown();
+    const refuse = (): void => this.executor.shutdown();
+    if (this.#isProvider)
+      void (this.run.shutdown!.waits.whileFed(this.source)?.then(refuse) ?? refuse());
     await this.#saver?.run(signal);
   }
 }

@@ -1,4 +1,6 @@
 import { ShuttingDownError } from '../core/errors.js';
+import type { Entry } from '../tracking/entry.js';
+import { runAs } from '../tracking/origin.js';
 import { settlesWithin } from '../util/clock.js';
 import { duration, shortDuration, type Duration } from '../util/option-checks.js';
 import { sharedController } from '../util/shared-controller.js';
@@ -27,6 +29,14 @@ export const busyExecutors = new Set<TaskExecutor>();
 /** @internal Listeners that are called when an idle executor gets a task. */
 export const busyListeners = new Set<(executor: TaskExecutor) => void>();
 
+/** @internal How a shutdown follows the tasks of an executor. */
+export interface TaskFollower {
+  /** Makes the entry of a task that is being accepted, or of one that `wasQueued` before the shutdown and starts now. */
+  begin(task: AcceptedTask, wasQueued: boolean): Entry;
+  /** Is called for a task that has failed although nothing has aborted it. */
+  failed(task: AcceptedTask): void;
+}
+
 /** One of an executor's concurrent slots. It runs tasks one after the other. */
 interface Runner {
   /** The task that is running. Unset between two tasks, while the runner lets the event loop turn. */
@@ -44,6 +54,8 @@ interface Runner {
 export class TaskExecutor {
   /** @internal */
   readonly settings: ExecutorSettings;
+  /** @internal */
+  follower: TaskFollower | undefined;
 
   readonly #queue = new TaskQueue();
   readonly #runners = new Set<Runner>();
@@ -172,17 +184,19 @@ export class TaskExecutor {
 
   /** @internal */
   names(): string[] {
-    return [...this.#runningTasks(), ...this.#queue].map(({ name }) => name);
+    return [...this.runningTasks(), ...this.#queue].map(({ name }) => name);
   }
 
   /** @internal Whether any task that is running or queued has an `onAbandoned`. */
   get hasOnAbandoned(): boolean {
-    return [...this.#runningTasks(), ...this.#queue].some(({ options }) => options?.onAbandoned);
+    return [...this.runningTasks(), ...this.#queue].some(({ options }) => options?.onAbandoned);
   }
 
   /** @internal Like `shutdownNow()`, but keeps the unfinished tasks for `takeAbandoned()`. */
   abandon(): void {
     if (this.#abandoned) return;
+    for (const { entry } of [...this.runningTasks(), ...this.#queue])
+      if (entry) entry.isReported = true;
     this.#abandoned = this.#stop();
     void dropAll([...this.#abandoned], this.#abort.signal.reason);
   }
@@ -191,8 +205,11 @@ export class TaskExecutor {
    * @internal The tasks that were queued at `abandon()`, that have failed since the abort, or that still run.
    */
   takeAbandoned(): AcceptedTask[] {
-    const running = this.#runningTasks();
-    for (const task of running) task.drop(this.#abort.signal.reason);
+    const running = this.runningTasks();
+    for (const task of running) {
+      task.drop(this.#abort.signal.reason);
+      task.entry?.giveUp();
+    }
     return [...running, ...(this.#abandoned?.splice(0) ?? [])];
   }
 
@@ -203,7 +220,8 @@ export class TaskExecutor {
     this.#abort = sharedController();
   }
 
-  #runningTasks(): AcceptedTask[] {
+  /** @internal */
+  runningTasks(): AcceptedTask[] {
     return [...this.#runners].flatMap(({ task }) => task ?? []);
   }
 
@@ -224,6 +242,7 @@ export class TaskExecutor {
 
   #accept(task: AcceptedTask): void {
     this.#room.taken();
+    if (this.follower) task.entry = this.follower.begin(task, false);
     // Only `whenFull: 'caller-runs'` gets here with a full queue. The task then starts beyond `concurrency`.
     if (this.#runners.size < this.settings.concurrency || this.isFull) void this.#run({ task });
     else this.#queue.push(task);
@@ -239,12 +258,14 @@ export class TaskExecutor {
       // Other tasks share one signal, since a new one costs more than a small task does.
       runner.controller = task.fn.length > 0 ? new AbortController() : undefined;
       const { signal } = runner.controller ?? this.#abort;
+      if (this.follower) task.entry ??= this.follower.begin(task, true);
       try {
         const result = await start(task, signal);
         task.resolve?.(result);
       } catch (error) {
         this.#fail(task, error);
       }
+      task.entry?.end();
       if (this.#queue.size === 0) continue;
       runner.task = undefined;
       for (let pause; (pause = this.#slice.pause());) await pause;
@@ -273,6 +294,7 @@ export class TaskExecutor {
     if (aborted) task.drop(error);
     else task.reject(error);
     this.#abandoned?.push(task);
+    if (!aborted) this.follower?.failed(task);
     // The abort error of an abandoned task is not logged, since the shutdown reports that task.
     const isOurAbort = aborted && (error === reason || (error as Error)?.cause === reason);
     if (!task.promise && !(isOurAbort && this.#abandoned)) {
@@ -286,6 +308,7 @@ export class TaskExecutor {
     const queued: AcceptedTask[] = [];
     for (let task = this.#queue.shift(); task; task = this.#queue.shift()) {
       queued.push(task);
+      task.entry?.end();
     }
     this.#abort.abort(error);
     for (const { controller } of this.#runners) controller?.abort(this.#abort.signal.reason);
@@ -299,7 +322,9 @@ export class TaskExecutor {
  */
 function start(task: AcceptedTask, signal: AbortSignal): unknown {
   try {
-    return task.runInAsyncScope(task.fn, undefined, signal);
+    const { fn, entry } = task;
+    if (!entry) return task.runInAsyncScope(fn, undefined, signal);
+    return task.runInAsyncScope(() => runAs(entry, () => fn(signal)));
   } catch (error) {
     return Promise.reject(error);
   }

@@ -12,12 +12,15 @@ export class TaskSaver {
   readonly #saving = new Set<AcceptedTask>();
   readonly #failed: string[] = [];
   readonly #errors: unknown[] = [];
+  /** The abandoned tasks that have not been saved, including those that have no `onAbandoned`. */
+  readonly unsaved: Set<AcceptedTask>;
   #next = 0;
 
   constructor(
     abandoned: readonly AcceptedTask[],
     private readonly onSaved: (name: string) => void,
   ) {
+    this.unsaved = new Set(abandoned);
     this.#tasks = abandoned.filter(({ options }) => options?.onAbandoned);
   }
 
@@ -53,6 +56,7 @@ export class TaskSaver {
     this.#saving.add(task);
     try {
       await task.runInAsyncScope(task.options!.onAbandoned!);
+      this.unsaved.delete(task);
       this.onSaved(task.name);
     } catch (error) {
       this.#failed.push(task.name);

@@ -1,8 +1,8 @@
 // Finds the hooks whose phase or priority makes a provider close before another provider that injects it.
 import { intoBands } from '../core/order/bands.js';
 import { Components, type Component } from '../core/order/components.js';
-import { isClosing, Phase } from '../core/phase.js';
-import { END_OF_PHASE, type Graph, type Place, type Step } from '../core/step.js';
+import { isClosing } from '../core/phase.js';
+import { END_OF_PHASE, type Graph, type Step } from '../core/step.js';
 import { groupBy } from '../util/group-by.js';
 
 /** A dependency's Close or Final hook that a phase or priority puts before its dependent's hook. */
@@ -15,14 +15,6 @@ interface Placed {
   readonly step: Step;
   /** The position of the step's band in the order. A band is the steps of one phase, priority and stage. */
   readonly place: number;
-}
-
-/**
- * Whether a hook's phase or priority can move it out of the injection order. If that is true of no hook,
- * there can be no conflict.
- */
-export function hasExplicitOrder({ phase, priority }: Place): boolean {
-  return phase === Phase.Final || (phase === Phase.Close && priority !== 0);
 }
 
 /**
@@ -51,7 +43,7 @@ export function findConflicts(steps: readonly Step[], graph: Graph): Conflict[] 
         conflicts.push({ dependency: hook.step, dependent: dependent.step });
       }
       // `beforeApplicationShutdown` and `onApplicationShutdown` run late by Nest's choice, not the user's, so
-      // they cause no conflict.
+      // they cause no conflict here. after-nest-hooks.ts deals with them.
       if (hook.step.priority !== END_OF_PHASE) last = later(last, hook);
     }
     for (const next of component.dependencies) {

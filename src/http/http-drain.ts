@@ -4,12 +4,13 @@ import { SEQUENCE } from '../core/sequence.js';
 import type { StopContext } from '../core/source.js';
 import { answerReadinessProbe } from '../health/readiness-route.js';
 import { isPlainClose, type ShutdownReason } from '../process/reason.js';
-import type { Drainable } from '../tracking/activity.js';
-import { settlesWithin, systemClock } from '../util/clock.js';
+import type { Drainable, OnBegin } from '../tracking/activity.js';
+import { waitWhile, type Entry } from '../tracking/entry.js';
+import { backgroundClock, settlesWithin, systemClock } from '../util/clock.js';
 import { acceptLimit } from './listener.js';
 import { hasRunningHandler, Orphans, requestNameOf } from './orphans.js';
 import { OverdueRequests } from './overdue-requests.js';
-import { isEventStream, type Response } from './responses.js';
+import type { Response } from './responses.js';
 import { ServerDrain } from './server-drain.js';
 
 /** The default of the option `http.idleGrace`: how long a connection must be quiet before it is closed. */
@@ -24,6 +25,7 @@ export class HttpDrain implements Drainable {
   readonly #overdue: OverdueRequests;
   readonly #run: Run;
   #hasLostOrphan = false;
+  #cancelStreamLimit?: () => void;
 
   /** Adds the `http` source, and the steps that close upgraded connections and other servers, to the run. */
   constructor(run: Run) {
@@ -43,7 +45,7 @@ export class HttpDrain implements Drainable {
       announce: ({ reason }) => servers.announce(this.#idleGrace(reason)),
       stop: (trigger) => this.#stop(trigger),
       reprieve: async () => (await overdue.wereAnswered()) && !this.#hasLostOrphan,
-      finish: () => servers.releaseCloseEvents(),
+      finish: () => this.#hasOnlyStreams || servers.releaseCloseEvents(),
       finishStep: { quiet: true },
     });
     this.#run.addStep({
@@ -51,6 +53,14 @@ export class HttpDrain implements Drainable {
       ...SEQUENCE.upgradedConnections,
       quiet: true,
       run: () => servers.upgrades.close(),
+    });
+    this.#run.addStep({
+      name: 'event streams',
+      ...SEQUENCE.eventStreams,
+      quiet: true,
+      run: () => this.#endEventStreams(),
+      pending: () => (this.#hasGivenUp ? [] : servers.pending().map(requestNameOf)),
+      giveUp: () => servers.cut(),
     });
     this.#run.addStep({
       name: 'overdue requests',
@@ -66,13 +76,22 @@ export class HttpDrain implements Drainable {
     });
   }
 
+  /** An event stream is not awaited. It stays open during Drain, since a reply may still go out on it. */
   get isIdle(): boolean {
-    return (this.#hasGivenUp || this.servers.isIdle) && this.#orphans.isIdle;
+    return (this.#hasGivenUp || !this.servers.isBusy) && this.#orphans.isIdle;
+  }
+
+  get lost(): string[] {
+    return this.#overdue.lost;
   }
 
   async onIdle(): Promise<void> {
-    if (!this.#hasGivenUp) await this.servers.onIdle();
+    await this.#requestsEnded();
     await this.#orphans.onIdle();
+  }
+
+  follow(onBegin?: OnBegin): Entry[] {
+    return this.#orphans.follow(onBegin);
   }
 
   names(): string[] {
@@ -86,15 +105,25 @@ export class HttpDrain implements Drainable {
   giveUp(): void {
     this.#hasLostOrphan ||= !this.#orphans.isIdle;
     this.#orphans.giveUp();
-    if (!this.#hasGivenUp) this.#overdue.keepOpen(this.#run.shutdown!.calls);
+    if (!this.#hasGivenUp) this.#overdue.keepOpen(this.#run.shutdown!.waits);
   }
 
   takeUnfinished(): string[] {
-    return [...this.#overdue.lost, ...this.#orphans.takeUnfinished()];
+    return [...this.lost, ...this.#orphans.takeUnfinished()];
   }
 
   get #hasGivenUp(): boolean {
     return this.#overdue.responses !== undefined;
+  }
+
+  get #hasOnlyStreams(): boolean {
+    return !this.#hasGivenUp && !this.servers.isIdle;
+  }
+
+  /** No event tells that a response has turned out to be an event stream, so this polls. */
+  #requestsEnded(): Promise<unknown> {
+    const isBusy = (): boolean => !this.#hasGivenUp && this.servers.isBusy;
+    return Promise.race([this.servers.onIdle(), waitWhile(isBusy)]);
   }
 
   async #stop({ reason, budget }: StopContext): Promise<void> {
@@ -104,33 +133,32 @@ export class HttpDrain implements Drainable {
     try {
       await servers.stop(this.#idleGrace(reason), acceptLimit(reason, this.#run.settings.limits));
     } finally {
-      this.#endEventStreams();
+      // Code that awaits the server's `close` would hold Drain, and with it the streams that it is waiting for.
+      if (servers.isCloseAwaited) servers.endEventStreams();
+      else
+        this.#cancelStreamLimit = backgroundClock.after(budget.graceMs, () =>
+          servers.endEventStreams(),
+        );
     }
     const isForced = this.forcesClose && isPlainClose(reason);
     const cutsHandler = isForced && (!orphans.isIdle || servers.pending().some(hasRunningHandler));
-    if (cutsHandler) this.#run.shutdown?.calls.giveUp();
+    if (cutsHandler) this.#run.shutdown?.waits.giveUp();
     if (isForced) servers.cut();
     const orphansMs = isForced ? 0 : budget.testCloseMs;
     if (orphansMs === undefined) return;
     // This is a forced close, or a test's. Nest alone waits for open connections, but not for handlers whose
     // clients have left. So those handlers get only `orphansMs`.
     const endsAt = systemClock.now() + orphansMs;
-    await servers.onIdle();
+    await this.#requestsEnded();
     await settlesWithin(orphans.onIdle(), endsAt - systemClock.now());
     orphans.giveUp();
   }
 
-  /**
-   * Ends the event streams once the running calls have ended. Until then, the reply to a request that was
-   * already accepted may still go out on a stream, as in MCP's HTTP+SSE transport.
-   */
-  #endEventStreams(): void {
-    const { servers } = this;
-    const { shutdown } = this.#run;
-    if (!shutdown || !servers.pending().some(isEventStream)) return servers.endEventStreams();
-    const allClosed = new AbortController();
-    void servers.onIdle().then(() => allClosed.abort());
-    void shutdown.calls.drainBriefly(allClosed.signal).then(() => servers.endEventStreams());
+  async #endEventStreams(): Promise<void> {
+    this.#cancelStreamLimit?.();
+    this.servers.endEventStreams();
+    if (!this.#hasGivenUp) await this.servers.onIdle();
+    this.servers.releaseCloseEvents();
   }
 
   #idleGrace(reason: ShutdownReason): number {

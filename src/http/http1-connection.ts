@@ -1,6 +1,7 @@
 import type { ServerResponse } from 'node:http';
 import { nextTurn } from '../util/clock.js';
 import { patch } from '../util/patch.js';
+import { isObject } from '../util/shape.js';
 import { Connection } from './connection.js';
 import { beforeHeaders, endEventStream, isEventStream, type Response } from './responses.js';
 
@@ -71,8 +72,9 @@ export class Http1Connection extends Connection {
     beforeHeaders(response, (args) => {
       if (response !== this.#last) return;
       this.#hasSaidClose = true;
-      response.setHeader('Connection', 'close');
-      args.push(...args.splice(1).map(withoutConnectionHeader));
+      args.push(...args.splice(1).map(withConnectionClose));
+      // After `setHeader()`, Node would no longer take a list of headers as it is.
+      if (!args.some(Array.isArray)) response.setHeader('Connection', 'close');
       void nextTurn().then(() => this.#endEventStream());
     });
   }
@@ -89,7 +91,14 @@ export class Http1Connection extends Connection {
   }
 }
 
-function withoutConnectionHeader(headers: unknown): unknown {
-  if (typeof headers !== 'object' || headers === null || Array.isArray(headers)) return headers;
-  return Object.fromEntries(Object.entries(headers).filter(([key]) => !/^connection$/i.test(key)));
+/** `writeHead()` takes its headers as an object, as a list of pairs, or as one list of names and values in turn. */
+function withConnectionClose(headers: unknown): unknown {
+  if (!isObject(headers)) return headers;
+  const isOther = ([name]: unknown[]): boolean => !/^connection$/i.test(String(name));
+  if (!Array.isArray(headers)) return Object.fromEntries(Object.entries(headers).filter(isOther));
+  const isFlat = !Array.isArray(headers[0]);
+  const pairs = isFlat
+    ? headers.flatMap((_, at) => (at % 2 ? [] : [headers.slice(at, at + 2)]))
+    : headers;
+  return [['Connection', 'close'], ...pairs.filter(isOther)].flat(isFlat ? 1 : 0);
 }

@@ -1,5 +1,5 @@
 import type { ServerResponse } from 'node:http';
-import type { CallWaits } from '../core/application-parts.js';
+import type { WorkWaits } from '../core/application-parts.js';
 import { settlesWithin } from '../util/clock.js';
 import { patch } from '../util/patch.js';
 import { Waiters } from '../util/waiters.js';
@@ -26,7 +26,7 @@ export class OverdueRequests {
 
   constructor(private readonly servers: ServerDrain) {}
 
-  keepOpen({ answers, turns }: CallWaits): void {
+  keepOpen({ answers, turns }: WorkWaits): void {
     this.responses = this.servers.pending();
     this.servers.cut((connection) => connection.pending().length === 0);
     // A hook that closes the server, as Apollo's does, would otherwise wait for these connections.

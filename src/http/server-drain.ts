@@ -10,7 +10,7 @@ import { Http1Connection } from './http1-connection.js';
 import { Http2Connection } from './http2-connection.js';
 import { closeListener } from './listener.js';
 import { noteOf } from './orphans.js';
-import type { Request, Response } from './responses.js';
+import { isEventStream, type Request, type Response } from './responses.js';
 import { Upgrades } from './upgrades.js';
 
 /** May answer a request in place of the application. Returns whether it has done so. */
@@ -61,6 +61,20 @@ export class ServerDrain {
 
   get isIdle(): boolean {
     return this.#connections.size === 0;
+  }
+
+  /** Whether a connection is left that has anything but event streams which have not been told to end. */
+  get isBusy(): boolean {
+    for (const connection of this.#connections.values()) {
+      const responses = this.#endsEventStreams ? [] : connection.pending();
+      if (responses.length === 0 || !responses.every(isEventStream)) return true;
+    }
+    return false;
+  }
+
+  /** Whether a signal or crash listener is waiting for a server to close. */
+  get isCloseAwaited(): boolean {
+    return [...this.#servers].some((server) => this.#closeAwaited.has(server));
   }
 
   /** Starts to watch a server, which must not have a connection yet. No request gets a listener from this. */

@@ -1,7 +1,8 @@
 import { types } from 'node:util';
-import type { CallSubject } from '../calls/undeclared-entry.js';
+import type { CallSubject } from '../calls/undeclared-calls.js';
 import { InFlight, type Call } from '../tracking/in-flight.js';
 import { definerOf, hasMethods } from '../util/shape.js';
+import { ignore } from '../util/waiters.js';
 import { defineIntegration, type Kit } from './integration.js';
 import { requireMembers } from './members.js';
 
@@ -68,6 +69,9 @@ class ChannelState {
  * undeclared work, because it may also be waiting in a batch that only a hook acknowledges.
  */
 const UNACKNOWLEDGED: CallSubject = { kind: 'call' };
+
+/** The broker confirms the cancel of a consumer that does not exist, which makes that a ping. */
+export const NO_SUCH_TAG = 'nestjs-predestroy ping';
 
 const CHANNEL_SHAPE = ['handleDelivery', 'unregisterConsumer'];
 
@@ -136,6 +140,7 @@ class Consumers {
       name: `amqplib ${name}`,
       work: this.#workOf(connection),
       stop: () => Promise.all(consumers().map((one) => this.#cancelIfWork(...one))),
+      ping: () => channelsOf(connection)[0]?.cancel(NO_SUCH_TAG, ignore),
     });
     this.#found.add(connection);
     // amqp-connection-manager makes a new connection each time it reconnects, so remove the old one's source.

@@ -13,6 +13,8 @@ type ClientMethod = (pattern: unknown, ...rest: unknown[]) => Observable<unknown
 interface Client {
   send: ClientMethod;
   emit?: ClientMethod;
+  /** Only the client for NATS has this field, once it has connected. NATS does not answer an event. */
+  readonly natsClient?: { flush(): Promise<void> } | null;
   /** Only Kafka's client has this method. */
   emitBatch?: ClientMethod;
   /** Only gRPC's client has this method. `getService()` calls it for each method of the service. */
@@ -29,14 +31,21 @@ export const clientProxy = defineIntegration({
   package: '@nestjs/microservices',
   versions: '10.4 to 12',
   setUp(kit) {
-    kit.onHeld<Client>(['createObserver', 'assignPacketId', 'send'], (client, token) =>
-      watchCalls(kit, client, `client ${token}`),
+    kit.onHeld<Client>(['createObserver', 'assignPacketId', 'send'], (client, token, holder) =>
+      watchCalls(kit, client, `client ${token}`, holder),
     );
   },
 });
 
-function watchCalls(kit: Kit, client: Client, name: string): void {
-  const unanswered = kit.addSource({ name, phase: Phase.Drain }).work;
+function watchCalls(kit: Kit, client: Client, name: string, holder?: object): void {
+  const ping = (): unknown => client.natsClient?.flush();
+  const unanswered = kit.addSource({
+    name,
+    phase: Phase.Drain,
+    holder,
+    subject: client,
+    ping,
+  }).work;
   const open = new InFlight();
   kit.addStep({
     name: `${name} replies`,

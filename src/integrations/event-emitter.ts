@@ -27,8 +27,8 @@ export const eventEmitter = defineIntegration({
   package: '@nestjs/event-emitter',
   versions: '2 to 12',
   setUp(kit) {
-    kit.onInstance<Emitter>(['emitAsync', 'prependAny', 'listenTo'], (emitter) => {
-      const { work } = kit.addSource({ name: 'event-emitter', phase: Phase.Drain });
+    kit.onInstance<Emitter>(['emitAsync', 'prependAny', 'listenTo'], (emitter, _, holder) => {
+      const { work } = kit.addSource({ name: 'event-emitter', phase: Phase.Drain, holder });
       watchEmits(kit, emitter, work);
       watchDeferredListeners(kit, emitter, work);
     });
@@ -45,13 +45,13 @@ function watchEmits(kit: Kit, emitter: Emitter, work: InFlight): void {
     const watched = (listener: Listener): Listener =>
       Object.assign(
         (...args: unknown[]): unknown => {
-          const result = listener.apply(emitter, args);
+          const result = work.watchCall(nameOf(event), () => listener.apply(emitter, args));
           // A listener with `async: true` starts one turn after its event. Count that turn, so that the
           // shutdown does not miss the listener.
           if (listener._async && kit.isStopping) {
             void nextTurn().then(work.begin(nameOf(event)));
           }
-          return isObject(result) ? work.watch(nameOf(event), result) : result;
+          return result;
         },
         { _async: listener._async },
       );
@@ -86,7 +86,7 @@ function watchDeferredListeners(kit: Kit, emitter: Emitter, work: InFlight): voi
       return proceed(...args);
     }
     const watched = new Proxy(listener, {
-      apply: (_, self, given) => work.watch(nameOf(event), listener.apply(self, given)),
+      apply: (_, self, given) => work.watchCall(nameOf(event), () => listener.apply(self, given)),
       // The emitter copies `_origin` to its own wrapper, and `off()` finds the listener by it.
       get: (_, key) =>
         key === '_origin' ? (listener._origin ?? listener) : Reflect.get(listener, key),

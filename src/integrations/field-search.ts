@@ -22,6 +22,15 @@ const TABLE_KEYS = 25_000;
  */
 export type Searched = Map<object, number>;
 
+/** An object that is to be searched. */
+interface Place {
+  readonly holder: object;
+  readonly path: string;
+  share: number;
+  /** The object in which it was found. */
+  readonly parent?: Place;
+}
+
 const tables = new WeakSet<object>();
 
 /**
@@ -31,26 +40,49 @@ const tables = new WeakSet<object>();
  *
  * @param searched The objects that earlier searches have covered. This search adds to it.
  * @param visit Returns whether to search inside the object.
+ * @param isWanted Marks the objects of which none must be missed. A field that has one inside it is read whole,
+ * and a later search from another root finds it again.
  */
 export function searchFields(
   root: object,
   searched: Searched,
   visit: (found: object, path: string) => boolean,
+  isWanted?: (found: object) => boolean,
 ): void {
+  const wanted: Place[] = [];
+  const noting = (found: Place): boolean => {
+    if (isWanted?.(found.holder)) wanted.push(found);
+    return visit(found.holder, found.path);
+  };
+  search({ holder: root, path: '', share: MAX_PER_ROOT }, searched, noting);
+  const fields = new Set<Place>();
+  for (const found of wanted.splice(0)) {
+    for (let place = found; place.parent; place = place.parent) {
+      searched.delete(place.holder);
+      if (place !== found && !place.parent.parent) fields.add(place);
+    }
+  }
+  for (const field of fields) search({ ...field, share: Infinity }, new Map(), noting);
+}
+
+/** Searches from a root, or from a field of it. With an infinite `share`, only the depth is limited. */
+function search(start: Place, searched: Searched, visit: (found: Place) => boolean): void {
+  const perObject = start.share === Infinity ? Infinity : MAX_PER_OBJECT;
   let budget = MAX_PER_ROOT;
-  let level = [{ holder: root, path: '', share: MAX_PER_ROOT }];
-  for (let depth = 0; depth < MAX_DEPTH && level.length > 0; depth++) {
-    const next: typeof level = [];
-    for (const { holder, path, share } of level) {
-      const limit = Math.min(Math.max(budget, Math.floor(share)), MAX_PER_OBJECT);
+  let level = [start];
+  for (let depth = start.parent ? 1 : 0; depth < MAX_DEPTH && level.length > 0; depth++) {
+    const next: Place[] = [];
+    for (const parent of level) {
+      const { holder, path, share } = parent;
+      const limit = Math.min(Math.max(budget, Math.floor(share)), perObject);
       const first = next.length;
       for (const [key, value] of limit > 0 ? contentsOf(holder, limit) : []) {
         budget--;
         if (typeof value !== 'object' || value === null || types.isProxy(value)) continue;
         if ((searched.get(value) ?? MAX_DEPTH) <= depth) continue;
         searched.set(value, depth);
-        const found = { holder: value, path: `${path}.${key}`, share };
-        if (visit(value, found.path)) next.push(found);
+        const found = { holder: value, path: `${path}.${key}`, share, parent };
+        if (visit(found)) next.push(found);
       }
       for (const found of next.slice(first)) found.share /= next.length - first;
     }
@@ -68,7 +100,7 @@ function contentsOf(holder: object, limit: number): [key: string, value: unknown
   }
   const keys = Array.isArray(holder)
     ? Array.from({ length: Math.min(holder.length, limit) }, (_, index) => String(index))
-    : keysOf(holder).slice(0, limit);
+    : keysOf(holder, limit);
   for (const key of keys) contents.push([key, Object.getOwnPropertyDescriptor(holder, key)?.value]);
   return contents;
 }
@@ -77,8 +109,10 @@ function contentsOf(holder: object, limit: number): [key: string, value: unknown
  * An object's keys, or none if it is known to be a table. JavaScript can neither count an object's keys nor
  * list only the first few, so a table is recognised by listing all its keys once.
  */
-function keysOf(holder: object): string[] {
-  const keys = tables.has(holder) ? [] : Object.keys(holder);
+function keysOf(holder: object, limit: number): string[] {
+  const keys = tables.has(holder) && limit < Infinity ? [] : Object.keys(holder);
   if (keys.length > TABLE_KEYS) tables.add(holder);
-  return keys;
+  // A record that is read whole holds what is wanted, and so is no table.
+  if (limit === Infinity) tables.delete(holder);
+  return keys.slice(0, limit);
 }

@@ -1,5 +1,6 @@
 import { listNames } from '../util/text.js';
 import { ignore } from '../util/waiters.js';
+import { NO_SUCH_TAG } from './amqplib.js';
 import { defineIntegration } from './integration.js';
 import { requireMembers } from './members.js';
 
@@ -17,6 +18,7 @@ interface AmqpConnection {
   readonly outstandingMessageProcessing?: ReadonlySet<Promise<unknown>>;
   /** The underlying manager of amqp-connection-manager. */
   readonly managedConnection?: object;
+  readonly channel: { cancel(tag: string): Promise<unknown> };
   getConsumer(tag: string): Subscription;
   cancelConsumer(tag: string): Promise<void>;
   /** Called after each subscription, and again after a reconnection. */
@@ -46,6 +48,7 @@ export const golevelupRabbitmq = defineIntegration({
           await Promise.all(connection.consumerTags.map(cancel));
           for (const handler of handlers ?? []) work.watch('message', handler);
         },
+        ping: () => connection.channel.cancel(NO_SUCH_TAG),
       });
 
       // Without `outstandingMessageProcessing`, as in version 4, the amqplib integration counts the messages.

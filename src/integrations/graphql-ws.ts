@@ -57,15 +57,15 @@ function countOperations(kit: Kit, socket: Socket, peer: Peer): void {
     running.get(id)?.();
     running.delete(id);
   };
-  socket.prependListener('message', (data: unknown) => {
-    const message = parse(data);
-    if (message.type !== 'subscribe') return end(message);
-    if (
-      !isSubscription(message.payload?.query, message.payload?.operationName) &&
-      !running.has(message.id)
-    ) {
-      running.set(message.id, peer.handlers.begin('operation'));
+  kit.patch(socket, 'emit', (proceed, args) => {
+    const message = args[0] === 'message' ? parse(args[1]) : {};
+    const { id, type, payload } = message;
+    if (type === 'subscribe' && !peer.admit()) return false;
+    if (type !== 'subscribe') end(message);
+    else if (!isSubscription(payload?.query, payload?.operationName) && !running.has(id)) {
+      running.set(id, peer.handlers.begin('operation'));
     }
+    return proceed(...args);
   });
   socket.once('close', () => running.forEach((release) => release()));
   kit.patch(socket, 'send', (proceed, args) => {

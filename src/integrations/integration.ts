@@ -1,6 +1,6 @@
 // Defines what an integration is, and the `Kit` through which it finds, patches and drains its package's
 // objects.
-import type { UndeclaredCalls } from '../calls/undeclared-entry.js';
+import type { UndeclaredCalls } from '../calls/undeclared-calls.js';
 import type { Log } from '../core/log.js';
 import { Phase } from '../core/phase.js';
 import type { Registry } from '../core/registry.js';
@@ -20,7 +20,7 @@ import { messageOf } from '../util/text.js';
  * How many frames an integration's patch puts between the application's call, such as `emit()`, and the code
  * that it reaches, such as a listener. That is more than a whole stack trace has by default.
  */
-const FRAMES_PER_PATCH = 11;
+const FRAMES_PER_PATCH = 13;
 
 /** Describes how one package is drained. To add an integration, write its file and list it in `list.ts`. */
 export interface Integration<Option extends string = string> {

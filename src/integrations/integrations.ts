@@ -1,3 +1,4 @@
+import { hasPreDestroy } from '../hooks/held-objects.js';
 import {
   decoratedClientsOf,
   rpcServerOf,
@@ -108,9 +109,11 @@ export class Integrations {
       onHeld?.({ instance: found, token: token + path, modules, wrappers: [] }, instance);
       return true;
     };
+    const isWanted = (found: object): boolean =>
+      hasPreDestroy(found) && !this.host.providers.nodeOf(found);
     try {
       if (isNestInternal(instance) || this.#offer(instance, among, token, instance)) return;
-      searchFields(undecorated(instance), searched, visit);
+      searchFields(undecorated(instance), searched, visit, onHeld && isWanted);
     } catch {
       // The object is a revoked Proxy or the like, and holds no consumer.
     }

@@ -66,6 +66,8 @@ export interface Transport {
   onListening?(): void;
   stop?(trigger: StopContext): unknown;
   finish?(): unknown;
+  /** As for a `Source`. */
+  readonly ping?: () => unknown;
   /** The fields in which this transport's error for a cut stream differs from `STREAM_CUT`. */
   readonly streamError?: { readonly code: number };
 }
@@ -86,10 +88,11 @@ export function drainServer(kit: Kit, server: RpcServer, transport: Transport): 
     phase: transport.phase,
     subject: server,
     timeout,
+    ping: transport.ping,
     isListening: () => isListening && (transport.isPushedTo ?? transport.phase === Phase.Intake),
     stop: (trigger) => isListening && transport.stop?.(trigger),
     async finish({ drained }) {
-      if (timeout && !drained) kit.host.currentRun().shutdown?.calls.giveUp();
+      if (timeout && !drained) kit.host.currentRun().shutdown?.waits.giveUp();
       if (isListening) await transport.finish?.();
       isListening = false;
     },

@@ -32,7 +32,7 @@ export function addSchedule(kit: Kit, name: string, onStop?: () => unknown): Sch
   });
   const runTick: Schedule['runTick'] = (provider, tick) =>
     stopped === kit.host.currentRun()
-      ? stopped.shutdown!.calls.originAwaiting(provider)?.run(tick)
+      ? stopped.shutdown!.waits.originAwaiting(provider)?.run(tick)
       : tick();
   return { work, runTick };
 }

@@ -1,7 +1,6 @@
 import { types } from 'node:util';
-import type { CallSubject, UndeclaredCalls } from '../calls/undeclared-entry.js';
+import type { CallSubject, UndeclaredCalls } from '../calls/undeclared-calls.js';
 import type { Call } from '../tracking/in-flight.js';
-import { isInUncountedOrigin } from '../tracking/origin.js';
 import { mapResult } from '../util/patch.js';
 import { hasMethods, peek } from '../util/shape.js';
 import { defineIntegration, type Kit } from './integration.js';
@@ -89,7 +88,7 @@ function wrapRunners(prototype: QueryRunner): void {
 }
 
 function countingsOf({ driver }: QueryRunner): Counting[] {
-  const all = isInUncountedOrigin() ? [] : (byDriver.get(driver) ?? []).map((one) => one.deref());
+  const all = (byDriver.get(driver) ?? []).map((one) => one.deref());
   return all.filter((one): one is Counting => one?.kit.isOn === true);
 }
 

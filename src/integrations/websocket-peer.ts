@@ -1,6 +1,7 @@
 // Closes WebSocket clients once their work is done. The integrations for gateways and for graphql-ws share
 // it.
 import { once, type EventEmitter } from 'node:events';
+import type { Log } from '../core/log.js';
 import { Phase } from '../core/phase.js';
 import type { Run } from '../core/run.js';
 import type { StopContext } from '../core/source.js';
@@ -10,6 +11,9 @@ import { allEnded } from '../tracking/entry.js';
 import { InFlight } from '../tracking/in-flight.js';
 import { settlesWithin } from '../util/clock.js';
 
+const NOT_HANDLED =
+  'WebSocket messages that arrived while their connection was closing were not handled. ' +
+  'A client must send again what has had no reply.';
 const GOING_AWAY = 1001;
 /**
  * The argument that makes engine.io's `close()` discard the transport. Without it, engine.io waits for the
@@ -33,15 +37,25 @@ export class Peer {
   readonly streams = new InFlight();
   readonly closed: Promise<unknown>;
   readonly #wire: Wire;
+  #isClosing = false;
 
-  constructor(wire: Wire) {
+  constructor(
+    wire: Wire,
+    private readonly log: Log,
+  ) {
     this.#wire = wire;
     this.closed = new Promise((resolve) => wire.once('close', resolve));
   }
 
+  /** Whether a message that has arrived may be handled. It may not if the connection would close before its reply. */
+  admit(): boolean {
+    if (this.#isClosing) this.log.warnOnce(NOT_HANDLED);
+    return !this.#isClosing;
+  }
+
   /**
-   * Waits for the running handlers, then up to `graceMs` for streams and further messages, and then closes
-   * the connection.
+   * Waits for the running handlers, then up to `graceMs` for streams and further messages. It then takes
+   * no more messages, and closes the connection once the last handler has replied.
    */
   async dismiss(graceMs: number): Promise<void> {
     await allEnded(this.handlers.awaited());
@@ -49,6 +63,8 @@ export class Peer {
       idleTogether(() => [this.handlers, this.streams]),
       graceMs,
     );
+    this.#isClosing = true;
+    await idleTogether(() => [this.handlers]);
     const wire = this.#wire;
     if (wire.writeBuffer?.length) await settlesWithin(once(wire, 'drain'), GOODBYE_MS);
     // Close the transport, which makes a client reconnect. After socket.io's own `disconnect()` it would stay
@@ -79,7 +95,7 @@ export class Peers {
   of(wire: Wire): Peer {
     const known = this.find(wire);
     if (known) return known;
-    const peer = new Peer(wire);
+    const peer = new Peer(wire, this.#currentRun().log);
     this.#peers.set(wire, peer);
     void peer.closed.then(() => this.#peers.delete(wire));
     const { shutdown, signals } = this.#currentRun();

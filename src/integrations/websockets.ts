@@ -137,7 +137,9 @@ class Gateways {
         const watched = handlers.map((handler) => ({
           ...handler,
           callback: (...args: unknown[]) =>
-            this.#watch(String(handler.message), handler.callback(...args), peer),
+            peer.admit()
+              ? this.#watch(String(handler.message), handler.callback(...args), peer)
+              : undefined,
         }));
         return proceed(client, watched, (result) =>
           countStream('stream', transform(result), [peer.streams]),
@@ -176,7 +178,7 @@ class Gateways {
     let event: unknown;
     this.#kit.patch(client, 'onevent', (proceed, [packet]) => {
       event = packet.data?.[0];
-      proceed(packet);
+      if (peer.admit()) proceed(packet);
     });
     this.#kit.patch(client, 'ack', (proceed, args) => {
       const ack = proceed(...args);

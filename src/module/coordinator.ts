@@ -1,4 +1,4 @@
-import { UndeclaredDrain } from '../calls/undeclared-drain.js';
+import { Waits } from '../calls/waits.js';
 import { UndeclaredWork } from '../calls/undeclared-work.js';
 import type { Inspector } from '../cli/preload/inspector.js';
 import type { ApplicationParts } from '../core/application-parts.js';
@@ -12,8 +12,10 @@ import type { Step } from '../core/step.js';
 import { addExecutorSource, addUnreachableExecutors } from '../executor/executor-drain.js';
 import { openProbePort } from '../health/probe-port.js';
 import { warnOfUnknownPath } from '../health/readiness-route.js';
+import { placeAfterNestHooks } from '../hooks/after-nest-hooks.js';
+import { HeldObjects } from '../hooks/held-objects.js';
 import { stepsForHook } from '../hooks/hook-work.js';
-import { hooksOf, preDestroyHooksOf } from '../hooks/hooks.js';
+import { hooksOf } from '../hooks/hooks.js';
 import { providersToStopFirst } from '../hooks/stop-first.js';
 import { adoptHttp, serversOf, startHttp } from '../http/attach.js';
 import { Integrations } from '../integrations/integrations.js';
@@ -26,6 +28,7 @@ import { processListeners } from '../process/process-listeners.js';
 import { isPlainClose } from '../process/reason.js';
 import { printError } from '../process/stdio.js';
 import { restartOnChange } from '../restart/restart-on.js';
+import { ShutdownService } from '../service/shutdown.service.js';
 import { systemClock } from '../util/clock.js';
 import { startWorkers } from '../workers/workers.js';
 import { warnOfOrder, warnOfRequestScope } from './hook-warnings.js';
@@ -43,6 +46,7 @@ export class Coordinator implements Lifecycle {
   readonly settings: Settings;
   readonly registry: Registry;
   readonly currentRun = (): Run => this.#run;
+  readonly service: ShutdownService;
 
   readonly #providers: Providers;
   readonly undeclared: UndeclaredWork;
@@ -67,23 +71,26 @@ export class Coordinator implements Lifecycle {
     const { log, currentRun } = this;
     const settings = (this.settings = new Settings(isTesting));
     const providers = (this.#providers = new Providers(container));
-    const undeclared = (this.undeclared = new UndeclaredWork(settings));
+    const undeclared = (this.undeclared = new UndeclaredWork(settings, providers));
     const registry = (this.registry = new Registry(currentRun));
     this.#startUp = new StartUp(providers);
+    const service = (this.service = new ShutdownService({ log, registry, currentRun }));
     this.#parts = {
+      service,
       clock: systemClock,
       log,
       settings,
       providers,
       findProviders: () => this.#discover(providers.scan()),
-      searchFields: () => this.#searchFields(),
+      searchFields: (known) => this.#searchFields(known),
+      placesOf: (steps) => placeAfterNestHooks(steps, providers).places,
       hooksOf: (provider) => this.#hooksOf(provider),
       stepsForHook: (hook, shutdown) =>
         stepsForHook(this.#inspector?.followHook(hook) ?? hook, shutdown),
       startUpStep: (reason) => this.#startUp.step(reason),
       followListener: (name, isWorking) => undeclared.followListener(name, isWorking),
-      createCallWaits: (engine, trigger) =>
-        new UndeclaredDrain({
+      createWaits: (engine, trigger) =>
+        new Waits({
           counted: undeclared,
           clock: systemClock,
           graph: providers,
@@ -239,7 +246,7 @@ export class Coordinator implements Lifecycle {
     const declared = [...run.steps, ...this.#searchFields()];
     warnOfOrder(declared, providers, (provider) => this.#hooksOf(provider), log);
     this.undeclared.markLoops();
-    this.undeclared.warnOfUnknownNames(providers, log);
+    this.undeclared.warnOfUnknownNames(log);
     this.#inspector?.ready(run, () => serversOf(run));
     startWorkers(providers.all, run);
     warnOfPlatform(settings, log);
@@ -253,7 +260,10 @@ export class Coordinator implements Lifecycle {
     alone: () => Promise<void>,
   ): Promise<void> {
     const run = this.#run;
-    if (!nest.isConnected(app, run.apps)) return run.close(signal);
+    if (!nest.isConnected(app, run.apps)) {
+      if (!run.shutdown) this.undeclared.markCallersAsLoops();
+      return run.close(signal);
+    }
     await drainAlone(nest.rpcServerOf(app), run.sources, this.#parts);
     await alone();
   }
@@ -314,18 +324,17 @@ export class Coordinator implements Lifecycle {
   /**
    * Searches the objects that providers hold in their fields. The consumers and executors among them, which
    * are not providers themselves, become sources to drain. Returns the `@PreDestroy` hooks of the objects
-   * found.
+   * found that are not yet `known`.
    */
-  #searchFields(): Step[] {
-    const hooks = new Map<object, Step[]>();
+  #searchFields(known = new Set<object>()): Step[] {
+    const objects = new HeldObjects(known);
     this.#integrations.searchAll((held, holder) => {
-      addExecutorSource(held, this.#run, false);
-      // These hooks take the holder's place in the order. Calling Nest's own hooks on a held object is left
-      // to the holder, as it is without this library.
-      hooks.set(held.instance, [...preDestroyHooksOf(held, { owner: holder }).values()]);
+      addExecutorSource(held, this.#run, holder);
+      objects.add(held, holder);
     });
-    if (this.#run.shutdown) addUnreachableExecutors(this.#run);
-    return [...hooks.values()].flat();
+    const run = this.#run;
+    if (run.shutdown) run.once(addUnreachableExecutors, () => addUnreachableExecutors(run));
+    return objects.steps();
   }
 
   #hooksOf(provider: Provider): Step[] {

@@ -2,7 +2,8 @@
 // order.
 import { Log } from '../core/log.js';
 import { END_OF_PHASE, type Step } from '../core/step.js';
-import { findConflicts, hasExplicitOrder } from '../hooks/conflicts.js';
+import { placeAfterNestHooks } from '../hooks/after-nest-hooks.js';
+import { findConflicts } from '../hooks/conflicts.js';
 import { factoryHooksOf, NEST_HOOKS, preDestroyMarks } from '../hooks/hooks.js';
 import type { Container } from '../nest-compat/application.js';
 import { prototypeOf, Providers, type Provider } from '../nest-compat/providers.js';
@@ -64,13 +65,18 @@ export function warnOfOrder(
       `The owner of ${name} is not a provider, so the hook runs as one with no owner. Pass the object that Nest injects.`,
     );
   }
-  // Most applications have no explicit order. Return early for them, without building every provider's steps.
-  const hasExplicitMark = (one: Provider): boolean =>
-    [...preDestroyMarks.on(prototypeOf(one)).values(), ...factoryHooksOf(one.wrappers)].some(
-      hasExplicitOrder,
-    );
-  if (!registered.some(hasExplicitOrder) && !providers.all.some(hasExplicitMark)) return;
+  // Nest's own hooks alone cannot be in a wrong order. Return early then, without building every provider's steps.
+  const hasOurHook = (one: Provider): boolean =>
+    preDestroyMarks.on(prototypeOf(one)).size > 0 || factoryHooksOf(one.wrappers).length > 0;
+  if (registered.length === 0 && !providers.all.some(hasOurHook)) return;
   const steps = [...declared, ...providers.all.flatMap(hooksOf)];
+  for (const { dependency, dependent } of placeAfterNestHooks(steps, providers).conflicts) {
+    warn(
+      `${describe(dependency)} runs before ${dependent.name}, whose provider injects it and may find it closed. ` +
+        "Its priority, or another hook that must follow it, keeps it from running later: give it phase: 'final', " +
+        'or rename the second hook to onModuleDestroy.',
+    );
+  }
   for (const { dependency, dependent } of findConflicts(steps, providers)) {
     warn(
       `${describe(dependency)} runs before ${describe(dependent)}, whose provider injects it ` +

@@ -38,14 +38,8 @@ const MODULES = { token: ModulesContainer, optional: true };
 
 const coordinatorOf = (modules: unknown): Coordinator => lifecycleOf(modules) as Coordinator;
 
-const services = new WeakMap<Coordinator, ShutdownService>();
-
 /** The factory of `ShutdownService`. Each import of the module calls it, and all get the same instance. */
-function serviceOf(modules: unknown): ShutdownService {
-  const coordinator = coordinatorOf(modules);
-  if (!services.has(coordinator)) services.set(coordinator, new ShutdownService(coordinator));
-  return services.get(coordinator)!;
-}
+const serviceOf = (modules: unknown): ShutdownService => coordinatorOf(modules).service;
 
 /**
  * Takes over the application's shutdown. It is global: import it once, in the root module.

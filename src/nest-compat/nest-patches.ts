@@ -78,6 +78,7 @@ interface Loader {
 interface Instantiator {
   readonly options?: { readonly instanceDecorator?: unknown };
   instanceDecorator(instance: unknown): unknown;
+  loadMiddleware(wrapper: InstanceWrapper, collection: unknown, module: unknown): Promise<void>;
   instantiateClass(args: unknown[], wrapper: InstanceWrapper, ...rest: unknown[]): Promise<unknown>;
 }
 
@@ -142,9 +143,15 @@ function patchLoader(loader: Loader, create: CreateLifecycle, onMissing: OnMissi
 
 /** Tells the lifecycle of each instance that Nest's injector builds, before and after the construction. */
 function patchInjector(injector: Instantiator): void {
+  // Nest gives the wrapper of a middleware no `host`.
+  const modulesOfMiddleware = new WeakMap<InstanceWrapper, unknown>();
+  patch(injector, 'loadMiddleware', (proceed, args) => {
+    modulesOfMiddleware.set(args[0], args[2]);
+    return proceed(...args);
+  });
   patch(injector, 'instantiateClass', (proceed, args, self) => {
     const wrapper = args[1];
-    const lifecycle = lifecycleIn(wrapper.host);
+    const lifecycle = lifecycleIn(wrapper.host ?? modulesOfMiddleware.get(wrapper));
     if (!lifecycle) return proceed(...args);
     const prototype: object | undefined = wrapper.inject ? undefined : wrapper.metatype?.prototype;
     // Nest's option `instrument.instanceDecorator` may replace the instance with a Proxy. Methods may then be

@@ -122,6 +122,16 @@ export class PendingExit {
   }
 }
 
+const replaceZero = (code: number): void => void (code === 0 && (process.exitCode = 1));
+
+/**
+ * After a shutdown has failed, the process does not end as a success: neither when its event loop runs empty, nor
+ * by a `process.exit(0)` after `await app.close()`.
+ */
+export function refuseExitCodeZero(): void {
+  process.off('exit', replaceZero).prependListener('exit', replaceZero);
+}
+
 /** The conventional exit code of a process that `signal` has ended. */
 export function exitCodeForSignal(signal: string): number {
   return 128 + constants.signals[signal as NodeJS.Signals];

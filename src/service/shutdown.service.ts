@@ -116,7 +116,7 @@ export class ShutdownService {
    */
   addSource(options: WorkSourceOptions): WorkSource {
     this.#assertOpenFor(options?.name);
-    return addSource(this.#host.registry, this.#host.currentRun, options);
+    return addSource(this, this.#host, options);
   }
 
   /** Shuts down and exits with 0. It returns at once, so a request or a hook may call it. */

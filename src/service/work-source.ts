@@ -83,8 +83,8 @@ export function track<T>(
 
 /** @internal */
 export function addSource(
-  registry: Registry,
-  currentRun: () => Run,
+  holder: object,
+  { registry, currentRun }: { readonly registry: Registry; readonly currentRun: () => Run },
   options: WorkSourceOptions,
 ): WorkSource {
   const { stop, ...given } = checks.checkOptions(
@@ -99,6 +99,7 @@ export function addSource(
     phase: Phase.Announce,
     ...given,
     work,
+    holder,
     stop: stop && (() => stop()),
     finishStep: { hasCallbacks: () => !isRemoved },
   };

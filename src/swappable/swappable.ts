@@ -30,7 +30,7 @@ export class Swappable<T> {
   /** @param dispose Closes a value that is no longer used. */
   constructor(initial: T, dispose: (value: T) => unknown) {
     this.#dispose = callback<typeof dispose>()(dispose, 'Swappable: dispose');
-    this.#current = { value: initial, users: new InFlight(false) };
+    this.#current = { value: initial, users: new InFlight() };
   }
 
   /** Calls `fn` with the current value, which stays open until the result settles. */
@@ -54,12 +54,12 @@ export class Swappable<T> {
     const old = this.#current;
     const known = next === old.value ? old : this.#retiring.get(next);
     if (this.#closing) {
-      if (!known) await this.#retire({ value: next, users: new InFlight(false) });
+      if (!known) await this.#retire({ value: next, users: new InFlight() });
       throw new ShuttingDownError('Swappable is closed, and has disposed of the new value.');
     }
     if (known?.isDisposing) throw new Error('Swappable: that value is already being disposed of.');
     if (known === old) return;
-    this.#current = known ?? { value: next, users: new InFlight(false) };
+    this.#current = known ?? { value: next, users: new InFlight() };
     await this.#retire(old);
   }
 

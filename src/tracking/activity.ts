@@ -1,4 +1,12 @@
 import { nextTurn, type Clock } from '../util/clock.js';
+import type { Entry } from './entry.js';
+
+/**
+ * Is given each piece of work as it begins.
+ *
+ * @param wasQueued Whether the work was accepted before the shutdown, and has only waited for its turn.
+ */
+export type OnBegin = (entry: Entry, wasQueued?: boolean) => void;
 
 /** Work in progress that a shutdown can wait for. */
 interface Activity {
@@ -8,6 +16,11 @@ interface Activity {
 
 /** An activity that a shutdown can also name, and give up on. */
 export interface Drainable extends Activity {
+  /**
+   * Returns the entries of the running work, and calls `onBegin` for all that begins from now on. Without
+   * `onBegin`, it stops those calls.
+   */
+  follow(onBegin?: OnBegin): Entry[];
   /** The names of the work that is still awaited. */
   names(): string[];
   /** Tells the work that its time is up. The work is still awaited while it unwinds. */
@@ -17,6 +30,8 @@ export interface Drainable extends Activity {
    * a description of what is lost.
    */
   giveUp(): string | void;
+  /** For the report: the names of the work that was lost, and that the entries of `follow()` do not show. */
+  readonly lost?: readonly string[];
   /**
    * For the report: returns the names of all work that has not ended, including work that was given up. That
    * work is then forgotten, so that an application which starts again does not report it a second time.

@@ -2,7 +2,6 @@
 // calls await the shutdown, so the shutdown must not wait for them. This file records the calls that a
 // listener has led to, and process/listener-calls.ts stops counting them when `app.close()` is called.
 import { AsyncLocalStorage } from 'node:async_hooks';
-import type { Method } from '../util/patch.js';
 import type { Call, InFlight } from './in-flight.js';
 
 /** The listener, and the calls of providers, that have led to the running code. */
@@ -27,15 +26,8 @@ export const followedListeners = new Set<object>();
  */
 export const callers = new AsyncLocalStorage<Callers | undefined>();
 
-/** Makes the counted `call` of `method`. If a listener has led to the call, records it in `callers`. */
-export function noteCaller(
-  calls: InFlight,
-  call: Call,
-  method: Method,
-  self: unknown,
-  ...args: unknown[]
-): unknown {
-  const run = (): unknown => method.apply(self, args);
+/** Makes the counted `call` by calling `run`. If a listener has led to the call, records it in `callers`. */
+export function noteCaller(calls: InFlight, call: Call, run: () => unknown): unknown {
   const outer = callers.getStore();
   // From Node 24 on, code keeps its store when the storage is disabled.
   if (!outer || !followedListeners.has(outer.listener)) return run();

@@ -1,9 +1,36 @@
 import { backgroundClock, repeat, sleep, systemClock } from '../util/clock.js';
 import { Waiters } from '../util/waiters.js';
 import { collectIfDue, noteCollected, watchCollection } from './garbage.js';
+import type { Origin } from './origin.js';
 import { isPending } from './promise-state.js';
 
 const POLL_MS = 2;
+
+/**
+ * The kind of a piece of work, which decides how long a shutdown waits for it if nobody has declared it.
+ *
+ * - `call`: a call of a provider's method, a query, a message that has not been acknowledged yet, or the
+ *   answer to an outbound write while that answer arrives. All declared work has this kind too.
+ * - `unanswered`: an outbound write that has no answer yet, and so may be a long poll.
+ * - `read`: an outbound read, or an open stream.
+ * - `listener`: the promise of other code's signal or crash listener, which may wait for anything.
+ * - `timer`: the timers of one provider that are about to fire.
+ */
+export type WorkKind = 'call' | 'unanswered' | 'read' | 'listener' | 'timer';
+
+/** What is known of a piece of work as it begins. */
+export interface EntryFacts {
+  /** Default: `call`. */
+  readonly kind?: WorkKind | undefined;
+  /** The object that identifies the work's provider in the dependency graph, if the provider is known. */
+  readonly provider?: object | undefined;
+  /** Whether the work is a call of a provider's method. Only such a call may be a loop because it is old. */
+  readonly isMethod?: boolean;
+  /** Whether no source accounts for the work. */
+  readonly isUndeclared?: boolean;
+  /** Tells the work that its time is up. */
+  readonly abort?: ((reason: unknown) => void) | undefined;
+}
 
 /**
  * An entry is the record of one piece of work, such as a request, a job or a call, that a shutdown can name,
@@ -18,9 +45,14 @@ export class Entry {
   isPolled = false;
   /** When the work began. For work of other code, the entry may be made up to 100 ms after that. */
   readonly since = systemClock.now();
-  /** Whether the work is a call or an outbound request that no source accounts for. */
-  readonly isUndeclared: boolean = false;
+  /** The hook or worker that has started the work. */
+  origin?: Origin | undefined;
+  /** Whether the work has run since the start-up, so that only a hook is expected to end it. */
+  isLoop = false;
+  isAborted = false;
   isGivenUp = false;
+  /** Whether the work's source reports it as lost, so that the ledger need not. */
+  isReported = false;
   /** Whether the work counts as ended because everything that could end it has been garbage-collected. */
   canNeverEnd = false;
   /** Whether the work has rejected. The errors with which work stops on request do not count. */
@@ -31,8 +63,21 @@ export class Entry {
 
   constructor(
     readonly name: string,
-    readonly abort?: (reason: unknown) => void,
+    readonly facts: EntryFacts = {},
   ) {}
+
+  get kind(): WorkKind {
+    return this.facts.kind ?? 'call';
+  }
+
+  get provider(): object | undefined {
+    return this.facts.provider;
+  }
+
+  /** Whether the work has no answer yet, and shows that it may never have one by design. */
+  get mayBeSubscription(): boolean {
+    return false;
+  }
 
   /**
    * This getter has a side effect: it ends the entry if its polled promise has settled, or if its work has
@@ -58,6 +103,11 @@ export class Entry {
     this.#hasEnded = true;
     this.onEnd?.();
     this.#released?.wake();
+  }
+
+  abort(reason: unknown): void {
+    this.isAborted = true;
+    this.facts.abort?.(reason);
   }
 
   giveUp(): void {

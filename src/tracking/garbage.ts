@@ -5,6 +5,12 @@ import { getHeapStatistics, setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 import { systemClock } from '../util/clock.js';
 
+/** What this file needs to know of an `Entry`. */
+interface Collected {
+  readonly name: string;
+  readonly facts: { readonly isUndeclared?: boolean };
+}
+
 /** About how much heap a full collection gets through in a millisecond. */
 const BYTES_PER_MS = 300_000;
 
@@ -18,7 +24,7 @@ export interface Collector {
    */
   look(): void;
   /** Is called for each piece of unfinished work that the forced collection has taken. */
-  onDropped(work: { readonly name: string }): void;
+  onDropped(work: Collected): void;
 }
 
 const collectors = new Set<Collector>();
@@ -72,7 +78,7 @@ export function collectIfDue(waitedMs: number): void {
  * An entry calls this on finding that its work was collected. Returns whether the forced collection took the
  * work, and if so tells the shutdown.
  */
-export function noteCollected(work: { readonly name: string }): boolean {
+export function noteCollected(work: Collected): boolean {
   looking?.onDropped(work);
   return looking !== undefined;
 }

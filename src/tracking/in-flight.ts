@@ -1,9 +1,9 @@
 import { types } from 'node:util';
 import { backgroundClock } from '../util/clock.js';
 import { ignore, isAbort, isPostponement } from '../util/waiters.js';
-import type { Drainable } from './activity.js';
+import type { Drainable, OnBegin } from './activity.js';
 import { allEnded, Entry } from './entry.js';
-import { currentOrigin } from './origin.js';
+import { currentOrigin, currentScope, runAs, runIn } from './origin.js';
 import { isPending } from './promise-state.js';
 
 /** A promise, or a function that is given a signal for when its time is up. */
@@ -44,13 +44,8 @@ export interface Call<Subject = unknown> {
  *   can take it.
  */
 export class InFlight implements Drainable {
-  /**
-   * If set, this is called with each piece of work as it begins. Work that a hook has started goes to the
-   * hook's `Origin` instead.
-   */
-  onBegin: ((entry: Entry) => void) | undefined;
+  #onBegin: OnBegin | undefined;
   readonly #entries = new Set<Entry>();
-  readonly #isAttributed: boolean;
   #finalizer?: FinalizationRegistry<Entry>;
   /** The end of the list of recent calls. */
   #newest: Call | undefined;
@@ -63,13 +58,12 @@ export class InFlight implements Drainable {
    * on needs no polling.
    */
   #lastCounted: unknown;
+  /** The entry of the work that has begun last during a shutdown, for `watchCall()`. */
+  #lastEntered: Entry | undefined;
 
-  /**
-   * @param isAttributed Whether new work is passed to the current `Origin` or to `onBegin`, so that a hook
-   * which starts some of this work waits for it.
-   */
-  constructor(isAttributed = true) {
-    this.#isAttributed = isAttributed;
+  /** Whether a shutdown is following this work. */
+  get isFollowed(): boolean {
+    return this.#onBegin !== undefined;
   }
 
   get isIdle(): boolean {
@@ -78,30 +72,42 @@ export class InFlight implements Drainable {
     return true;
   }
 
+  follow(onBegin?: OnBegin): Entry[] {
+    this.#onBegin = onBegin;
+    return this.running();
+  }
+
   /**
    * Counts a piece of work until the returned function is called. Calling that function again does nothing.
    */
   begin(name: string, abort?: (reason: unknown) => void): () => void {
-    return this.add(new Entry(name, abort));
+    return this.add(new Entry(name, { abort }));
   }
 
   /** `begin()` for an entry that the caller has made. */
   add(entry: Entry): () => void {
     this.#entries.add(entry);
-    this.#attribute(entry);
+    this.#announce(entry);
     return () => this.#end(entry);
   }
 
   /** Counts `work` until it settles. Once the work was aborted, its rejection never counts as unhandled. */
   track<T>(name: string, work: Work<T>): Promise<T> {
     const controller = new AbortController();
-    const end = this.begin(name, (reason) => {
+    const abort = (reason: unknown): void => {
       result.catch(ignore);
       controller.abort(reason);
-    });
+    };
+    const entry = new Entry(name, { abort });
+    const end = this.add(entry);
     const run = async (): Promise<T> =>
       typeof work === 'function' ? work(controller.signal) : work;
-    const result = run().finally(end);
+    const failed = (error: unknown): never => {
+      entry.hasFailed = entry.isAborted || !isAbort(error);
+      end();
+      throw error;
+    };
+    const result = runAs(entry, run).then((value) => (end(), value), failed);
     return result;
   }
 
@@ -111,7 +117,7 @@ export class InFlight implements Drainable {
     const call = { name, subject, polled, previous, next: undefined, entry: undefined };
     if (previous) previous.next = call;
     this.#newest = call;
-    if (this.onBegin || currentOrigin()) this.#attribute(this.#makeEntry(call));
+    if (this.#onBegin || currentOrigin()) this.#announce(this.#makeEntry(call));
     else if (!this.#isPromotionScheduled) this.#schedulePromotion();
     return call;
   }
@@ -148,6 +154,20 @@ export class InFlight implements Drainable {
     return result;
   }
 
+  /**
+   * Calls `start`, and passes its result to `watch()`. During a shutdown, what that work goes on to start is
+   * known to have been caused by it.
+   */
+  watchCall<T>(name: string, start: () => T, subject?: unknown, isFresh = false): T {
+    // The work has no entry until it has returned a promise, so its scope begins as a copy of its caller's.
+    const scope = this.#onBegin && { ...currentScope() };
+    const result = scope ? runIn(scope, start) : start();
+    this.#lastEntered = undefined;
+    const counted = this.watch(name, result, subject, isFresh && types.isPromise(result));
+    if (scope) scope.work = this.#lastEntered ?? scope.work;
+    return counted;
+  }
+
   /** The entries of all work that has not ended, including work that was given up. */
   running(): Entry[] {
     this.#promoteRecentCalls();
@@ -168,7 +188,7 @@ export class InFlight implements Drainable {
   }
 
   abort(reason: unknown): void {
-    for (const entry of this.awaited()) entry.abort?.(reason);
+    for (const entry of this.awaited()) entry.abort(reason);
   }
 
   giveUp(): void {
@@ -203,8 +223,10 @@ export class InFlight implements Drainable {
     return new Entry(name);
   }
 
-  #attribute(entry: Entry | undefined): void {
-    if (entry && this.#isAttributed) (currentOrigin()?.take ?? this.onBegin)?.(entry);
+  #announce(entry: Entry | undefined): void {
+    if (!entry) return;
+    entry.origin = currentOrigin();
+    this.#onBegin?.((this.#lastEntered = entry));
   }
 
   #end(entry: Entry): void {

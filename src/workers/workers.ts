@@ -50,9 +50,9 @@ function start(
   const keepAlive = markAsKnown(setInterval(ignore, MAX_TIMER_MS));
   if (run.settings.isTesting) keepAlive.unref();
   onAbort(signal, () => keepAlive.close());
-  // A worker that is stopped after Drain must not keep Drain waiting with its calls. Calls made inside this
-  // `Origin` are not counted.
-  const origin = isBefore(Phase.Drain, settings.phase) && new Origin();
+  // A worker that is stopped after Drain must not keep Drain waiting with its calls. They are awaited only if it
+  // leaves them running when it returns.
+  const origin = isBefore(Phase.Drain, settings.phase) ? new Origin('worker') : undefined;
   const call = (): unknown => owner[method]!({ signal, index });
   const done = supervise(origin ? () => origin.run(call) : call, {
     signal,
@@ -65,7 +65,8 @@ function start(
       ),
   }).finally(() => {
     keepAlive.close();
-    if (origin) origin.close();
+    origin?.release();
+    origin?.close(run.ended);
   });
 
   const source: Source = {

@@ -12,15 +12,22 @@ import { launch } from '../support/launch.js';
 /** How slow the server is. A shutdown that does not wait for it has long ended by then. */
 const LATENCY_MS = 300;
 
-/** A server that answers `hello` at once, and holds all else until `answer()`. */
+const REPLIES = {
+  hello: (socket) => socket.write('hi'),
+  slow: (socket) => sleep(50).then(() => socket.write('row')),
+  async subscribe(socket) {
+    while (socket.writable) await sleep(3).then(() => socket.write('message'));
+  },
+  long: (socket) => socket.write(Buffer.alloc(20_000_000)),
+};
+
+/** A server that gives its `REPLIES`, and holds all else until `answer()`. */
 async function startPeer(transport = 'tcp') {
   const [sockets, events] = [[], new EventEmitter()];
   const serve = (socket) => {
     sockets.push(socket.on('error', () => {}));
     afterTest(() => socket.destroy());
-    socket.on('data', (data) =>
-      String(data) === 'hello' ? socket.write('hi') : events.emit('query'),
-    );
+    socket.on('data', (data) => (REPLIES[data] ?? (() => events.emit('query')))(socket));
   };
   const server =
     transport === 'tls' ? tls.createServer(certificate, serve) : net.createServer(serve);
@@ -91,9 +98,94 @@ test('a connection with no answer is awaited once, is counted, and leaves the sh
   const { app } = await started({ scenario: 'asks', options: { timeout: '8s' } });
   app.kill();
   await app.expectExit(143);
-  expect(app.output).toContain('all clean; no answer: 1 connection\n');
+  expect(app.output).toMatch(/all clean; no answer: 127\.0\.0\.1:\d+\n/);
   expect(app.step('connections').durationMs).toBeGreaterThanOrEqual(1000);
   expect(app.step('last calls')?.durationMs ?? 0).toBeLessThan(1000);
+});
+
+test('one over a Unix socket is named by its path', async () => {
+  const { app } = await started({ scenario: 'asks', options: { timeout: '2s' } }, 'unix');
+  app.kill();
+  await app.expectExit(143);
+  expect(app.output).toMatch(/no answer: \/\S+\/socket\n/);
+});
+
+// With this timeout, a write has 0.5 s for its answer, and the time for work is up after 3 s.
+describe('a closure that sends queries in turn', () => {
+  const options = { timeout: '4s' };
+
+  test.each([undefined, 'in a method'])(
+    'is awaited for as long as answers come (a loop polls: %s)',
+    async (polls) => {
+      const { app } = await started({ scenario: 'asks in turn', rounds: 30, polls, options });
+      app.kill();
+      await app.expectExit(143);
+      app.expectOrder('wrote answer', 'database closed');
+      expect(app.report.clean).toBe(true);
+    },
+  );
+
+  test('is named if it outlasts the time for work', async () => {
+    const { app } = await started({ scenario: 'asks in turn', rounds: 1e6, options });
+    app.kill();
+    await app.expectExit(143);
+    expect(app.output).toMatch(/steps; may have been cut: connection to 127\.0\.0\.1:\d+/);
+  });
+
+  test('has only its few seconds if runningCalls.ignore names its connection', async () => {
+    const { peer } = await startPeer();
+    const runningCalls = { ignore: [`connection to 127.0.0.1:${peer.port}`] };
+    const app = launch('connections', {
+      peer,
+      scenario: 'asks in turn',
+      rounds: 1e6,
+      options: { ...options, runningCalls },
+    });
+    await app.ready();
+    app.kill();
+    await app.expectExit(143);
+    expect([app.report.clean, app.report.durationMs < 2500]).toEqual([true, true]);
+  });
+
+  test.each(['in a method', 'in a closure'])(
+    'is a poller if it has run since the start-up %s',
+    async (polls) => {
+      const { app } = await started({
+        scenario: 'asks in a hook',
+        polls,
+        options: { timeout: '10m' },
+      });
+      await app.terminateUntil('close');
+      expect(app.said).not.toContain('wrote answer');
+    },
+  );
+});
+
+test('what a server pushes has no time to fill a buffer that has been flushed', async () => {
+  const { app } = await started({ scenario: 'subscribes' });
+  app.kill();
+  await app.expectExit(143);
+  const steps = app.report.steps.map(({ name }) => name);
+  expect(steps.slice(steps.indexOf('flush'))).not.toContain('connections');
+  // In the 3 s of a wait, a thousand would arrive.
+  expect(Number((await app.waitFor(/^left/)).slice(5))).toBeLessThan(100);
+});
+
+test('an answer that arrives in many parts is read whole', async () => {
+  const { app } = await started({ scenario: 'reads a long answer' });
+  app.kill();
+  await app.expectExit(143);
+  app.expectOrder('wrote answer', 'phase close');
+});
+
+test('the query of a request that was cut is not awaited again', async () => {
+  const { app } = await started({
+    scenario: 'asks in a request',
+    options: { timeout: '6s', reserve: '4s' },
+  });
+  app.kill();
+  await app.expectExit(1);
+  expect([app.step('connections'), app.report.unansweredConnections]).toEqual([undefined, 1]);
 });
 
 test('with runningCalls: false it is neither awaited nor counted', async () => {

@@ -1,7 +1,7 @@
 import { expect, jest, test } from '@jest/globals';
 import { DependencyIndex } from '../../src/calls/dependency-index.js';
 import { SEQUENCE } from '../../src/core/sequence.js';
-import { UndeclaredEntry } from '../../src/calls/undeclared-entry.js';
+import { Entry } from '../../src/tracking/entry.js';
 import { afterTest } from '../support/cleanup.js';
 import { shutdownRig } from '../support/shutdown-rig.js';
 
@@ -19,7 +19,7 @@ async function questionsWith(count) {
   providers.push({ hooks: [hookOf(database, () => {})] });
   for (let index = 0; index < count; index++) {
     const poller = { injects: [database] };
-    providers.push({ hooks: [hookOf(poller, calls.add(new UndeclaredEntry('loop', poller)))] });
+    providers.push({ hooks: [hookOf(poller, calls.add(new Entry('loop', { provider: poller })))] });
   }
   calls.markLoops();
 

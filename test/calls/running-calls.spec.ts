@@ -305,7 +305,9 @@ describe('a call that nobody awaits', () => {
     const { app, shutdown } = await withMail({}, { timeout: '1h' });
     await app.get(Mail).send(() => close(app));
     expect(rows.at(-1)).toBe('db closed');
-    expect(shutdown.report.work).toEqual([{ name: 'Mail.send', cause: 'work-cut', count: 1 }]);
+    expect(shutdown.report.work).toEqual([
+      { name: 'Mail.send', cause: 'unstopped-loop', count: 1 },
+    ]);
   });
 
   test('is named before the calls that it has made', async () => {
@@ -344,6 +346,29 @@ describe('a call that nobody awaits', () => {
     expect(shutdown.report.clean).toBe(true);
   });
 });
+
+test.each([['First'], ['Second']])(
+  'an inherited method that is ignored for %s is still counted for its sibling',
+  async (name) => {
+    class Sender {
+      @Inject(Db) db;
+      async send(work) {
+        await work();
+      }
+    }
+    const classes = {
+      First: class First extends Sender {},
+      Second: class Second extends Sender {},
+    };
+    const { app, close } = await start(
+      { providers: [Db, ...Object.values(classes)] },
+      { runningCalls: { ignore: [`${name}.send`] } },
+    );
+    for (const type of Object.values(classes))
+      void app.get(type).send(type.name === name ? hang : () => write('done'));
+    expect([(await close()).clean, rows]).toEqual([true, ['done', 'db closed']]);
+  },
+);
 
 test('a name in runningCalls.ignore that no provider has gets a warning', async () => {
   const { logged } = await withMail(

@@ -136,7 +136,8 @@ describe('at the exit', () => {
     await get('/leave');
     app.kill();
     await app.expectExit(0);
-    expect(app.output).toContain('all clean; left at the exit: 2 timers, 1 child process\n');
+    expect(app.output).toContain('all clean\n');
+    expect(app.report.leftAtExit).toMatchObject({ timers: 2, childProcesses: 1 });
   });
 
   // From Node 26 on, nothing shows a `readFile()` from before the signal.
@@ -145,7 +146,7 @@ describe('at the exit', () => {
   test.each(
     starters.flatMap((by) => [
       [by, 'ends', /> read\n.*all clean\n/s],
-      [by, 'hangs', /all clean; left at the exit: 1 file operation\n/],
+      [by, 'hangs', /all clean\n.*"fileOperations":1/s],
     ]),
   )('a file operation of %s that %s gets a moment', async (by, outcome, summary) => {
     const pipe = join(scratchFolder(), 'pipe');
@@ -207,6 +208,18 @@ describe('an outbound request that nobody awaits', () => {
     await app.expectExit(0);
     expect(app.report.stillRunning).toEqual([`POST ${poll.host}`, `GET ${read.host}`]);
     expect(app.output).not.toContain('secret');
+  });
+
+  test('that is a long poll is not awaited as a connection once it has had its time', async () => {
+    const [{ app, get }, { url, arrival }] = await Promise.all([
+      started({ options: { timeout: '4s' } }),
+      remote(),
+    ]);
+    await get(`/call/fetch?${new URLSearchParams({ url, method: 'POST' })}`);
+    await arrival;
+    app.kill();
+    await app.expectExit(1);
+    expect(app.step('connections')?.durationMs ?? 0).toBeLessThan(400);
   });
 
   test('to the address of a long poll is awaited all the same', async () => {

@@ -85,7 +85,7 @@ test("timers that are flushed, unref()ed, Node's, a hook's, a worker's or a drai
   expect(await check({ kinds: ['Flushed', 'Harmless', 'Scheduled'] })).toEqual([]);
 });
 
-test('--verbose lists every timer that the summary counts, also one that is no finding', async () => {
+test('--verbose lists every timer that is left, also one that is no finding', async () => {
   const [brief, verbose] = await Promise.all(
     [[], ['--verbose']].map((flags) =>
       cli(['check', ...flags, '--', process.execPath, fixturePath('timers')], {
@@ -93,9 +93,9 @@ test('--verbose lists every timer that the summary counts, also one that is no f
       }),
     ),
   );
-  expect(brief.stdout).toContain('left at the exit: 2 timers\n--verbose lists those timers.\n');
+  expect(brief.stdout).toContain('all clean\n\nPASS');
   expect(verbose.stdout).toMatch(
-    /2 timers\n +every 5 s: .*Writer\.onModuleInit\)\n +after 60 s: .*Harmless\.onModuleDestroy\)\n\n/,
+    /all clean\nTimers left at the exit:\n +every 5 s: .*Writer\.onModuleInit\)\n +after 60 s: .*Harmless\.onModuleDestroy\)\n\n/,
   );
 });
 

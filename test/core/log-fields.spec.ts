@@ -89,6 +89,6 @@ test("Nest's text logger gets prose alone", async () => {
 test('any other logger gets the summary as one line of text', async () => {
   const { lines } = await shutDown({ logger: 'other', ...TROUBLE }, 1);
   expect(lines.at(-1)).toEqual({
-    message: expect.stringMatching(/^Shutdown .*cut: Mail\.send.*timer$/),
+    message: expect.stringMatching(/^Shutdown .*cut: Mail\.send$/),
   });
 });

@@ -3,7 +3,7 @@ import { describe, expect, test } from '@jest/globals';
 import { Inject, Injectable } from '@nestjs/common';
 import { PreDestroy, TaskExecutor } from '../../src/index.js';
 import { start, stepNamed } from '../support/app-rig.js';
-import { forever, turns } from '../support/deferred.js';
+import { deferred, forever, turns } from '../support/deferred.js';
 import { launch } from '../support/launch.js';
 
 @Injectable()
@@ -82,6 +82,79 @@ describe('an object with @PreDestroy in a field', () => {
     });
     expect(stepNamed(await close(), 'Batch.flush').status).toBe('ok');
     expect(db.rows).toEqual(['holder', 'batch', 'closed']);
+  });
+
+  test.each([false, true])(
+    'that two providers hold follows the users of both (one injects the other: %s)',
+    async (isChain) => {
+      const shared = { batch: undefined };
+      const holder = (provide, inject) => ({
+        provide,
+        inject,
+        useFactory: (db) => ({
+          shared: Object.assign(shared, { batch: shared.batch ?? new Batch(db) }),
+        }),
+      });
+      const user = (name, count) => ({
+        provide: `user of ${name}`,
+        inject: [name, Db],
+        useFactory: (_, db) => ({
+          async onModuleDestroy() {
+            for (let row = 0; row < count; row++) await db.write(name);
+          },
+        }),
+      });
+      const providers = [
+        Db,
+        holder('a', [Db]),
+        holder('b', isChain ? [Db, 'a'] : [Db]),
+        user('a', 1),
+        user('b', 3),
+      ];
+      const { app, close } = await start({ providers });
+      expect((await close()).clean).toBe(true);
+      expect(app.get(Db).rows.slice(4)).toEqual(['batch', 'closed']);
+    },
+  );
+
+  test.each(['intake', 'flush'])('that is made during %s has its hook run too', async (phase) => {
+    const { holder, db, shutdown, close } = await holding(() => ({ batches: [] }));
+    shutdown.register(() => holder.batches.push(new Batch(db)), { name: 'make', phase });
+    await close();
+    expect(db.rows).toEqual(['batch', 'closed']);
+  });
+
+  test.each([
+    ['an array', (all) => all],
+    [
+      'a Map of records',
+      (all) => new Map(all.map((one, id) => [id, { id, a: 1, b: 2, c: 3, one }])),
+    ],
+    ['a record', (all) => ({ ...all })],
+  ])('may be one of 3,000 in %s, whose hooks run side by side', async (_, collect) => {
+    const all = deferred();
+    let begun = 0;
+    class Session {
+      @PreDestroy() close() {
+        if (++begun === 3000) all.resolve();
+        return all.promise;
+      }
+    }
+    const sessions = collect(Array.from({ length: 3000 }, () => new Session()));
+    const { close } = await holding(() => ({ sessions }));
+    expect([(await close()).clean, begun]).toEqual([true, 3000]);
+  });
+
+  test('and one of another class run in the order of their fields', async () => {
+    class Client {
+      constructor(readonly db) {}
+      @PreDestroy() close() {
+        this.db.rows.push('client');
+      }
+    }
+    const { db, close } = await holding((db) => ({ batch: new Batch(db), client: new Client(db) }));
+    await close();
+    expect(db.rows).toEqual(['batch', 'client', 'closed']);
   });
 
   test('has none once its holder has let go of it', async () => {

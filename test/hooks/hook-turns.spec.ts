@@ -173,10 +173,10 @@ test('a loop from main.ts that is older than timeout is stopped at once', async 
 test('a call of that age still finds its executor open', async () => {
   const { app } = await serve(['Report'], [], { starts: 'report' });
   await app.waitFor('older than timeout');
-  await app.terminateUntil('drain');
+  await app.terminateUntil('close');
   app.open('report');
   await app.expectExit(0);
-  expect([app.said.includes('sent report'), app.report.clean]).toEqual([true, true]);
+  app.expectOrder('sent report', 'database closed');
 });
 
 test('check gives the line too', async () => {

@@ -78,6 +78,7 @@ test.each([
     NAMES.forEach(app.open);
     await app.expectExit(143);
     expect([began(app).length, app.report.clean]).toEqual([5, true]);
+    expect(app.report.unansweredAddresses).toEqual([]);
     app.expectOrder('wrote m4', 'phase flush');
     await expectLeft(NAMES.slice(5));
   },

@@ -233,6 +233,8 @@ describe.each(KINDS)('%s', (kind, start, option, step) => {
     app.open('held');
     await app.expectExit(exitCode);
     app.expectOrder('wrote held', 'phase drain');
+    // AMQP does not answer an ack.
+    if (/amqp|rabbit/.test(kind)) expect(app.report.unansweredAddresses).toEqual([]);
   });
 
   if (kind === 'sqs-consumer' && !IS_TOO_OLD) {

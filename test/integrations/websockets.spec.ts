@@ -13,7 +13,11 @@ const CLIENTS = {
     const socket = new WebSocket(`ws://127.0.0.1:${port}`);
     afterTest(() => socket.terminate());
     await once(socket, 'open');
+    const replies = [];
+    socket.on('message', (text) => replies.push(JSON.parse(text).data));
     return {
+      replies,
+      sendOnly: (event, data) => socket.send(JSON.stringify({ event, data })),
       async send(event, data) {
         socket.send(JSON.stringify({ event, data }));
         return JSON.parse((await once(socket, 'message'))[0]).data;
@@ -34,7 +38,10 @@ async function socketIo(port, transport) {
   afterTest(() => socket.close());
   const next = (event, emitter = socket) => new Promise((resolve) => emitter.once(event, resolve));
   await next('connect');
+  const replies = [];
   return {
+    replies,
+    sendOnly: (event, data) => socket.emit(event, data, (reply) => replies.push(reply)),
     send: (event, data) => Promise.race([socket.emitWithAck(event, data), next('tick')]),
     farewell: next('reconnect_attempt', socket.io).then(() => true),
   };
@@ -113,3 +120,26 @@ describe.each(Object.keys(CLIENTS))('%s', (kind) => {
     await app.expectLossOf('a');
   });
 });
+
+test.each(['ws', 'socket.io'])(
+  'each handler of a %s client whose messages overlap gets its reply out',
+  async (kind) => {
+    const app = launch('gateway', {
+      ws: kind === 'ws',
+      options: { timeout: '3s' },
+      opensAllBut: [],
+    });
+    const port = await app.ready();
+    const { sendOnly, replies, farewell } = await CLIENTS[kind](port);
+    let count = 0;
+    const timer = setInterval(() => sendOnly('slow', `m${count++}`), 20);
+    afterTest(() => clearInterval(timer));
+    await app.waitFor('began m3');
+    app.kill();
+    await farewell;
+    await app.expectExit(0);
+    const began = app.said.flatMap((line) => /^began (m.*)/.exec(line)?.[1] ?? []);
+    expect(replies.toSorted()).toEqual(began.toSorted());
+    expect(app.output.match(/were not handled/g)).toHaveLength(1);
+  },
+);

@@ -40,7 +40,14 @@ export function engineRig(limits = {}, { enter = undefined, ...host } = {}) {
     await clock.run(runPhases());
     const facts = { reason, durationMs: engine.elapsed, steps: engine.reports };
     return createReport(
-      { ...facts, work: [], handedBack: [], stillRunning: [], crashes: [] },
+      {
+        ...facts,
+        work: [],
+        handedBack: [],
+        stillRunning: [],
+        crashes: [],
+        unansweredAddresses: [],
+      },
       engine.failed,
     );
   };

@@ -1,5 +1,5 @@
 import { Subject } from 'rxjs';
-import { UndeclaredDrain } from '../../src/calls/undeclared-drain.js';
+import { Waits } from '../../src/calls/waits.js';
 import { PhaseSignals } from '../../src/core/phase-signals.js';
 import { Shutdown } from '../../src/core/shutdown.js';
 import { Sources } from '../../src/core/sources.js';
@@ -18,6 +18,7 @@ export function shutdownRig(limits = {}) {
   const clock = new VirtualClock();
   const calls = Object.assign(new InFlight(), {
     markLoops: () => calls.running().forEach((entry) => (entry.isLoop = true)),
+    followTimers: () => false,
   });
   const providers = [];
   const app = {
@@ -27,10 +28,11 @@ export function shutdownRig(limits = {}) {
     providers: { ...graph, nodesOf: (node) => [node], clientsOf: () => [], all: providers },
     findProviders() {},
     searchFields: () => [],
+    placesOf: () => new Map(),
     hooksOf: ({ hooks }) => hooks,
     stepsForHook: (hook, shutdown) => stepsForHook(hook, shutdown, clock),
-    createCallWaits: (engine, trigger) =>
-      new UndeclaredDrain({ counted: calls, clock, graph: app.providers, engine, trigger }),
+    createWaits: (engine, trigger) =>
+      new Waits({ counted: calls, clock, graph: app.providers, engine, trigger }),
     startUpStep() {},
   };
   const run = {

@@ -63,6 +63,7 @@ export function transportSuite(name: string, configure, { hasEvents = true } = {
       await app.expectExit(0);
       app.expectOrder('wrote a', 'phase drain', 'database closed');
       expect(app.step(`microservice ${name}`)).toMatchObject({ phase: 'intake', status: 'ok' });
+      expect(app.report.unansweredAddresses).toEqual([]);
       expect(app.output).not.toContain('could not attach');
     },
   );
@@ -123,6 +124,7 @@ export function transportSuite(name: string, configure, { hasEvents = true } = {
       app.open('a chained');
       await app.expectExit(0);
       app.expectOrder('wrote a', 'wrote a chained', 'phase drain');
+      expect(app.report.unansweredAddresses).toEqual([]);
     });
   }
 

@@ -1,7 +1,8 @@
 import { Phase } from '../../src/core/phase.js';
 import { amongHooks, SEQUENCE } from '../../src/core/sequence.js';
 import { InFlight } from '../../src/tracking/in-flight.js';
-import { UndeclaredEntry } from '../../src/calls/undeclared-entry.js';
+import { Entry } from '../../src/tracking/entry.js';
+import { runAs } from '../../src/tracking/origin.js';
 import { modelApp } from '../fixtures/support/model-app.js';
 import { forever } from './deferred.js';
 import { shutdownRig } from './shutdown-rig.js';
@@ -28,12 +29,15 @@ export async function shutDownVirtually(description, occasion = 'deploy') {
   });
 
   async function counted(name, provider, body, kind = 'call') {
-    const entry = Object.assign(new UndeclaredEntry(name, provider), { since: clock.now() });
+    const entry = Object.assign(
+      new Entry(name, { provider, isMethod: Boolean(provider), isUndeclared: true }),
+      { since: clock.now() },
+    );
     const become = (value) => Object.defineProperty(entry, 'kind', { value, configurable: true });
     become(kind);
     const end = calls.add(entry);
     try {
-      return await body(() => kind === 'unanswered' && become('call'));
+      return await runAs(entry, () => body(() => kind === 'unanswered' && become('call')));
     } catch (error) {
       entry.hasFailed = true;
       throw error;
@@ -50,6 +54,7 @@ export async function shutDownVirtually(description, occasion = 'deploy') {
       counted(name, undefined, body, method === 'GET' ? 'read' : 'unanswered'),
   });
 
+  providers.push(...nodes.map((instance) => ({ instance, hooks: [] })));
   description.providers.forEach(({ hook }, index) => {
     if (!hook) return;
     const { kind = 'onModuleDestroy', rank = 0 } = hook;
@@ -57,7 +62,7 @@ export async function shutDownVirtually(description, occasion = 'deploy') {
     const step = { name: `P${index}.close`, owner: nodes[index], isHook: true };
     if (['onModuleDestroy', 'beforeApplicationShutdown'].includes(kind))
       step.stopFirstName = `P${index}`;
-    providers.push({ hooks: [{ ...step, ...place, run: () => app.hookOf(index) }] });
+    providers[index].hooks.push({ ...step, ...place, run: () => app.hookOf(index) });
   });
   const { requestMs } = description;
   if (requestMs) {

@@ -20,7 +20,7 @@ export function renderCheck(result: CheckResult, { verbose }: CheckOptions): str
   const timers = [...countEach(report?.timersLeft ?? [])].map(
     (timer) => `  ${listCounts([timer])}`,
   );
-  const timerLines = verbose || timers.length === 0 ? timers : ['--verbose lists those timers.'];
+  const timerLines = verbose && timers.length > 0 ? ['Timers left at the exit:', ...timers] : [];
   const parts = [
     pod && renderPod(pod),
     verbose ? result.planText : renderBriefPlan(result),

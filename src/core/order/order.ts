@@ -25,17 +25,26 @@ export function orderBand(steps: readonly Step[], graph: Graph, components: Comp
   const order = new OrderBuilder();
   const byOwner = new Map<object, Vertex[]>();
   const latest = new Map<object, Vertex>();
-  for (const step of steps) {
-    const vertex = order.add(step);
-    if (!step.owner) continue;
-    const node = graph.nodeOf(step.owner) ?? step.owner;
+  const addTo = (owner: object, vertex: Vertex): Vertex => {
+    const node = graph.nodeOf(owner) ?? owner;
     append(byOwner, node, vertex);
-    if (step.concurrent) continue;
+    if (vertex.step?.concurrent) return vertex;
     order.link(latest.get(node), vertex, 'declaration');
     latest.set(node, vertex);
+    return vertex;
+  };
+  const ofHeld = groupBy(steps, ({ holders }) => holders);
+  for (const step of ofHeld.get(undefined) ?? []) {
+    const vertex = order.add(step);
+    if (step.owner) addTo(step.owner, vertex);
   }
+  // A junction marks the end of each holder's own steps.
+  const held = [...ofHeld].flatMap(([holders, group]) =>
+    holders ? { group, ends: holders.map((holder) => addTo(holder, order.add())) } : [],
+  );
   order.linkInjections(byOwner, components);
   order.linkModuleClasses(byOwner, graph);
+  for (const { group, ends } of held) order.insertAfter(ends, group);
   order.linkRanks();
   return order.vertices;
 }
@@ -126,6 +135,24 @@ class OrderBuilder {
       );
       for (const vertex of vertices) this.link(start, vertex, 'module-class');
     }
+  }
+
+  /**
+   * Adds steps that run side by side after all of `ends`, and before all else that follows any of those. If one
+   * holder injects another, some of what follows the first comes before the second, and so before these steps.
+   */
+  insertAfter(ends: readonly Vertex[], steps: readonly Step[]): void {
+    const earlier = new Set(ends);
+    if (ends.length > 1)
+      for (const { before } of earlier) for (const { vertex } of before) earlier.add(vertex);
+    const reached = new Set(ends);
+    for (const vertex of reached)
+      if (earlier.has(vertex)) for (const next of vertex.after) reached.add(next);
+    const start = this.join(ends, 'declaration');
+    const vertices = steps.map((step) => this.add(step));
+    for (const vertex of vertices) this.link(start, vertex, 'declaration');
+    const end = this.join(vertices, 'injection');
+    for (const next of reached) if (!earlier.has(next)) this.link(end, next, 'injection');
   }
 
   /**

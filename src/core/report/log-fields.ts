@@ -41,7 +41,9 @@ export function endFields(report: ShutdownReport, exitCode: number | undefined):
     cut: list(work.filter(({ cause }) => cause === 'work-cut')),
     inDoubt: list(work.filter(({ cause }) => cause !== 'work-cut')),
     handedBack: list(handedBack),
+    failedTasks: report.failedTasks,
     unansweredConnections: report.unansweredConnections,
-    leftAtExit: leftAtExit ?? null,
+    unansweredAddresses: list(report.unansweredAddresses),
+    leftAtExit: leftAtExit ? { ...leftAtExit, heldTimers: list(leftAtExit.heldTimers) } : null,
   };
 }

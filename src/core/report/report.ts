@@ -57,6 +57,11 @@ export interface ShutdownReport {
   readonly work: readonly NamedWork[];
   /** The jobs that went back to their queue, and the tasks that `onAbandoned` has saved. */
   readonly handedBack: readonly CountedWork[];
+  /**
+   * How many tasks of executors failed during the shutdown. One that fails after a hook has closed something is
+   * also listed in `work`, as cut. The others affect neither `clean` nor `failed`.
+   */
+  readonly failedTasks: number;
   /** The work that had not ended when the shutdown did, such as `Mail.send`, with one name for each piece. */
   readonly stillRunning: readonly string[];
   /** The first ten errors that began the shutdown or were uncaught during it. */
@@ -66,6 +71,8 @@ export interface ShutdownReport {
    * number affects neither `clean` nor `failed`.
    */
   readonly unansweredConnections: number;
+  /** The addresses of those connections, such as `db.example.com:5432`. */
+  readonly unansweredAddresses: readonly CountedWork[];
   /**
    * Set if work has ended only after a hook of Nest's. The option `stopFirst` would start that hook at once.
    * `providers` has the tokens as the option takes them, and `savesMs` is the most that it would have saved.
@@ -73,7 +80,7 @@ export interface ShutdownReport {
   readonly stopFirst?: { readonly providers: readonly string[]; readonly savesMs: number };
   /**
    * The timers, child processes and file operations that were left. Set only if the process exits after this
-   * shutdown.
+   * shutdown. `heldTimers` names those of the timers that are in a provider's field, as `timer of Cache`.
    */
-  readonly leftAtExit?: Leftovers;
+  readonly leftAtExit?: Leftovers & { readonly heldTimers: readonly CountedWork[] };
 }

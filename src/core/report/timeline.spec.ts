@@ -2,7 +2,7 @@ import { expect, test } from '@jest/globals';
 import { stepOf } from '../../../test/support/engine-rig.js';
 import { shutdownRig } from '../../../test/support/shutdown-rig.js';
 import { Phase } from '../phase.js';
-import { UndeclaredEntry } from '../../calls/undeclared-entry.js';
+import { Entry } from '../../tracking/entry.js';
 
 const rowsOf = ({ steps }) =>
   steps
@@ -13,7 +13,9 @@ test('the wait for a loop between two hooks is one step, however many hooks it h
   const { clock, calls, providers, trigger } = shutdownRig();
   const pools = [{}, {}];
   const poller = { injects: pools };
-  const end = calls.add(Object.assign(new UndeclaredEntry('Poller.run', poller), { isLoop: true }));
+  const end = calls.add(
+    Object.assign(new Entry('Poller.run', { provider: poller }), { isLoop: true }),
+  );
   const hookOf = (name, owner, run = () => {}) => ({
     hooks: [stepOf(name, { owner, isHook: true, run })],
   });

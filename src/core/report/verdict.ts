@@ -1,7 +1,6 @@
 // The one place that decides whether a shutdown was clean or has failed, and puts that into words. The log,
 // the exit code, the termination log, `assertClean()`, `check` and the drill only pass on what they find
 // here.
-import type { Leftovers } from '../../process/leftovers.js';
 import { describeReason } from '../../process/reason.js';
 import { groupBy } from '../../util/group-by.js';
 import {
@@ -17,7 +16,6 @@ import type { StepTimeoutError } from '../errors.js';
 import {
   WORK_CAUSES,
   type CountedWork,
-  type NamedWork,
   type ShutdownReport,
   type StepReport,
   type WorkCause,
@@ -93,9 +91,9 @@ export function createReport(
   return Object.defineProperty(report, 'toString', { value: () => timeline(report) });
 }
 
-/** Counts how often each name occurs, and gives each the same cause. */
-export function countAs(cause: WorkCause, names: readonly string[]): NamedWork[] {
-  return [...countEach(names)].map(([name, count]) => ({ name, cause, count }));
+/** Counts how often each name occurs. */
+export function countWork(names: readonly string[]): CountedWork[] {
+  return [...countEach(names)].map(([name, count]) => ({ name, count }));
 }
 
 export function failuresOf({ steps }: Pick<ShutdownReport, 'steps'>): StepReport[] {
@@ -172,7 +170,7 @@ export function findingsOf(report: ShutdownReport): Finding[] {
 /** The summary line: how the shutdown ended, and everything that did not end well. */
 export function summarize(report: ShutdownReport): string {
   const { reason, durationMs, steps, clean, work, handedBack, crashes, leftAtExit } = report;
-  const unanswered = report.unansweredConnections;
+  const { failedTasks, unansweredAddresses } = report;
   const failures = failuresOf(report).map(({ name }) => name);
   const part = (heading: string, list: string): string[] => (list ? [`${heading}: ${list}`] : []);
   const headings = [...new Set(Object.values(HEADINGS))];
@@ -186,9 +184,10 @@ export function summarize(report: ShutdownReport): string {
     ...headings.flatMap((heading) =>
       part(heading, listWork(work.filter(({ cause }) => HEADINGS[cause] === heading))),
     ),
+    ...part('failed', failedTasks > 0 ? counted(failedTasks, 'task') : ''),
     ...part('handed back', listWork(handedBack)),
-    ...part('no answer', unanswered > 0 ? counted(unanswered, 'connection') : ''),
-    ...part('left at the exit', leftAtExit ? listLeftovers(leftAtExit) : ''),
+    ...part('no answer', listWork(unansweredAddresses)),
+    ...part('left at the exit', listWork(leftAtExit?.heldTimers ?? [])),
   ].join('; ');
   return `Shutdown (${describeReason(reason)}) took ${formatMs(durationMs)}; ${outcome}`;
 }
@@ -209,16 +208,6 @@ function listWork(work: readonly CountedWork[]): string {
   return listCounts(work.map(({ name, count }) => [name, count]));
 }
 
-function listLeftovers({ timers, childProcesses, fileOperations }: Leftovers): string {
-  return [
-    timers > 0 && counted(timers, 'timer'),
-    childProcesses > 0 && counted(childProcesses, 'child process', 'child processes'),
-    fileOperations > 0 && counted(fileOperations, 'file operation'),
-  ]
-    .filter(Boolean)
-    .join(', ');
-}
-
-function counted(count: number, one: string, many = `${one}s`): string {
-  return `${count} ${count === 1 ? one : many}`;
+function counted(count: number, noun: string): string {
+  return `${count} ${noun}${count === 1 ? '' : 's'}`;
 }

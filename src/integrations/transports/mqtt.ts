@@ -42,6 +42,7 @@ export const mqtt = defineTransport<ServerMqtt>(['createMqttClient'], (kit, serv
     name: 'mqtt',
     stop: (trigger) => connection?.stop(trigger, work),
     finish: () => connection?.finish(),
+    ping: () => connection?.ping(),
   });
   kit.patch(server, 'bindEvents', (proceed, [client]) => {
     kit.attempt(() => (connection = new MqttConnection(kit, client)));
@@ -101,6 +102,10 @@ class MqttConnection {
     // A message that is published with QoS 0 arrives with QoS 0, whatever the QoS of the subscription. So the
     // subscriptions that are left can still bring work.
     if (this.#topics.size > 0 && !(await goesQuiet())) await this.finish();
+  }
+
+  ping(): void {
+    if (this.#client.connected) this.#client._sendPacket({ cmd: 'pingreq' });
   }
 
   /** Disconnects now, so that the next process can have the session. */

@@ -19,6 +19,7 @@ export const nats = defineTransport<ServerNats>(['createNatsClient'], (kit, serv
     members: ['natsClient.flush()'],
     stop: () => Promise.all(subscriptions.map((subscription) => subscription.drain())),
     finish: () => server.natsClient.flush(),
+    ping: () => server.natsClient.flush(),
   });
   kit.patch(server, 'bindEvents', (proceed, [client]) => {
     const made: typeof subscriptions = [];

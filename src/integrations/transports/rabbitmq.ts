@@ -33,6 +33,8 @@ export const rabbitmq = defineTransport<ServerRMQ>(['setupChannel'], (kit, serve
       );
       return cancel?.();
     },
+    // The broker confirms a cancel even for a tag that no longer exists.
+    ping: () => cancel?.(),
   });
 
   kit.patch(server, 'setupChannel', async (proceed, [channel, ...rest]) => {
