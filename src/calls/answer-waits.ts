@@ -73,11 +73,13 @@ export class AnswerWaits {
       );
       const isActive = (one: Connection): boolean => !one.hasAnswer || one.activeAt >= polledAt;
       busy = written.filter((one) => isActive(one) && now < this.#limitOf(one, beganAt));
-      if (polledAt < 0 && busy.some((one) => !one.hasAnswer)) this.host.onUnanswered();
+      // The first look cannot tell whether another write is going to follow an answer.
+      const goingOn = polledAt < 0 ? busy.filter((one) => !one.hasAnswer) : busy;
+      if (polledAt < 0 && goingOn.length > 0) this.host.onUnanswered();
       polledAt = now;
       const limits = busy.map((one) => Math.min(this.#limitOf(one, beganAt), capOf(one)));
       this.endsAt = limits.reduce((a, b) => Math.max(a, b), 0);
-      this.awaited = busy.filter((one) => this.#isConversation(one)).map(nameOf);
+      this.awaited = goingOn.filter((one) => this.#isConversation(one)).map(nameOf);
       return now < this.endsAt;
     });
 

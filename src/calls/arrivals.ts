@@ -67,6 +67,7 @@ export class Arrivals {
       hasDeclared: hasDeclared || source !== undefined,
     };
     this.#lineages.set(entry, lineage);
+    work.chainBeganAt = hasDeclared ? parent!.work.chainBeganAt : work.beganAt;
     work.isLate = !isExempt && this.#isLate(work, parent);
     if (!work.isLate) return lineage;
     this.#undeclaredLateAt = Math.min(this.#undeclaredLateAt, work.beganAt);

@@ -27,6 +27,8 @@ const IDLE_MS = 1000;
 /** A socket, or one stream of an HTTP/2 session, with its last write. Connecting counts as a write. */
 export class Connection {
   writtenAt = 0;
+  /** When the first write after the last answer was made. A request may take several. */
+  askedAt = 0;
   /** When the first byte after the last write arrived. */
   answeredAt = 0;
   /** When a byte last moved, in either direction. */
@@ -122,9 +124,10 @@ export class ClientConnections {
     const bytesRead = connection.bytesRead();
     if (bytesRead !== connection.bytesAtWrite) {
       const idleMs = now - connection.activeAt;
+      connection.askedAt = now;
       connection.followsAnswer = Math.min(idleMs, now - this.#answeredAt) <= PAUSE_MS;
       if (!connection.followsAnswer || idleMs > IDLE_MS) connection.talksSince = now;
-    } else if (now - connection.writtenAt > PAUSE_MS) connection.followsAnswer = false;
+    } else if (now - connection.askedAt > PAUSE_MS) connection.followsAnswer = false;
     connection.bytesAtWrite = bytesRead;
     connection.writtenAt = connection.activeAt = connection.answeredAt = now;
   }

@@ -23,6 +23,8 @@ export type Relation = 'own' | 'injected' | 'unknown';
 export interface RelationTo {
   /** Returns `undefined` if the hook closes nothing that this provider needs. */
   (provider: object | undefined): Relation | undefined;
+  /** Whether the hook only writes a buffer. */
+  readonly isFlush?: boolean;
   /** If set, it lists every provider to which the hook may be related, so that the others can be skipped. */
   readonly candidates?: () => Iterable<object | undefined>;
 }

@@ -20,6 +20,8 @@ export interface FollowedWork {
   readonly beganAt: number;
   /** Whether the work keeps arriving, so that Drain does not wait for it. arrivals.ts decides that. */
   isLate?: boolean;
+  /** When the declared work began that has led to this work, or else this work itself. */
+  chainBeganAt?: number | undefined;
   /** The worst thing that has happened to the work. Work with a cause is named in the report. */
   cause?: WorkCause;
   endedAt?: number;
@@ -122,7 +124,7 @@ export class Ledger {
   *related(relationTo: RelationTo, since = Infinity): Generator<[FollowedWork, Relation]> {
     for (const account of this.#bySource.values()) {
       for (const work of workOf(account, since))
-        yield [work, relationTo(account.provider) ?? 'own'];
+        yield [work, relationToSource(relationTo, account)];
     }
     for (const [account, relation] of this.#providersRelated(relationTo)) {
       for (const work of workOf(account, since)) yield [work, relation];
@@ -211,7 +213,9 @@ export class Ledger {
    * running may add to the buffer afterwards.
    */
   flushEnded(relationTo: RelationTo): void {
-    for (const [call] of this.related(relationTo)) this.#noteCause(call, 'ran-beside-hook');
+    for (const [work] of this.related(relationTo)) {
+      if (relationTo(work.provider)) this.#noteCause(work, 'ran-beside-hook');
+    }
   }
 
   /** Adds work that has no entry to the report. */
@@ -257,7 +261,9 @@ export class Ledger {
     const { provider, directUsers } = this.accountOf(source);
     const hasClosed = (relationTo: RelationTo): unknown =>
       relationTo(provider) &&
-      (!this.hasOwnLoop(relationTo) || (relationTo(directUsers) ?? 'own') !== 'own');
+      (relationTo.isFlush ||
+        !this.hasOwnLoop(relationTo) ||
+        (relationTo(directUsers) ?? 'own') !== 'own');
     return !source.isDiscovered && this.#hooks.some(hasClosed);
   }
 
@@ -318,6 +324,12 @@ export class Ledger {
 
 function accountFor(provider: object | undefined, metHooks = new Set<Relation>()): Account {
   return { provider, unended: new Set(), loops: [], metHooks };
+}
+
+/** Declared work surely needs only what the direct users of its source inject. A hook that it does not need waits as Drain does. */
+function relationToSource(relationTo: RelationTo, { provider, directUsers }: Account): Relation {
+  const relation = relationTo(provider) ?? 'own';
+  return relation === 'injected' ? (relationTo(directUsers) ?? 'unknown') : relation;
 }
 
 /** An account's running work, and its last if that ended at `since` or later. */

@@ -86,16 +86,21 @@ export class WaitRule {
   }
 
   /** Rules 1 and 2 for declared work. */
-  #isAwaited({ entry, isLate, beganAt }: FollowedWork, relation: Relation, wait: Wait): boolean {
+  #isAwaited(
+    { isLate, beganAt, chainBeganAt }: FollowedWork,
+    relation: Relation,
+    wait: Wait,
+  ): boolean {
     const { ledger, trigger } = this.host;
     // Near the deadline, work that keeps coming must leave the hooks their time.
     if (beganAt > Math.max(wait.beganAt, trigger.budget.endsAt)) return false;
     if (!isLate || relation !== 'unknown') return !isLate || relation === 'injected';
-    // The hook's provider may be giving the source its work, or may be what that work uses. A loop or a worker tells which.
-    // With neither, the hook waits for the work that is there already.
-    if (entry.origin) return true;
-    if (ledger.hasOwnLoop(wait.relationTo)) return false;
-    return beganAt <= wait.beganAt || ledger.loopsOf(wait.relationTo, 'injected').length > 0;
+    // The hook's provider may be giving the source its work, or may be what that work uses. So the hook waits for
+    // the work that is there already. It waits for more only if another provider's loop is the likely cause.
+    if (chainBeganAt! <= wait.beganAt) return true;
+    return (
+      !ledger.hasOwnLoop(wait.relationTo) && ledger.loopsOf(wait.relationTo, 'injected').length > 0
+    );
   }
 
   #limitOfCall({ entry, beganAt, isLate, mayBeLoop }: FollowedWork, relation: Relation): number {

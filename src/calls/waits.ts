@@ -7,7 +7,7 @@ import type { Source } from '../core/source.js';
 import { closesSomething, type Step } from '../core/step.js';
 import { countLeftovers } from '../process/leftovers.js';
 import { processListeners } from '../process/process-listeners.js';
-import type { Drainable } from '../tracking/activity.js';
+import type { Drainable, OnBegin } from '../tracking/activity.js';
 import type { Entry } from '../tracking/entry.js';
 import { allowCollection, collectIfDue } from '../tracking/garbage.js';
 import { currentScope, useScopes, type Origin } from '../tracking/origin.js';
@@ -255,26 +255,23 @@ export class Waits implements WorkWaits {
 
   /** Enters the work of one counter in the ledger: what is running, and what begins from now on. */
   #follow(counter: Pick<Drainable, 'follow'>, source?: Source): void {
-    const add = (entry: Entry, isNew: boolean): void => {
+    const add = (entry: Entry, state: 'running' | 'queued' | 'new'): void => {
       const { origin } = entry;
-      const cause = isNew ? currentScope()?.work : undefined;
+      const cause = state === 'new' ? currentScope()?.work : undefined;
       // A worker may run for as long as the shutdown does, so what it declares is awaited as usual.
       const isHeld = origin?.isOpen && (!source || origin.kind === 'hook');
       const enter = (): void => {
         const work = this.#ledger.add(entry, source, Boolean(origin?.isOpen));
-        if (isHeld || (isNew && entry.kind !== 'timer'))
-          this.#arrivals.add(work, cause, Boolean(isHeld));
-        else this.#arrivals.addUnscoped(work);
+        if (state === 'running' || entry.kind === 'timer') this.#arrivals.addUnscoped(work);
+        else this.#arrivals.add(work, cause, isHeld || state === 'queued');
       };
       if (isHeld) origin.hold(entry, enter);
       else enter();
     };
     // The callback runs inside the user's call, so an error of ours must not escape from it.
-    const { engine } = this.host;
-    const running = counter.follow((entry, wasQueued) =>
-      engine.guard(() => add(entry, !wasQueued)),
-    );
-    for (const entry of running) add(entry, false);
+    const onBegin: OnBegin = (entry, wasQueued) =>
+      this.host.engine.guard(() => add(entry, wasQueued ? 'queued' : 'new'));
+    for (const entry of counter.follow(onBegin)) add(entry, 'running');
     this.#cleanUps.push(() => counter.follow());
   }
 
@@ -352,7 +349,7 @@ export class Waits implements WorkWaits {
     if (!step.isHook || step.phase !== Phase.Flush) return undefined;
     const relationTo = this.#relationOf(step);
     const asOwn: RelationTo = (provider) => provider && relationTo(provider) && 'own';
-    return Object.assign(asOwn, { candidates: relationTo.candidates });
+    return Object.assign(asOwn, { isFlush: true, candidates: relationTo.candidates });
   }
 
   #relationOf({ owner, holders }: Step): RelationTo {

@@ -95,6 +95,8 @@ class ExecutorDrain implements Drainable {
   }
 
   get lost(): string[] {
+    // The deadline may have come while the tasks were unwinding.
+    this.giveUp();
     return [
       ...[...(this.#saver?.unsaved ?? [])].map(({ name }) => name),
       ...this.#failedAfterClose,

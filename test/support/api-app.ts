@@ -43,7 +43,7 @@ const execute = (executor, name, body, { onAbandoned }) =>
   new Promise((resolve) => executor.execute(() => body().finally(resolve), { name, onAbandoned }));
 
 /** Whether a provider can no longer be used once its hook has run. The earlier hooks only stop things. */
-export const isFinal = ({ hook }) =>
+const isFinal = ({ hook }) =>
   hook !== undefined && !hook.stopsFirst && ['flush', 'close', 'final'].includes(hook.phase);
 
 export const nameOf = (work, step) => `w${work}s${step}`;

@@ -3,7 +3,7 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import { injectedBy } from '../fixtures/support/model-app.js';
-import { isFinal, MEANS, nameOf, NEST_HOOKS } from './api-app.js';
+import { MEANS, nameOf, NEST_HOOKS } from './api-app.js';
 
 /** When the time for work is up, and how long a loop gets after its hook, with the default `timeout`. */
 const TIME_UP_MS = 18_700;
@@ -79,6 +79,10 @@ function withinRange({ first, providers: given, works: all }) {
     }),
   }));
   if (first) providers.unshift({ kind: first, injects: [] });
+  // The hook of an object that two providers hold runs after both, so the second must not be one that it uses.
+  providers.forEach(({ hook }, at) => {
+    if (injectedBy({ providers }, at).has(hook?.sharedWith)) hook.sharedWith = null;
+  });
   const works = all.map((one) => {
     let caller = some(one.provider);
     const steps = one.steps.map((next) => {
@@ -139,9 +143,12 @@ function isPromised(description, { record, warnsOfOrder }, piece, used) {
   // The rest may begin after Drain. It then keeps open only what its own provider injects, and only for Close.
   if (used !== undefined && !injectedBy(description, provider).has(used)) return false;
   if (closer?.hook?.phase === 'flush' || path.some(({ means }) => means === 'event')) return false;
-  if (place === 'worker') return !closer || PHASES.indexOf(phase) * 100 + 0 <= placeOf(closer);
+  if (place === 'worker') return !closer || PHASES.indexOf(phase) * 100 <= placeOf(closer);
   if (used !== undefined && !mayStopFirst(description, provider, used, warnsOfOrder)) return false;
-  if (place === 'hook') return true;
+  if (place === 'hook') return providers[provider].hook.phase !== 'announce' || !awaits;
+  // A call that another loop may have made gets only that loop's time.
+  const isLoop = (other, at) => at !== piece.work && ['loop', 'start-up'].includes(other.place);
+  if (path.some(({ means }) => means === 'call') && works.some(isLoop)) return false;
   // A loop must have a hook that stops it, and then ends within its 3 s. An interval has no last turn to wait for.
   const stoppedAt = hookOf(provider)?.begin;
   if (!stoppedAt || steps[0].means === 'source') return false;
@@ -181,7 +188,7 @@ function assertWhatFitsIsSaved(description, result) {
 }
 
 /** Whether the user's own options put a hook or a worker after the close of what its work uses. */
-function isOrderedLate({ providers, works }, { hooks }, piece) {
+function isOrderedLate({ works }, { hooks }, piece) {
   const { place, phase } = works[piece.work];
   const closers = hooks.filter(({ provider }) => metClosed(piece).includes(provider));
   if (place === 'hook')
@@ -213,26 +220,27 @@ function assertNoLossIsSilent(description, { record, report }) {
 }
 
 /** A shutdown fails only for a loss, or for work that was still going on when the time was up. */
-function assertNoFalseFailure({ works, providers }, { record, report }) {
-  const { pieces, trigger, hooks } = record;
+function assertNoFalseFailure(description, { record, report, warnsOfOrder }) {
+  const { works, providers } = description;
+  const { pieces, trigger } = record;
   if (!report.failed || pieces.some((piece) => isLost(piece) || piece.isRefused)) return;
+  const [{ place, provider, steps }] = works;
+  const isStoppedFirst = (used) =>
+    !(providers[used].hook ?? providers[used].kind) ||
+    mayStopFirst(description, provider, used, warnsOfOrder);
+  // A poller that is the only work, and whose hook runs before anything that it uses closes, is stopped in time.
+  const isPoller =
+    works.length === 1 &&
+    REPEATED.includes(place) &&
+    steps.length === 1 &&
+    providers[provider].hook &&
+    [...injectedBy(description, provider)].every(isStoppedFirst);
   const isOverdue = ({ end }) => !end || end.at - trigger.at >= TIME_UP_MS;
-  const mayBeEndless = ({ work }) => {
-    const { place, provider, steps } = works[work];
-    return (
-      !REPEATED.includes(place) ||
-      !providers[provider].hook ||
-      steps.length > 1 ||
-      works.length > 1 ||
-      steps[0].means === 'source'
-    );
-  };
-  const hasLongRequest = works.some(
-    ({ place, afterMs }) => place === 'request' && afterMs >= TIME_UP_MS,
+  const isLongRequest = (one) => one.place === 'request' && one.afterMs >= TIME_UP_MS;
+  assert(
+    !isPoller && (works.some(isLongRequest) || pieces.some(isOverdue)),
+    'it failed, with nothing lost',
   );
-  const hasExcuse =
-    hasLongRequest || pieces.some((piece) => isOverdue(piece) && mayBeEndless(piece));
-  assert(hasExcuse, 'it failed, with nothing lost');
 }
 
 export function assertPromisesHold(description, result) {
