@@ -3,6 +3,7 @@
 // only a hook may be able to stop it.
 import type { Source } from '../core/source.js';
 import type { Step } from '../core/step.js';
+import type { ScopedWork } from '../tracking/origin.js';
 import type { CallsHost } from './calls-host.js';
 import { QUIET_MS, type FollowedWork } from './ledger.js';
 
@@ -25,7 +26,6 @@ export class Arrivals {
   #declaredLateAt = Infinity;
   /** The same for undeclared work, whose 5 s begin when the declared work has ended or is late. */
   #undeclaredLateAt = Infinity;
-  readonly #lineages = new WeakMap<object, Lineage>();
   /** The work that has no scope to show what it causes, since it began before the shutdown or is a timer. */
   readonly #unscoped = new Set<Lineage>();
   /** For a provider or a source's stand-in: the hooks and workers of the providers that may give it work. */
@@ -55,9 +55,9 @@ export class Arrivals {
    * @param cause The entry of the work in whose scope it has begun.
    * @param isExempt Whether the work is never late, as that of a hook.
    */
-  add(work: FollowedWork, cause: object | undefined, isExempt: boolean): Lineage {
+  add(work: FollowedWork, cause: ScopedWork | undefined, isExempt: boolean): Lineage {
     const { entry, source } = work;
-    let parent = cause && this.#lineages.get(cause);
+    let parent = cause?.lineage as Lineage | undefined;
     // A scope outlives its work in any timer or socket that the work has left behind.
     if (parent && !this.#isGoingOn(parent, this.host.trigger.budget.graceMs)) parent = undefined;
     const { names = [], hasDeclared = false } = parent ?? {};
@@ -66,7 +66,7 @@ export class Arrivals {
       names: names.includes(entry.name) ? names : [...names, entry.name],
       hasDeclared: hasDeclared || source !== undefined,
     };
-    this.#lineages.set(entry, lineage);
+    entry.lineage = lineage;
     work.chainBeganAt = hasDeclared ? parent!.work.chainBeganAt : work.beganAt;
     work.isLate = !isExempt && this.#isLate(work, parent);
     if (!work.isLate) return lineage;
@@ -97,7 +97,7 @@ export class Arrivals {
 
   #isLate(work: FollowedWork, parent: Lineage | undefined): boolean {
     const { entry, source, beganAt } = work;
-    if (beganAt < (source ? this.#declaredLateAt : this.#undeclaredLateAt)) return false;
+    if (beganAt <= (source ? this.#declaredLateAt : this.#undeclaredLateAt)) return false;
     // The user has declared this work to be finite. So it is late only if a hook may be needed to stop it.
     if (source && !(isOpenEnded(source) && this.mayBeStopped(work))) return false;
 

@@ -64,9 +64,9 @@ export class ClientConnections {
   private constructor() {
     const after = (method: keyof Socket, callback: (socket: Socket) => void): void =>
       mapResult(Socket.prototype, method, (socket, result) => (callback(socket), result));
-    const onWrite = (socket: NodeSocket): unknown => this.#isClient(socket) && this.#note(socket);
+    const onWrite = (socket: NodeSocket): unknown => socket.server || this.#noteWrite(socket);
     const onConnect = (socket: unknown, args: unknown[]): void =>
-      this.#note(socket as Socket, args);
+      this.#noteSocket(socket as Socket, args);
     replaceMethod(Socket.prototype, 'connect', (current) => {
       return function (...args) {
         const result = current().apply(this, args);
@@ -106,17 +106,21 @@ export class ClientConnections {
     }
   }
 
-  /** @param target The arguments of `connect()`. */
-  #note(socket: NodeSocket, target?: unknown[]): void {
-    // A `connect()` that fails at once, as for lack of file descriptors, has destroyed its socket by now.
-    if (socket.destroyed) return;
-    const known = target ? undefined : this.#open.get(socket);
-    this.#written(known ?? this.#add(socket, connectionOf(socket, target)));
+  #noteWrite(socket: NodeSocket): void {
+    const known = this.#open.get(socket);
+    if (known) this.#written(known);
+    else if (this.#isClient(socket)) this.#noteSocket(socket);
   }
 
-  #add(channel: object, connection: Connection): Connection {
+  /** @param target The arguments of `connect()`. */
+  #noteSocket(socket: Socket, target?: unknown[]): void {
+    // A `connect()` that fails at once, as for lack of file descriptors, has destroyed its socket by now.
+    if (!socket.destroyed) this.#add(socket, connectionOf(socket, target));
+  }
+
+  #add(channel: object, connection: Connection): void {
     this.#open.set(channel, connection);
-    return connection;
+    this.#written(connection);
   }
 
   #written(connection: Connection): void {
@@ -160,7 +164,7 @@ export class ClientConnections {
     const address = (): string => String(stream.sentHeaders[':authority']);
     const bytesRead = (): number => Number(hasHeaders || stream.destroyed);
     if (!originalOf(stream.push)) this.#watchReads(Object.getPrototypeOf(stream));
-    this.#written(this.#add(stream, new Connection(bytesRead, address)));
+    this.#add(stream, new Connection(bytesRead, address));
     stream.once('response', () => ((hasHeaders = true), this.#read(stream)));
     stream.once('close', () => this.#close(stream));
   }

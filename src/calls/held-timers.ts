@@ -42,6 +42,7 @@ export function timersOf({ instance }: Provider, providers: Providers): Timer[] 
 
 /** Those of the timers that fire only once, and within `ms`. */
 export function dueWithin(ms: number, timers: readonly Timer[]): Timer[] {
+  if (timers.length === 0) return [];
   const probe = setTimeout(ignore, 1);
   const now = (probe as object as Timer)._idleStart;
   clearTimeout(probe);

@@ -140,13 +140,14 @@ export class Shutdown implements HookHost {
     const stopProgress = repeat(PROGRESS_MS, () => engine.guard(() => this.#logProgress()));
 
     const isRehearsed = (): boolean => this.#run.rehearsal !== undefined;
+    const hasFlushed = (): boolean => engine.reports.some(({ phase }) => phase === Phase.Flush);
     await withinDeadline(engine, clock, isRehearsed, async () => {
       if (startUp) await this.#awaitStartUp(startUp);
       await this.#runPhase(Phase.Announce, () => this.#announce(startUp !== undefined));
       await this.#runPhase(Phase.Intake);
       await this.#runPhase(Phase.Drain);
       await this.#runPhase(Phase.Flush, () => this.#searchAgain());
-      await this.#runPhase(Phase.Close, () => this.#searchAgain());
+      await this.#runPhase(Phase.Close, () => hasFlushed() && this.#searchAgain());
       await this.#runPhase(Phase.Final);
     });
 

@@ -265,7 +265,7 @@ export class TaskExecutor {
       } catch (error) {
         this.#fail(task, error);
       }
-      task.entry?.end();
+      if (task.entry) task.entry = void task.entry.end();
       if (this.#queue.size === 0) continue;
       runner.task = undefined;
       for (let pause; (pause = this.#slice.pause());) await pause;

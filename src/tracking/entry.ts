@@ -47,6 +47,8 @@ export class Entry {
   readonly since = systemClock.now();
   /** The hook or worker that has started the work. */
   origin?: Origin | undefined;
+  /** What a shutdown knows of the work's causes. A WeakMap would slow down the drain of a long queue. */
+  lineage?: object;
   /** Whether the work has run since the start-up, so that only a hook is expected to end it. */
   isLoop = false;
   isAborted = false;

@@ -5,6 +5,7 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 export interface ScopedWork {
   readonly name: string;
   readonly origin?: Origin | undefined;
+  readonly lineage?: object;
   readonly isRunning: boolean;
   readonly isAwaited: boolean;
   abort(reason: unknown): void;
