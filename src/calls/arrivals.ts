@@ -12,6 +12,8 @@ interface Lineage {
   readonly work: FollowedWork;
   /** The names of the work and of all that has led to it. */
   readonly names: readonly string[];
+  /** The last of those names that was new in the chain, and all that have come since. To repeat one is no progress. */
+  readonly sinceNew: readonly string[];
   /** Whether any of that is declared work. */
   readonly hasDeclared: boolean;
 }
@@ -19,6 +21,9 @@ interface Lineage {
 /** A source that has a `stop` ends its work by itself, and a `finish` that runs only once must follow all of it. */
 const isOpenEnded = ({ holder, stop, finish, finishesAgain }: Source): unknown =>
   holder && !stop && (!finish || finishesAgain);
+
+const including = (names: readonly string[], name: string): readonly string[] =>
+  names.includes(name) ? names : [...names, name];
 
 /** Decides which work is late. Times count from the trigger. */
 export class Arrivals {
@@ -60,10 +65,11 @@ export class Arrivals {
     let parent = cause?.lineage as Lineage | undefined;
     // A scope outlives its work in any timer or socket that the work has left behind.
     if (parent && !this.#isGoingOn(parent, this.host.trigger.budget.graceMs)) parent = undefined;
-    const { names = [], hasDeclared = false } = parent ?? {};
+    const { names = [], sinceNew = [], hasDeclared = false } = parent ?? {};
     const lineage = {
       work,
-      names: names.includes(entry.name) ? names : [...names, entry.name],
+      names: including(names, entry.name),
+      sinceNew: including(names.includes(entry.name) ? sinceNew : [], entry.name),
       hasDeclared: hasDeclared || source !== undefined,
     };
     entry.lineage = lineage;
@@ -96,17 +102,29 @@ export class Arrivals {
   }
 
   #isLate(work: FollowedWork, parent: Lineage | undefined): boolean {
-    const { entry, source, beganAt } = work;
+    const { source, beganAt } = work;
     if (beganAt <= (source ? this.#declaredLateAt : this.#undeclaredLateAt)) return false;
     // The user has declared this work to be finite. So it is late only if a hook may be needed to stop it.
     if (source && !(isOpenEnded(source) && this.mayBeStopped(work))) return false;
 
     const causes = parent ? [parent] : this.#possibleCauses(work);
     if (causes.length === 0 || parent?.work.isLate) return true;
-    // What awaited work has caused is not late. The exception is a poller: a call that causes itself again, and
-    // that a hook may stop. If it goes through declared work, it is taken for finite, as a crawler is.
-    if (causes.some(({ hasDeclared }) => hasDeclared)) return false;
-    return causes.some(({ names }) => names.includes(entry.name)) && this.mayBeStopped(work);
+    // What awaited work has caused is not late, unless it is a poller. A chain that goes through declared work is
+    // taken for finite, as a crawler is.
+    return !causes.some(({ hasDeclared }) => hasDeclared) && this.#isPoller(work, causes);
+  }
+
+  /**
+   * A poller is a call that has caused itself again, with nothing new in between, and that a hook may stop. The hook
+   * of another provider counts only if the call's provider has called itself. Otherwise it may be a bus.
+   */
+  #isPoller(work: FollowedWork, causes: readonly Lineage[]): boolean {
+    const { entry, provider } = work;
+    const cycle = causes.find(({ sinceNew }) => sinceNew.includes(entry.name));
+    if (!cycle || !this.mayBeStopped(work)) return false;
+    const isOwn = ({ owner, holders }: Step): boolean =>
+      this.host.dependencies.ofHook(owner, holders)(provider) === 'own';
+    return cycle.work.provider === provider || this.#stoppers.get(provider!)!.some(isOwn);
   }
 
   /** For work that has begun in no scope: the awaited work that may have caused it, since it has no scope either. */

@@ -96,6 +96,12 @@ describe('1. Drain', () => {
     expect(result).toMatchObject({ verdict, closedAt: { 0: soonAfter(ms) } });
   });
 
+  test('takes a call that causes itself for a poller if a provider that injects its own has a hook', async () => {
+    const manager = { injects: [1], hook: { ms: 0 } };
+    const result = await shutDown([SERVICE, manager], [{ kind: 'pages', ms: 100, count: 120 }]);
+    expect(result.closedAt[2]).toEqual(soonAfter(5100));
+  });
+
   test('counts its 5 s from the end of the declared work', async () => {
     const works = [{ kind: 'delayed', afterMs: 7900, ms: 3000 }];
     expect((await shutDown([WITH_HOOK], works, { requestMs: 8000 })).verdict).toBe('clean');

@@ -163,6 +163,7 @@ describe('a closure that sends queries in turn', () => {
 
 test('what a server pushes has no time to fill a buffer that has been flushed', async () => {
   const { app } = await started({ scenario: 'subscribes' });
+  await app.waitFor('receiving');
   app.kill();
   await app.expectExit(143);
   const steps = app.report.steps.map(({ name }) => name);
@@ -181,7 +182,7 @@ test('an answer that arrives in many parts is read whole', async () => {
 test('the query of a request that was cut is not awaited again', async () => {
   const { app } = await started({
     scenario: 'asks in a request',
-    options: { timeout: '6s', reserve: '4s' },
+    options: { timeout: '4s' },
   });
   app.kill();
   await app.expectExit(1);

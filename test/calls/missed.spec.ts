@@ -24,13 +24,16 @@ test.each([{}, { platform: 'fastify' }, { excludes: true }])(
   },
 );
 
-test('the events of a saga go on beyond a fifth of timeout', async () => {
-  const { app } = await after('/saga', { options: { timeout: '4s' } });
-  app.kill();
-  await app.expectExit(0);
-  app.expectOrder('wrote saga', 'phase flush');
-  expect(app.report.clean).toBe(true);
-});
+test.each(['events', 'commands', 'a helper'])(
+  'a saga through %s goes on beyond a fifth of timeout',
+  async (through) => {
+    const { app } = await after('/saga', { through, options: { timeout: '4s' } });
+    app.kill();
+    await app.expectExit(0);
+    app.expectOrder('wrote saga', 'phase flush');
+    expect(app.report.clean).toBe(true);
+  },
+);
 
 // With this timeout, a timer is awaited if it is due within 1.5 s.
 describe('a timer in the field of a provider with no hook', () => {
