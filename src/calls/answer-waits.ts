@@ -54,6 +54,8 @@ export class AnswerWaits {
 
   async #wait(): Promise<void> {
     const { clock, engine } = this.host;
+    const connections = this.host.connections();
+    if (!connections) return;
     const { connectionMs, drainEndsAt } = this.#budget;
     const beganAt = clock.now();
     const timeUpAt = beganAt - engine.elapsed + drainEndsAt;
@@ -68,7 +70,7 @@ export class AnswerWaits {
     let polledAt = -Infinity;
     await this.host.pollWhile(() => {
       const now = clock.now();
-      written = (this.host.connections()?.all ?? []).filter(
+      written = connections.all.filter(
         (one) => one.writtenAt > this.#awaitedUntil || this.#leftBusy.has(one),
       );
       const isActive = (one: Connection): boolean => !one.hasAnswer || one.activeAt >= polledAt;
@@ -76,13 +78,14 @@ export class AnswerWaits {
       // The first look cannot tell whether another write is going to follow an answer.
       const goingOn = polledAt < 0 ? busy.filter((one) => !one.hasAnswer) : busy;
       if (polledAt < 0 && goingOn.length > 0) this.host.onUnanswered();
-      polledAt = now;
+      polledAt = connections.polledAt = now;
       const limits = busy.map((one) => Math.min(this.#limitOf(one, beganAt), capOf(one)));
       this.endsAt = limits.reduce((a, b) => Math.max(a, b), 0);
       this.awaited = goingOn.filter((one) => this.#isConversation(one)).map(nameOf);
       return now < this.endsAt;
     });
 
+    connections.polledAt = Infinity;
     for (const one of written)
       if (!one.hasAnswer && !(one.followsAnswer && busy.includes(one)))
         this.unanswered.set(one, one.address());

@@ -53,6 +53,8 @@ export class Connection {
 
 /** Tracks the open connections that this process has made. It adds no listener or property to a socket. */
 export class ClientConnections {
+  /** Set while a wait polls. What follows an answer before the next poll does so without a pause, however late. */
+  polledAt = Infinity;
   readonly #open = new Map<object, Connection>();
   /** A client may use a new connection for each query, so the last one that has closed still counts. */
   #lastClosed?: Connection;
@@ -129,7 +131,8 @@ export class ClientConnections {
     if (bytesRead !== connection.bytesAtWrite) {
       const idleMs = now - connection.activeAt;
       connection.askedAt = now;
-      connection.followsAnswer = Math.min(idleMs, now - this.#answeredAt) <= PAUSE_MS;
+      const lastRead = Math.max(connection.activeAt, this.#answeredAt);
+      connection.followsAnswer = lastRead >= Math.min(now - PAUSE_MS, this.polledAt);
       if (!connection.followsAnswer || idleMs > IDLE_MS) connection.talksSince = now;
     } else if (now - connection.askedAt > PAUSE_MS) connection.followsAnswer = false;
     connection.bytesAtWrite = bytesRead;

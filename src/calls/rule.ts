@@ -107,6 +107,8 @@ export class WaitRule {
     const { graceMs, callsMs, drainEndsAt } = this.host.trigger.budget;
     const { kind, provider } = entry;
     if (kind === 'read') return 0;
+    // Only timers that are due within their few seconds are in the ledger.
+    if (kind === 'timer') return Infinity;
 
     // Rule 3: a loop is awaited briefly, and only after its provider has had the chance to stop it.
     if (entry.isLoop) return this.#loopsEndAt.get(entry) ?? 0;

@@ -3,13 +3,11 @@ import type { Settings } from '../core/settings.js';
 import type { Built, Construction, Provider, Providers } from '../nest-compat/providers.js';
 import type { OnBegin } from '../tracking/activity.js';
 import { waitWhile, type Entry } from '../tracking/entry.js';
-import { systemClock } from '../util/clock.js';
 import { classNameOf, hasMethods, isObject, peek } from '../util/shape.js';
 import { withLongerStacks } from '../util/stack-trace-limit.js';
 import { show } from '../util/text.js';
 import { ClientConnections } from './connections.js';
 import { dueWithin, isPending, timersOf } from './held-timers.js';
-import { QUIET_MS } from './ledger.js';
 import { Outbound } from './outbound.js';
 import { ownerOf, RunningCalls, type CallOwner } from './running-calls.js';
 import { UndeclaredCalls, type CallSubject } from './undeclared-calls.js';
@@ -101,9 +99,10 @@ export class UndeclaredWork {
       const timers = skipped.has(one.instance) ? [] : dueWithin(ms, timersOf(one, this.#providers));
       if (timers.length === 0) continue;
       skipped.add(one.instance);
-      // `refresh()` may put a timer off for ever.
-      const endsAt = systemClock.now() + ms + QUIET_MS;
-      const isWorking = (): boolean => systemClock.now() < endsAt && timers.some(isPending);
+      // `refresh()` sets a timer again, and could put it off for ever.
+      const starts = timers.map(({ _idleStart }) => _idleStart);
+      const isWorking = (): boolean =>
+        timers.some((timer, at) => isPending(timer) && timer._idleStart === starts[at]);
       this.#countWhile(timerNameOf(one), { kind: 'timer', provider: one.instance }, isWorking);
     }
     return skipped.size > before;

@@ -11,7 +11,7 @@ import type { Drainable, OnBegin } from '../tracking/activity.js';
 import type { Entry } from '../tracking/entry.js';
 import { allowCollection, collectIfDue } from '../tracking/garbage.js';
 import { currentScope, useScopes, type Origin } from '../tracking/origin.js';
-import { nextTurn, sleep } from '../util/clock.js';
+import { nextTurn } from '../util/clock.js';
 import { ignore } from '../util/waiters.js';
 import { AnswerWaits } from './answer-waits.js';
 import { Arrivals } from './arrivals.js';
@@ -61,7 +61,8 @@ export class Waits implements WorkWaits {
   readonly #dropped: string[] = [];
   /** The results of `whileFed()`, which must not outlast the shutdown. */
   readonly #fedSources: Promise<void>[] = [];
-  readonly #cleanUps: (() => void)[] = [];
+  /** What `end()` has to call. It is empty afterwards. */
+  readonly #cleanUps = new Set<() => void>();
   #limits?: LaterLimits;
 
   constructor(private readonly host: Host) {
@@ -109,7 +110,7 @@ export class Waits implements WorkWaits {
         ]),
       onDropped: ({ name, facts }) => facts.isUndeclared || this.#dropped.push(name),
     });
-    this.#cleanUps.push(forbidCollection, useScopes());
+    this.#cleanUps.add(forbidCollection).add(useScopes());
   }
 
   followSource(source: Source): void {
@@ -225,7 +226,8 @@ export class Waits implements WorkWaits {
   end(isExiting: boolean): WorkReport {
     const { counted } = this.host;
     const sources = [...this.#sources.keys()];
-    for (const cleanUp of this.#cleanUps.splice(0)) cleanUp();
+    for (const cleanUp of this.#cleanUps) cleanUp();
+    this.#cleanUps.clear();
     this.turns.cancel();
     const lost = sources.flatMap((one) => one.lost ?? []);
     for (const name of lost) this.#ledger.report(name, 'work-cut');
@@ -272,7 +274,7 @@ export class Waits implements WorkWaits {
     const onBegin: OnBegin = (entry, wasQueued) =>
       this.host.engine.guard(() => add(entry, wasQueued ? 'queued' : 'new'));
     for (const entry of counter.follow(onBegin)) add(entry, 'running');
-    this.#cleanUps.push(() => counter.follow());
+    this.#cleanUps.add(() => counter.follow());
   }
 
   async #before(hook: Step, relationTo: RelationTo, closes: boolean): Promise<void> {
@@ -328,7 +330,7 @@ export class Waits implements WorkWaits {
   }
 
   async #pollWhile(isBusy: () => boolean): Promise<void> {
-    while (isBusy() && this.#cleanUps.length > 0) await this.#pause();
+    while (isBusy() && this.#cleanUps.size > 0) await this.#pause();
   }
 
   /**
@@ -336,7 +338,14 @@ export class Waits implements WorkWaits {
    * awaited in which the sockets are read.
    */
   async #pause(): Promise<void> {
-    await sleep(QUIET_MS, this.host.clock);
+    await new Promise<void>((resolve) => {
+      // A wait whose step has run out of time must not go on polling after the shutdown.
+      const cancel = this.host.clock.after(
+        QUIET_MS,
+        () => this.#cleanUps.delete(cancel) && resolve(),
+      );
+      this.#cleanUps.add(cancel);
+    });
     await nextTurn(this.host.clock);
   }
 

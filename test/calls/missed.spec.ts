@@ -54,13 +54,14 @@ describe('a timer in the field of a provider with no hook', () => {
     expect(app.output).toContain('all clean\n');
   });
 
-  test('that sets itself again is awaited once', async () => {
-    expect(
-      (await shutDown({ timers: 'again', debounceMs: 1000 })).said.filter(
-        (line) => line === 'tick',
-      ),
-    ).toHaveLength(1);
-  });
+  test.each(['again', 'refreshed'])(
+    'that sets itself again is awaited once (%s)',
+    async (timers) => {
+      expect(
+        (await shutDown({ timers, debounceMs: 1000 })).said.filter((line) => line === 'tick'),
+      ).toHaveLength(1);
+    },
+  );
 
   test.each([
     [{ debounceMs: 4000 }, '; left at the exit: timer of Debouncer'],
