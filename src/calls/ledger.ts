@@ -74,8 +74,8 @@ export class Ledger {
   /**
    * Begins to follow a piece of work.
    *
-   * @param isFromHook Whether a hook or a worker has started the work. A hook knows what its own provider has
-   * closed, so only the close of an injected provider counts against such a call.
+   * @param isFromHook Whether a hook has started the work, or a worker has declared it. A hook knows what its own
+   * provider has closed, so only the close of an injected provider counts against such a call.
    */
   add(entry: Entry, source: Source | undefined, isFromHook: boolean): FollowedWork {
     const account = source ? this.accountOf(source) : this.#callsOf(entry.provider);

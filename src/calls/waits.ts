@@ -263,7 +263,9 @@ export class Waits implements WorkWaits {
       // A worker may run for as long as the shutdown does, so what it declares is awaited as usual.
       const isHeld = origin?.isOpen && (!source || origin.kind === 'hook');
       const enter = (): void => {
-        const work = this.#ledger.add(entry, source, Boolean(origin?.isOpen));
+        const isFromHook =
+          Boolean(origin?.isOpen) && (origin!.kind === 'hook' || source !== undefined);
+        const work = this.#ledger.add(entry, source, isFromHook);
         if (state === 'running' || entry.kind === 'timer') this.#arrivals.addUnscoped(work);
         else this.#arrivals.add(work, cause, isHeld || state === 'queued');
       };

@@ -150,3 +150,18 @@ test.each([
   const last = result.steps.findLast(({ name }) => /onAbandoned|onModuleDestroy/.test(name));
   expect(last).toMatchObject({ name: 'P0.onModuleDestroy', status: 'ok' });
 });
+
+test('a call that a worker leaves behind after Flush is named, if it may use the buffer', async () => {
+  const buffer = { injects: [], hook: hook({ kind: 'PreDestroy', phase: 'flush' }) };
+  const steps = [{ means: 'call', provider: 2, ms: 400 }];
+  const worker = {
+    place: 'worker',
+    provider: 2,
+    phase: 'close',
+    gapMs: 100,
+    lastTurn: true,
+    steps,
+  };
+  const { work } = await shutDown([buffer, { injects: [1] }], worker);
+  expect(work).toMatchObject([{ name: 'P2.w0s0', cause: 'began-after-close' }]);
+});

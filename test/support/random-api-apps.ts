@@ -234,6 +234,8 @@ function assertNoFalseFailure(description, { record, report, warnsOfOrder }) {
     REPEATED.includes(place) &&
     steps.length === 1 &&
     providers[provider].hook &&
+    // Its hook waits for the calls of a listener that injects it.
+    !injectedBy(description, steps[0].provider).has(provider) &&
     [...injectedBy(description, provider)].every(isStoppedFirst);
   const isOverdue = ({ end }) => !end || end.at - trigger.at >= TIME_UP_MS;
   const isLongRequest = (one) => one.place === 'request' && one.afterMs >= TIME_UP_MS;
