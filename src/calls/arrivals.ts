@@ -92,10 +92,10 @@ export class Arrivals {
     if (!provider) return false;
     if (!this.#stoppers.has(provider)) {
       const callers = source ? provider : dependencies.anyOf(() => dependencies.usersOf(provider));
-      const mayStop = ({ isHook, stopsIn, concurrent, owner, holders }: Step): unknown =>
-        owner &&
-        (isHook ? !stopsIn : concurrent) &&
-        ['own', 'unknown'].includes(dependencies.ofHook(owner, holders)(callers)!);
+      const mayStop = (step: Step): unknown =>
+        step.owner &&
+        (step.isHook ? !step.stopsIn : step.concurrent) &&
+        ['own', 'unknown'].includes(dependencies.ofStep(step)(callers)!);
       this.#stoppers.set(provider, [...engine.running, ...engine.waiting].filter(mayStop));
     }
     return this.#stoppers.get(provider)!.some((step) => engine.isUnfinished(step));
@@ -122,8 +122,7 @@ export class Arrivals {
     const { entry, provider } = work;
     const cycle = causes.find(({ sinceNew }) => sinceNew.includes(entry.name));
     if (!cycle || !this.mayBeStopped(work)) return false;
-    const isOwn = ({ owner, holders }: Step): boolean =>
-      this.host.dependencies.ofHook(owner, holders)(provider) === 'own';
+    const isOwn = (step: Step): boolean => this.host.dependencies.ofStep(step)(provider) === 'own';
     return cycle.work.provider === provider || this.#stoppers.get(provider!)!.some(isOwn);
   }
 

@@ -114,6 +114,11 @@ export class DependencyIndex {
     return Object.assign(relationTo, { candidates });
   }
 
+  /** `ofHook()` for a step, which may be the hook of an object that several providers hold. */
+  ofStep({ owner, holders }: Step): RelationTo {
+    return this.ofHook(owner, holders);
+  }
+
   /** How a hook of `owner` is related to the code of `user`, which is the owner of another step. */
   between(owner: object | undefined, user: object | undefined): Relation | undefined {
     return this.ofHook(owner)(user && this.#graph.nodeOf(user));
@@ -121,7 +126,7 @@ export class DependencyIndex {
 
   /** The same for two steps, either of which may be the hook of an object that several providers hold. */
   betweenSteps(hook: Step, { owner, holders = [owner!] }: Step): Relation | undefined {
-    const relationTo = this.ofHook(hook.owner, hook.holders);
+    const relationTo = this.ofStep(hook);
     return holders.map((user) => relationTo(user && this.#graph.nodeOf(user))).find(Boolean);
   }
 

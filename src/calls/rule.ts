@@ -43,8 +43,7 @@ export class WaitRule {
     for (const [call] of ledger.related(EXIT)) {
       const { isLoop, facts, since, provider } = call.entry;
       if (isLoop || !facts.isMethod || clock.now() - since <= trigger.budget.loopAgeMs) continue;
-      const relationOf = ({ owner, holders }: Step): unknown =>
-        dependencies.ofHook(owner, holders)(provider);
+      const relationOf = (step: Step): unknown => dependencies.ofStep(step)(provider);
       const flushes = (step: Step): unknown =>
         step.isHook && step.phase === Phase.Flush && relationOf(step);
       const mayStop = (step: Step): boolean => closesSomething(step) && relationOf(step) === 'own';

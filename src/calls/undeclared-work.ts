@@ -93,9 +93,10 @@ export class UndeclaredWork {
    * sets itself again is awaited only once.
    */
   followTimers(ms: number, skipped: Set<object>): boolean {
-    const before = skipped.size;
     // A test's timers may be fake, and its suite has hundreds of shutdowns.
-    for (const one of this.#settings.isTesting ? [] : this.#providers.all) {
+    if (!this.#isOn || this.#settings.isTesting) return false;
+    const before = skipped.size;
+    for (const one of this.#providers.all) {
       const timers = skipped.has(one.instance) ? [] : dueWithin(ms, timersOf(one, this.#providers));
       if (timers.length === 0) continue;
       skipped.add(one.instance);

@@ -179,7 +179,7 @@ export class Waits implements WorkWaits {
     // A hook with `stopsIn` is listed in `stopFirst`, and has run since the trigger. It drains a consumer,
     // and closes nothing that others use.
     const closes = closesSomething(step) && !step.stopsIn;
-    const relationTo = closes ? this.#relationOf(step) : this.#flushRelation(step);
+    const relationTo = closes ? this.#dependencies.ofStep(step) : this.#flushRelation(step);
     return relationTo && this.#before(step, relationTo, closes);
   }
 
@@ -358,13 +358,9 @@ export class Waits implements WorkWaits {
    */
   #flushRelation(step: Step): RelationTo | undefined {
     if (!step.isHook || step.phase !== Phase.Flush) return undefined;
-    const relationTo = this.#relationOf(step);
+    const relationTo = this.#dependencies.ofStep(step);
     const asOwn: RelationTo = (provider) => provider && relationTo(provider) && 'own';
     return Object.assign(asOwn, { isFlush: true, candidates: relationTo.candidates });
-  }
-
-  #relationOf({ owner, holders }: Step): RelationTo {
-    return this.#dependencies.ofHook(owner, holders);
   }
 
   get #now(): number {

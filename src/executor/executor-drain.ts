@@ -164,8 +164,11 @@ class ExecutorDrain implements Drainable {
   /** An executor that is a provider refuses tasks once nothing that injects it can have more. */
   async #finish(signal: AbortSignal): Promise<void> {
     const refuse = (): void => this.executor.shutdown();
-    if (this.#isProvider)
-      void (this.run.shutdown!.waits.whileFed(this.source)?.then(refuse) ?? refuse());
+    if (this.#isProvider) {
+      const fed = this.run.shutdown!.waits.whileFed(this.source);
+      if (fed) void fed.then(refuse);
+      else refuse();
+    }
     await this.#saver?.run(signal);
   }
 }

@@ -265,7 +265,10 @@ export class TaskExecutor {
       } catch (error) {
         this.#fail(task, error);
       }
-      if (task.entry) task.entry = void task.entry.end();
+      if (task.entry) {
+        task.entry.end();
+        task.entry = undefined;
+      }
       if (this.#queue.size === 0) continue;
       runner.task = undefined;
       for (let pause; (pause = this.#slice.pause());) await pause;

@@ -5,17 +5,12 @@
 // inherits a `Lineage` from the code that creates it. If a line of code sets a timer, and the lineage holds
 // an earlier timer from that line which has fired, both timers belong to one `Series`.
 import { createHook, executionAsyncResource } from 'node:async_hooks';
+import type { Timer } from '../../calls/held-timers.js';
 import { KNOWN_TIMER } from '../../util/clock.js';
 import { captureStack, describeFrames, framesOf, type Frame } from './stack-frames.js';
 
 /** The members of Node's timer object that the recorder relies on, as they are in Node 20 to 26. */
-interface Timeout {
-  hasRef(): boolean;
-  readonly _idleTimeout: number;
-  /** Set for an interval. */
-  readonly _repeat: number | null;
-  /** Whether the timer was cleared, or has fired for the last time. */
-  readonly _destroyed: boolean;
+interface Timeout extends Timer {
   /** The timer's callback. `clearTimeout()` sets it to null, also on a timer that has fired. */
   _onTimeout: unknown;
   readonly [KNOWN_TIMER]?: boolean;
