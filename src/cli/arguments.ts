@@ -37,7 +37,7 @@ export function commonOptions(values: CommonValues, positionals: readonly string
     (values[flag] ?? []).map((text) => checks.text(text.trim(), `--${flag}`));
   const startTimeoutMs = checks.longDuration(values['start-timeout'], '--start-timeout');
   const command = positionals.slice(1);
-  if (command.length === 0)
+  if (!command[0]?.trim())
     throw new Error('The command to start is missing. Put it last, after --.');
   const { strict, json } = values;
   return { command, strict, allow: texts('allow'), expect: texts('expect'), startTimeoutMs, json };

@@ -14,11 +14,11 @@ export const noneIsFatal = (findings: readonly Finding[]): boolean =>
   !findings.some(({ fatal }) => fatal);
 
 /**
- * Checks the exit status of a process that was sent SIGTERM. The application's own report cannot show a
+ * Checks the exit status of a process that was sent `signal`. The application's own report cannot show a
  * failure that comes after its summary.
  */
-export function findUncleanExit(exit: ExitStatus): Finding[] {
-  if (exit.code === 0 || exit.code === exitCodeForSignal('SIGTERM') || exit.signal === 'SIGTERM')
+export function findUncleanExit(exit: ExitStatus, signal = 'SIGTERM'): Finding[] {
+  if (exit.code === 0 || exit.code === exitCodeForSignal(signal) || exit.signal === signal)
     return [];
   const message = `The process ${describeExit(exit)}, which means that its shutdown failed.`;
   return [failure('unclean-exit', message)];

@@ -21,7 +21,11 @@ export interface ReadyInfo {
   readonly isListening: boolean;
   /** The origins at which the application's HTTP servers can be reached over loopback. */
   readonly origins: readonly string[];
+  /** The same for all servers of the process, such as one for metrics or the option `probes`. */
+  readonly allOrigins: readonly string[];
   readonly probePort?: number;
+  /** The signals for which the process has a listener. */
+  readonly signals: readonly string[];
   /**
    * Whether the application has the option `restartOn`, and so may shut down in a pod that is not being
    * deleted.

@@ -1,4 +1,5 @@
 #!/usr/bin/env node
+import { createRequire } from 'node:module';
 import { exitCodeForSignal } from '../process/exit.js';
 import { show } from '../util/text.js';
 import { CannotRun } from './cannot-run.js';
@@ -17,7 +18,8 @@ const USAGE = `Usage: nestjs-predestroy <check | drill> [options] -- <command> [
   check   Starts your application, shuts it down, and shows the plan and what needs a look.
   drill   Rehearses a deploy under load, and tells whether anything was lost.
 
-Both start the command for real. See nestjs-predestroy check --help, and drill --help.`;
+Both start the command for real. See nestjs-predestroy check --help, and drill --help.
+--version prints the version of the package.`;
 
 interface Subcommand<Options, Result> {
   readonly usage: string;
@@ -73,6 +75,9 @@ async function main(args: readonly string[]): Promise<number> {
     case '--help':
     case '-h':
       console.log(USAGE);
+      return 0;
+    case '--version':
+      console.log(createRequire(import.meta.url)('nestjs-predestroy/package.json').version);
       return 0;
     default:
       console.error(

@@ -51,9 +51,10 @@ export async function send(
   }
 }
 
-/** One readiness probe, on a connection of its own, as the kubelet makes it. */
-export function probe(url: URL): Promise<Reply> {
-  return send(url, { agent: false, signal: AbortSignal.timeout(PROBE_TIMEOUT_MS) });
+/** One readiness probe, as the kubelet makes it: on a connection of its own, and under a name that is no traffic. */
+export function probe(url: URL, given?: http.OutgoingHttpHeaders): Promise<Reply> {
+  const headers = { 'User-Agent': 'kube-probe/nestjs-predestroy', ...given };
+  return send(url, { agent: false, headers, signal: AbortSignal.timeout(PROBE_TIMEOUT_MS) });
 }
 
 export function isReady({ status }: Reply): boolean {

@@ -75,10 +75,13 @@ export class ServiceProcess {
     }
   }
 
-  /** Sends SIGTERM, and kills the whole group if its first process has not ended after `graceMs`. */
-  async terminateWithin(graceMs: number): Promise<{ exit: ExitStatus; wasKilled: boolean }> {
+  /** Sends the signal, and kills the whole group if its first process has not ended after `graceMs`. */
+  async terminateWithin(
+    graceMs: number,
+    signal = 'SIGTERM',
+  ): Promise<{ exit: ExitStatus; wasKilled: boolean }> {
     // Like a container runtime, signal only the first process.
-    this.#child.kill('SIGTERM');
+    this.#child.kill(signal as NodeJS.Signals);
     const wasKilled = !(await settlesWithin(this.exited, graceMs));
     if (wasKilled) this.killAll();
     return { exit: await this.exited, wasKilled };

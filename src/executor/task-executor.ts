@@ -56,6 +56,8 @@ export class TaskExecutor {
   readonly settings: ExecutorSettings;
   /** @internal */
   follower: TaskFollower | undefined;
+  /** @internal How many tasks have failed although nothing had aborted them. */
+  failedCount = 0;
 
   readonly #queue = new TaskQueue();
   readonly #runners = new Set<Runner>();
@@ -297,6 +299,7 @@ export class TaskExecutor {
     if (aborted) task.drop(error);
     else task.reject(error);
     this.#abandoned?.push(task);
+    if (!aborted) this.failedCount++;
     if (!aborted) this.follower?.failed(task);
     // The abort error of an abandoned task is not logged, since the shutdown reports that task.
     const isOurAbort = aborted && (error === reason || (error as Error)?.cause === reason);

@@ -68,7 +68,6 @@ describe('check', () => {
   test.each([
     ['/plain?probe=1', [], ["readiness-never-fell Set readinessPath: '/plain'."]],
     ['/plain?probe=1', [{ name: 'PREDESTROY_READINESS_PATH', value: '/plain' }], []],
-    ['/absent', [], []],
   ])(
     'a readiness probe of %s, with the variables %j, has the findings %j',
     async (path, env, expected) => {
@@ -89,6 +88,37 @@ describe('check', () => {
       ).toEqual(expected);
     },
   );
+
+  function checkContainer(container, config = {}, flags = ['--json']) {
+    const options = { readinessDelay: 0, ...config.options };
+    const checking = run(['check', '--manifest', '-', ...flags], { ...config, options });
+    checking.child.stdin.end(JSON.stringify({ spec: { containers: [container] } }));
+    return checking;
+  }
+  const probing = (httpGet) => ({ readinessProbe: { httpGet: { port: 3000, ...httpGet } } });
+
+  test('fails if the readiness probe asks for a path that answers 404', async () => {
+    const result = await checkContainer(probing({ path: '/absent' }));
+    expect([result.code, causesIn(result)]).toEqual([1, ['never-ready']]);
+  });
+
+  test("sends the probe's headers, and says that it has not seen the image's command", async () => {
+    const container = probing({ path: '/guarded', httpHeaders: [{ name: 'X-Token', value: 17 }] });
+    const { code, stdout } = await checkContainer(container, {}, ['--strict']);
+    expect(stdout).toMatch(
+      /^The container has no command, and the image's own was not checked\.$/m,
+    );
+    expect(code).toBe(0);
+  });
+
+  test("asks the server that has the probe's port, and sends the container's stopSignal", async () => {
+    const port = await freePort();
+    const container = { ...probing({ path: '/up', port }), lifecycle: { stopSignal: 'SIGHUP' } };
+    const config = { otherPort: port, options: { signals: ['SIGHUP'] } };
+    const result = await checkContainer(container, config);
+    expect([result.code, causesIn(result)]).toEqual([0, []]);
+    expect(JSON.parse(result.stdout).report.text).toContain('signal: SIGHUP');
+  });
 
   test.each([
     [
@@ -194,6 +224,38 @@ describe('the drill', () => {
     expect(code).toBe(0);
   });
 
+  async function post(path, flags, config = {}) {
+    const port = await freePort();
+    const load = ['--url', `127.0.0.1:${port}${path}`, '--method', 'POST', '--warm-up', '200ms'];
+    return run(['drill', ...load, ...flags], { port, ...config });
+  }
+
+  test.each([{}, { readinessDelay: '3s' }])(
+    'with --verify and the options %j, no readiness delay hides unprotected work',
+    async (options) => {
+      const file = join(scratchFolder(), 'mails');
+      const verify = `test "$(cat ${file} | wc -l)" -eq "$DRILL_ACKNOWLEDGED"`;
+      const flags = ['--json', '--ready', '/plain', '--verify', verify];
+      const result = await post('/unprotected', flags, { file, options });
+      expect(causesIn(result)).toContain('verify-failed');
+      expect(causesIn(result)).not.toContain('readiness-never-fell');
+    },
+  );
+
+  test('fails if every answer is a 4xx', async () => {
+    const { code, stdout } = await post('/absent', ['--lag', '0']);
+    expect([code, stdout]).toEqual([1, expect.stringMatching(/^FAIL +No real work was tested/m)]);
+  });
+
+  test("notes an executor's failed tasks, shows what --verify printed, and is silent on readiness", async () => {
+    const { code, stdout } = await post('/failing', ['--strict', '--verify', 'echo 0 rows']);
+    const [, requests] = /^Answers +(\d+) × 201$/m.exec(stdout);
+    expect(stdout).toMatch(RegExp(`^Note: executor mail: ${requests} of its tasks failed`, 'm'));
+    expect(stdout).toMatch(/--verify's output:\n +\| 0 rows/);
+    expect(stdout).not.toMatch(/readiness/i);
+    expect(code).toBe(1);
+  });
+
   test('counts answers by status, and says so if requests repeat each other', async () => {
     expect((await signUps('{"name":"same"}')).stdout).toMatch(
       /^Answers +1 × 201, \d+ × 409$.*Note: Some answers were 4xx/ms,
@@ -223,7 +285,7 @@ describe('the drill', () => {
 
   test.each([
     [3000, 0, /^Running +Mail\.send at the signal$.*^PASS +The worker shut down cleanly\.$/ms],
-    [0, 1, /^FAIL +No real work was tested.*\[nothing-running\]$/ms],
+    [0, 1, /^FAIL .*no work was seen.*\[nothing-running\]$/ms],
   ])('with a job of %i ms before the signal, --strict exits %i', async (mailMs, expected, text) => {
     const port = await freePort();
     const flags = ['--strict', '--warm-up', '100ms', '--before', signUpAt(port)];
@@ -261,7 +323,7 @@ describe('the drill', () => {
   });
 
   test.each([
-    [[], 0, /SIGTERM.*all clean.*PASS +No real work was tested.*\[nothing-running\]/s],
+    [[], 0, /SIGTERM.*all clean.*PASS .*no work was seen.*\[nothing-running\]/s],
     [SWALLOWING, 1, /Cause: No shutdown ran to its end/],
   ])('with no --url, under %j, it drills a worker', async (wrapper, expected, text) => {
     const { code, stdout } = await run(['drill', '--warm-up', '1ms'], {}, wrapper);

@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { setTimeout } from 'node:timers/promises';
 import { describe, expect, test } from '@jest/globals';
@@ -71,7 +72,7 @@ test('the signal meets an open request, however seldom they come', async () => {
 });
 
 test.each([
-  ['always', 0, /^PASS +No real work was tested; 1 to look at.\nNote: .*\[only-errors\]$/m],
+  ['always', 1, /^FAIL +No real work was tested\.\nCause: .*\[only-errors\]$/m],
   ['late', 1, /^Cause: .*GraphQL errors after the signal.*\[errors-while-draining\]$/m],
   ['never', 0, /^PASS +No request was lost\.$/m],
 ])('answers of 200 that have errors %s give the code %i', async (when, expected, text) => {
@@ -118,6 +119,11 @@ test('an interrupted drill leaves no child behind', async () => {
   await untilRefused(port);
 });
 
+test('--version prints the version of the package', async () => {
+  const { version } = JSON.parse(readFileSync('package.json', 'utf8'));
+  expect(await cli(['--version'])).toMatchObject({ code: 0, stdout: `${version}\n` });
+});
+
 describe('it cannot run', () => {
   test.each([
     ['dies', [], /exited with code 1 before it was ready.*\| Error: no DATABASE_URL/s],
@@ -152,6 +158,13 @@ describe('it cannot run', () => {
       2,
       expect.stringMatching(/could not be started.*ENOENT.*no shell/),
     ]);
+  });
+
+  test.each(['check', 'drill'])('%s with an empty command', async (subcommand) => {
+    expect(await cli([subcommand, '--', ''])).toMatchObject({
+      code: 2,
+      stderr: expect.stringMatching(/^The command to start is missing\..*\nSee .*\n$/),
+    });
   });
 
   test('with a bad flag, and --help says what is right', async () => {

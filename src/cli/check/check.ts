@@ -6,7 +6,7 @@ import { formatMs } from '../../util/text.js';
 import { findUncleanExit, noneIsFatal, START_DIRECTLY } from '../findings.js';
 import { IS_CHECK, type ReportData, type ReadyInfo } from '../inspection-file.js';
 import { applyPolicy, type Judgement } from '../policy.js';
-import { isReady, probe } from '../requests.js';
+import { isReady, probe, type Reply } from '../requests.js';
 import { describeExit, type ExitStatus } from '../service-process.js';
 import { showProgress, withService } from '../session.js';
 import type { CheckOptions } from './check-options.js';
@@ -18,11 +18,15 @@ import { podOf, type Pod, type Probe } from './pod.js';
 const MARGIN_MS = 2000;
 const PROBE_MS = 200;
 
+type Ask = () => Promise<Reply>;
+
 export interface CheckResult extends Judgement {
   readonly plan: PlanData;
   readonly planText: string;
   readonly pod: Pod | null;
   readonly report: ReportData | null;
+  /** The signal that was sent. */
+  readonly signal: string;
   readonly exit: ExitStatus;
   /** The end of what the command printed. */
   readonly output: string;
@@ -42,18 +46,24 @@ export async function check(options: CheckOptions): Promise<CheckResult> {
     showProgress('Watching its timers');
     await inspection.until('watched', service);
 
-    showProgress('SIGTERM sent, waiting for the exit');
+    const probes = probesOf(pod?.readiness, ready);
+    const replies = await Promise.all(probes.map((ask) => ask()));
+    const readyReply = replies.find(isReady) ?? replies[0];
+    const signal = ready.signals.find((one) => one === pod?.stopSignal) ?? 'SIGTERM';
+    showProgress(`${signal} sent, waiting for the exit`);
     const [{ exit, wasKilled }, staysReady] = await Promise.all([
-      service.terminateWithin(plan.timeoutMs + MARGIN_MS),
-      probeStaysReady(pod?.readiness, ready, inspection.until('begin', service)),
+      service.terminateWithin(plan.timeoutMs + MARGIN_MS, signal),
+      inspection
+        .until('begin', service)
+        .then((hasBegun) => hasBegun && plan.readinessDelayMs > 0 && probeStaysReady(probes)),
     ]);
     await service.dispose();
     const report = inspection.report;
     const shutdownFindings = report?.findings ?? [noShutdown(exit, wasKilled, plan)];
     const findings = [
-      ...(noneIsFatal(shutdownFindings) ? findUncleanExit(exit) : []),
+      ...(noneIsFatal(shutdownFindings) ? findUncleanExit(exit, signal) : []),
       ...shutdownFindings,
-      ...(pod ? judgePod(pod, { ...ready, staysReady }) : []),
+      ...(pod ? judgePod(pod, { ...ready, readyReply, staysReady }) : []),
     ];
     const planned = plan.phases.flatMap(({ steps }) => steps.map(({ name }) => name));
     const { output } = service;
@@ -63,6 +73,7 @@ export async function check(options: CheckOptions): Promise<CheckResult> {
       planText,
       pod: pod ?? null,
       report: report ?? null,
+      signal,
       exit,
       output,
     };
@@ -77,21 +88,24 @@ function noShutdown(exit: ExitStatus, wasKilled: boolean, plan: PlanData): Findi
   return failure('signal-never-arrived', message);
 }
 
-/** Whether the route of the readiness probe answers "ready" from the trigger until its listener closes. */
-async function probeStaysReady(
-  { path, port }: Partial<Probe> = {},
-  { plan, origins, probePort }: ReadyInfo,
-  begun: Promise<boolean>,
-): Promise<boolean> {
-  if (!(await begun) || path === undefined || plan.readinessDelayMs === 0) return false;
-  const answers = await Promise.all(
-    (port === probePort ? [`http://127.0.0.1:${port}`] : origins).map(async (origin) => {
-      for (let wasReady = false; ; wasReady = true, await setTimeout(PROBE_MS)) {
-        // pod.ts gives the path exactly one leading slash, so a manifest cannot send the probe to another host.
-        const reply = await probe(new URL(origin + path));
-        if (!isReady(reply)) return wasReady && reply.status === undefined;
-      }
-    }),
-  );
-  return answers.includes(true);
+/**
+ * The functions that make the readiness probe's request. It goes to the process's server on the probe's port. If
+ * there is none, the pod's environment would have set that port, so the request goes to Nest's servers.
+ */
+function probesOf({ path, port, headers }: Partial<Probe> = {}, ready: ReadyInfo): Ask[] {
+  const onPort = ready.allOrigins.filter((origin) => origin.endsWith(`:${port}`));
+  const origins = path === undefined ? [] : onPort.length > 0 ? onPort : ready.origins;
+  // pod.ts gives the path exactly one leading slash, so a manifest cannot send the probe to another host.
+  return origins.map((origin) => () => probe(new URL(origin + path), headers));
+}
+
+/** Whether the route of the readiness probe answers "ready" from now until its listener closes. */
+async function probeStaysReady(probes: readonly Ask[]): Promise<boolean> {
+  const answers = probes.map(async (ask) => {
+    for (let wasReady = false; ; wasReady = true, await setTimeout(PROBE_MS)) {
+      const reply = await ask();
+      if (!isReady(reply)) return wasReady && reply.status === undefined;
+    }
+  });
+  return (await Promise.all(answers)).includes(true);
 }

@@ -3,11 +3,18 @@ import { expect, test } from '@jest/globals';
 import { signalPathOf, sleepOf } from './commands.js';
 
 test.each([
-  [[], 'arrives'],
+  [[], 'unknown'],
   [['node', 'dist/main.js'], 'arrives'],
-  [['/app/entrypoint.sh'], 'arrives'],
+  [['dumb-init', '/app/dist/main.js'], 'arrives'],
+  [['/app/entrypoint.sh'], 'unknown'],
+  [['./start', 'node', 'dist/main.js'], 'unknown'],
+  [['sh', 'entrypoint.sh'], 'unknown'],
+  [['tini', '--', 'bash', '-e', 'entrypoint.sh'], 'unknown'],
+  [['sh', '-c', 'exec ./entrypoint.sh'], 'unknown'],
   [['npm', 'start'], 'depends-on-image'],
-  [['/sbin/tini', '--', '/usr/bin/yarn', 'start:prod'], 'depends-on-image'],
+  [['/sbin/tini', '--', '/usr/bin/yarn', 'start:prod'], 'exits'],
+  [['sh', '-c', 'yarn start'], 'exits'],
+  [['sh', '-c', 'yarn migrate && exec node main.js'], 'arrives'],
   [['bash', '-c', 'node dist/main.js'], 'arrives'],
   [['bash', '-c', 'npm start'], 'depends-on-image'],
   [['sh', '-c', 'node dist/main.js'], 'depends-on-image'],

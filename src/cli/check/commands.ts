@@ -3,9 +3,11 @@
 import { basename } from 'node:path';
 
 /** What becomes of the SIGTERM that a container's first process gets. */
-export type SignalPath =
-  | { readonly outcome: 'arrives' }
-  | { readonly outcome: 'swallowed' | 'depends-on-image' | 'unknown'; readonly program: string };
+export interface SignalPath {
+  readonly outcome: 'arrives' | 'swallowed' | 'exits' | 'depends-on-image' | 'unknown';
+  /** The program that decides the outcome. */
+  readonly program: string;
+}
 
 /** How long a preStop hook sleeps, in seconds. */
 export interface Sleep {
@@ -15,6 +17,8 @@ export interface Sleep {
 }
 
 const INITS = ['tini', 'dumb-init', 'env', 'exec'];
+/** The programs that are the application itself. A script with a `#!` line may be one too. */
+const RUNTIME = /^(node|nodejs|bun|pm2-runtime|.*\.[cm]?js)$/;
 const RUNNERS = ['npm', 'npx', 'yarn', 'pnpm'];
 const SHELLS = ['sh', 'bash', 'ash', 'dash', 'zsh'];
 const SECONDS: Record<string, number> = { '': 1, s: 1, m: 60, h: 3600 };
@@ -55,9 +59,11 @@ const commandsIn = (script: string): string[] =>
  */
 export function signalPathOf(command: readonly string[]): SignalPath {
   const { program, script } = programOf(command);
-  // Package managers run the package's script in `sh -c`, so the outcome depends on the image's `sh`.
+  if (program === 'yarn') return { outcome: 'exits', program };
+  // Other package managers run the package's script in `sh -c`, so the outcome depends on the image's `sh`.
   if (RUNNERS.includes(program)) return { outcome: 'depends-on-image', program };
-  if (script === undefined) return { outcome: 'arrives' };
+  if (script === undefined)
+    return { outcome: RUNTIME.test(program) ? 'arrives' : 'unknown', program };
 
   const text = simplifyScript(script);
   const commands = commandsIn(text);
@@ -80,7 +86,10 @@ export function signalPathOf(command: readonly string[]): SignalPath {
   // bash 5.2 replaces itself with its last command, but not with a redirection, or in `a; b && c`.
   const isReplaced =
     program === 'bash' && !/[<>]/.test(last) && !/;.*(&&|\|\|)[^;\n]*$/.test(text.trim());
-  return isReplaced ? signalPathOf(words) : { outcome: 'depends-on-image', program };
+  // Yarn loses the signal whether or not the shell replaces itself.
+  return isReplaced || inner.program === 'yarn'
+    ? signalPathOf(words)
+    : { outcome: 'depends-on-image', program };
 }
 
 /** Adds up the `sleep` commands of a preStop hook. */

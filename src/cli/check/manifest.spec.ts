@@ -224,6 +224,15 @@ describe('the rules', () => {
       [/^fails preStop \(9 s\)/],
     ],
     [{ livenessProbe: probe() }, {}, []],
+    [{ command: ['./entrypoint.sh'] }, {}, [/^warns .*cannot be told/]],
+    [{ args: ['./entrypoint.sh'] }, {}, [/^warns .*cannot be told/]],
+    [{ args: ['serve', '--port', '80'] }, {}, []],
+    [{ command: ['yarn', 'start'] }, {}, [/^fails .*Yarn 1 exits at once/]],
+    [{ lifecycle: { stopSignal: 'SIGQUIT' } }, {}, [/^fails .*stopSignal is 'SIGQUIT'/]],
+    [{ lifecycle: { stopSignal: 'SIGINT' } }, {}, []],
+    [{}, { answers: 302 }, []],
+    [{}, { answers: 401 }, [/^fails .*answered 401 .* never gets ready/]],
+    [{}, { answers: 503 }, [/^warns .*answered 503 .* cannot be told/]],
     [{ args: ['npm', 'start'] }, {}, [/^warns .*through npm depends on the image/]],
     [{ command: ['sh', '-c', 'exec node main.js | pino-pretty'] }, {}, [/^fails .*pipeline/]],
     [{ command: ['sh', '-c', 'node main.js & wait'] }, {}, [/^warns .*cannot be told/]],
@@ -277,13 +286,19 @@ describe('the rules', () => {
     ],
   ])(
     '%j in %j',
-    async (container, { sidecars = [], apiVersion, metadata, restarts, ...pod }, expected) => {
+    async (
+      container,
+      { sidecars = [], apiVersion, metadata, restarts, answers, ...pod },
+      expected,
+    ) => {
       const spec = { ...pod, containers: [{ ...good, ...container }, ...sidecars] };
       const app = {
         plan: { timeoutMs: 25_000, readinessDelayMs: 5000 },
         isListening: true,
         probePort: 9000,
         restarts,
+        signals: ['SIGTERM', 'SIGINT'],
+        readyReply: answers && { status: answers, outcome: answers < 500 ? 'answered' : '5xx' },
       };
       const findings = judgePod(
         await read(JSON.stringify({ apiVersion, metadata, spec: { template: { spec } } }), 'app'),

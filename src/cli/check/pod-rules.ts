@@ -4,6 +4,7 @@ import { failure, note, type Finding } from '../../core/report/verdict.js';
 import { VARIABLE_PREFIX } from '../../core/settings.js';
 import { listNames, oneLine, show } from '../../util/text.js';
 import type { ReadyInfo } from '../inspection-file.js';
+import { isReady, type Reply } from '../requests.js';
 import { signalPathOf } from './commands.js';
 import { TIMEOUT_VARIABLE, type Pod } from './pod.js';
 
@@ -17,11 +18,33 @@ const GRACE_FIELDS = {
   'Cloud Run': '',
 };
 
+/** For each outcome in which SIGTERM may not arrive: the kind of finding, its cause, and why. `%s` is the program. */
+const SIGNAL_FINDINGS = {
+  swallowed: [
+    failure,
+    'signal-swallowed',
+    'With a pipeline %s stays the first process, also after exec, and does not pass SIGTERM on',
+  ],
+  exits: [
+    failure,
+    'signal-swallowed',
+    'Yarn 1 exits at once on SIGTERM, whatever the shell, and that ends the container',
+  ],
+  'depends-on-image': [
+    note,
+    'signal-depends-on-image',
+    "Whether SIGTERM gets through %s depends on the image's shell: Debian's sh does not pass it on, and bash and Alpine's sh do so only for a simple command",
+  ],
+  unknown: [note, 'signal-unknown', 'Whether that passes SIGTERM on cannot be told'],
+} as const;
+
 /** What `check` has learned by running the application. */
 export interface ObservedApplication extends Pick<
   ReadyInfo,
-  'plan' | 'isListening' | 'probePort' | 'restarts'
+  'plan' | 'isListening' | 'probePort' | 'restarts' | 'signals'
 > {
+  /** What the route of the readiness probe answered before the signal, if it was asked. */
+  readonly readyReply?: Reply;
   /** Whether the route of the readiness probe has answered "ready" all through the readiness delay. */
   readonly staysReady: boolean;
 }
@@ -30,11 +53,12 @@ const s = (seconds: number): string => `${Number(seconds.toFixed(2))} s`;
 
 export function judgePod(pod: Pod, app: ObservedApplication): Finding[] {
   const timeout = app.plan.timeoutMs / 1000;
-  const findings = [...judgeGrace(pod, timeout), ...judgeCommand(pod)];
+  const findings = [...judgeGrace(pod, timeout), ...judgeSignal(pod, app)];
   // Knative and Cloud Run withdraw the traffic before the signal.
   if (pod.platform !== 'Kubernetes') return findings;
   return [
     ...findings,
+    ...judgeReadyReply(pod, app.readyReply),
     ...(app.isListening ? judgeReadiness(pod, app) : []),
     ...judgeSidecars(pod, pod.preStop.seconds + timeout),
   ];
@@ -90,28 +114,36 @@ function* judgeGrace(
   }
 }
 
-function* judgeCommand({ command }: Pod): Iterable<Finding> {
-  const path = signalPathOf(command);
-  if (path.outcome === 'arrives') return;
-  const runs = `The container runs ${oneLine(JSON.stringify(command))}`;
-  const fix =
-    'Set command: ["node", "dist/main.js"], or end the script with: exec node dist/main.js';
-  if (path.outcome === 'swallowed') {
+function* judgeSignal(pod: Pod, { signals }: ObservedApplication): Iterable<Finding> {
+  const { command, hasCommand, stopSignal } = pod;
+  if (stopSignal !== 'SIGTERM' && !signals.includes(stopSignal)) {
     yield failure(
-      'signal-swallowed',
-      `${runs}. With a pipeline ${path.program} stays the first process, also after exec, and does not pass SIGTERM on. ${fix}`,
-    );
-  } else if (path.outcome === 'depends-on-image') {
-    yield note(
-      'signal-depends-on-image',
-      `${runs}. Whether SIGTERM gets through ${path.program} depends on the image's shell: Debian's sh does not pass it on, and bash and Alpine's sh do so only for a simple command. ${fix}`,
-    );
-  } else {
-    yield note(
-      'signal-unknown',
-      `${runs}. Whether that script passes SIGTERM on cannot be told. ${fix}`,
+      'signal-not-heard',
+      `The container's stopSignal is ${show(stopSignal)}, for which the application does not listen. Remove it, or add it to ShutdownModule's signals.`,
     );
   }
+  const { outcome, program } = signalPathOf(command);
+  // Without a command, `args` may be anything that the image's entry point takes. Only a shell script is told of.
+  if (outcome === 'arrives' || (outcome === 'unknown' && !hasCommand && !/sh$/.test(program)))
+    return;
+  const [kind, cause, why] = SIGNAL_FINDINGS[outcome];
+  yield kind(
+    cause,
+    `The container runs ${oneLine(JSON.stringify(command))}. ${why.replace('%s', () => oneLine(program))}. ` +
+      'Set command: ["node", "dist/main.js"], or end the script with: exec node dist/main.js',
+  );
+}
+
+function* judgeReadyReply({ readiness }: Pod, reply: Reply | undefined): Iterable<Finding> {
+  if (!reply || isReady(reply)) return;
+  const answer = `The readiness probe asks ${oneLine(readiness!.path)}, which answered ${reply.status ?? 'nothing'} before the shutdown`;
+  // A 5xx may come from a database that is missing only on this machine.
+  yield reply.outcome === 'answered'
+    ? failure(
+        'never-ready',
+        `${answer}, so the pod never gets ready. Give a route that needs no login, with any global prefix and version.`,
+      )
+    : note('readiness-unknown', `${answer}, so whether it fails during one cannot be told.`);
 }
 
 function* judgeReadiness({ readiness }: Pod, app: ObservedApplication): Iterable<Finding> {

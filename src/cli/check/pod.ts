@@ -14,7 +14,11 @@ export interface Pod {
   readonly platform: Target['platform'];
   readonly grace: number;
   readonly preStop: Sleep;
+  /** The container's `command` and `args`. */
   readonly command: readonly string[];
+  /** If not, the image's own entry point runs, and is given the `args`. */
+  readonly hasCommand: boolean;
+  readonly stopSignal: string;
   readonly readiness?: Probe;
   readonly sidecars: readonly { readonly name: string; readonly preStop: Sleep }[];
   /** The container's variables that look like shutdown settings. The application is started with them. */
@@ -35,6 +39,7 @@ export interface Probe {
   readonly port?: number;
   /** Set for an `httpGet` probe. */
   readonly path?: string;
+  readonly headers?: Readonly<Record<string, string>>;
 }
 
 export const TIMEOUT_VARIABLE = `${VARIABLE_PREFIX}TIMEOUT`;
@@ -53,6 +58,8 @@ export function podOf(target: Target, exported: NodeJS.ProcessEnv): Pod {
     platform,
     ...timesOf(target),
     command: words.map((word) => expand(word, variables) ?? word),
+    hasCommand: listAt(container, 'command').length > 0,
+    stopSignal: String(fieldsAt(container, 'lifecycle')?.stopSignal ?? 'SIGTERM'),
     readiness: readinessProbeOf(container),
     sidecars: others.map((other) => ({ name: String(other.name), preStop: preStopOf(other) })),
     env: Object.fromEntries(
@@ -96,11 +103,13 @@ function readinessProbeOf(container: Fields): Probe | undefined {
   const named = listAt(container, 'ports').find(
     (port) => action && fieldsAt(port)?.name === action.port,
   );
+  const headers = listAt(action, 'httpHeaders').map((one) => fieldsAt(one) ?? {});
   return {
     // Kubernetes takes 0 to mean the default.
     period: numberAt(probe, 'periodSeconds', 0) || 10,
     threshold: numberAt(probe, 'failureThreshold', 0) || 3,
     port: action && (Number(fieldsAt(named)?.containerPort ?? action.port) || 0),
     path: probe.httpGet ? String(action?.path ?? '').replace(/^\/*/, '/') : undefined,
+    headers: Object.fromEntries(headers.map(({ name, value }) => [name, String(value ?? '')])),
   };
 }

@@ -7,6 +7,7 @@ import type { Pod } from './pod.js';
 /** With the summary and the verdict, a plan of this length fits a terminal of 24 lines. */
 const MAX_PLAN_LINES = 18;
 const MAX_STEPS_IN_LINE = 6;
+const NO_COMMAND = "\nThe container has no command, and the image's own was not checked.";
 
 /** The plan, the summary of the shutdown and the verdict. */
 export function renderCheck(result: CheckResult, { verbose }: CheckOptions): string {
@@ -29,16 +30,19 @@ export function renderCheck(result: CheckResult, { verbose }: CheckOptions): str
   ];
   // The command's output is shown only if its shutdown gave no report or an unclean exit. The output cannot
   // explain a fault of the manifest.
-  const hasEndedWell = report && findUncleanExit(result.exit).length === 0;
+  const hasEndedWell = report && findUncleanExit(result.exit, result.signal).length === 0;
   return parts.filter(Boolean).join('\n\n') + (hasEndedWell ? '' : renderOutput(result.output));
 }
 
-function renderPod({ container, workload, platform, grace, env, unreadConfigMaps }: Pod): string {
+function renderPod(pod: Pod): string {
+  const { container, workload, platform, grace, env, unreadConfigMaps, hasCommand } = pod;
   const variables = Object.entries(env).map(([name, value]) => `${name}=${value}`);
-  return oneLine(
-    `As in container ${container} of ${workload} on ${platform}: a grace period of ${grace} s` +
-      (variables.length > 0 ? `, and ${variables.join(' ')}` : '') +
-      unreadConfigMaps.map((name) => `; without the ConfigMap ${name}`).join(''),
+  return (
+    oneLine(
+      `As in container ${container} of ${workload} on ${platform}: a grace period of ${grace} s` +
+        (variables.length > 0 ? `, and ${variables.join(' ')}` : '') +
+        unreadConfigMaps.map((name) => `; without the ConfigMap ${name}`).join(''),
+    ) + (hasCommand ? '' : NO_COMMAND)
   );
 }
 

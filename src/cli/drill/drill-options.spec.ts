@@ -22,6 +22,15 @@ test("the command's own flags are left to it", () => {
 });
 
 test.each([
+  [[], { lagMs: 1000, isAsInPod: true, skipsDelay: false }],
+  [['--verify', 'true'], { lagMs: 0, isAsInPod: false, skipsDelay: true }],
+  [['--verify', 'true', '--lag', '1s'], { lagMs: 1000, isAsInPod: false, skipsDelay: false }],
+  [['--lag', '0'], { lagMs: 0, isAsInPod: false, skipsDelay: false }],
+])('%j gives %j', (flags, expected) => {
+  expect(parse(...flags)).toMatchObject(expected);
+});
+
+test.each([
   ['localhost:3000/orders', 'ready', 'http://localhost:3000/ready'],
   ['https://[::1]:3000/a/b', '/ready?x=1', 'https://[::1]:3000/ready?x=1'],
   ['http://127.0.0.2:3000', '127.0.0.1:9000/ready', 'http://127.0.0.1:9000/ready'],

@@ -15,10 +15,12 @@ export interface DrillOptions extends CommonOptions, Omit<LoadOptions, 'url'> {
   readonly warmUpMs: number;
   readonly lagMs: number;
   /**
-   * Set if there is a `--url` and no `--lag`. The drill then rehearses a deploy in Kubernetes, and
+   * Set if there is a `--url`, and neither `--lag` nor `--verify`. The drill then rehearses a deploy in Kubernetes, and
    * ShutdownModule uses the defaults that it has in a pod.
    */
   readonly isAsInPod: boolean;
+  /** Set for `--verify` with no lag. Short tasks would end during a readiness delay even if nothing awaited them. */
+  readonly skipsDelay: boolean;
   readonly graceMs: number;
 }
 
@@ -36,7 +38,8 @@ on any HTTP service. With no --url it drills a worker that has ShutdownModule.
   --rate <number>         requests a second (default: 50)
   --warm-up <time>        time before the signal (default: 1s)
   --lag <time>            load after the signal (default: 1s, and ShutdownModule has the
-                          default readinessDelay of a Kubernetes pod)
+                          default readinessDelay of a Kubernetes pod; with --verify, 0
+                          and no readinessDelay, which would hide lost work)
   --grace <time>          from SIGTERM to SIGKILL (default: 30s)
   --before <script>       a shell command that runs once the application is ready, such as
                           one that adds jobs; --warm-up counts from its end
@@ -46,7 +49,8 @@ ${COMMON_USAGE}
 
 {n} in the URL, a header or the body is the request's number, from 1.
 A time is like 500ms or 30s; a bare number above 120 is milliseconds.
-Exit code: 0 if nothing was lost, 1 if something was, 2 if the drill could not run.
+Exit code: 0 if nothing was lost, 1 if something was or no request did any work, 2 if
+the drill could not run.
 
 Example:
   nestjs-predestroy drill --url http://127.0.0.1:3000/ -- node dist/main.js`;
@@ -86,6 +90,7 @@ export function parseDrillOptions(args: readonly string[]): DrillOptions | 'help
   if (body !== undefined && parseJson(fillInNumber(body, 1)) !== undefined)
     headers['content-type'] ??= ['application/json'];
 
+  const lagMs = checks.duration(values.lag ?? (values.verify ? 0 : '1s'), '--lag');
   return {
     ...common,
     url,
@@ -98,8 +103,9 @@ export function parseDrillOptions(args: readonly string[]): DrillOptions | 'help
     body,
     rate: checks.integer(1, 10_000)(values.rate, '--rate'),
     warmUpMs: checks.positiveDuration(values['warm-up'], '--warm-up'),
-    lagMs: checks.duration(values.lag ?? '1s', '--lag'),
-    isAsInPod: url !== undefined && values.lag === undefined,
+    lagMs,
+    isAsInPod: url !== undefined && values.lag === undefined && !values.verify,
+    skipsDelay: Boolean(values.verify) && lagMs === 0,
     graceMs: checks.longDuration(values.grace, '--grace'),
   };
 }

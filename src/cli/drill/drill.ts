@@ -16,6 +16,8 @@ import { judge, type DrillResult, type Observations, type TimedReply } from './v
  * How long the drill waits for a request to be written, and for the last responses to arrive after the exit.
  */
 const LOOPBACK_MS = 1000;
+/** Switches off what a shutdown waits for whether or not it has work. */
+const NO_DELAYS = { PREDESTROY_READINESS_DELAY: '0', PREDESTROY_HTTP_IDLE_GRACE: '0' };
 
 export interface DrillHooks {
   readonly env?: NodeJS.ProcessEnv;
@@ -35,7 +37,11 @@ export async function drill(options: DrillOptions, hooks: DrillHooks = {}): Prom
     );
   }
   const env = hooks.env ?? process.env;
-  const serviceEnv = { ...env, [AS_ON_PLATFORM]: options.isAsInPod ? 'Kubernetes' : undefined };
+  const serviceEnv = {
+    ...env,
+    [AS_ON_PLATFORM]: options.isAsInPod ? 'Kubernetes' : undefined,
+    ...(options.skipsDelay && NO_DELAYS),
+  };
   return withService(options.command, serviceEnv, async (service, inspection) => {
     const { url = options.ready, before, verify } = options;
     if (url) await untilReady(service, { ...options, url });
@@ -106,7 +112,9 @@ async function rehearse(
     const terminated = service.terminateWithin(options.graceMs);
     if (options.lagMs === 0) load?.stop();
     const lagOver = load && setTimeout(options.lagMs).then(() => load?.stop());
-    const readinessFell = options.ready && whenReadinessFalls(options.ready, service);
+    // With no delay the port closes at once, so there is no time to see readiness fall.
+    const readinessFell =
+      options.ready && !options.skipsDelay ? whenReadinessFalls(options.ready, service) : undefined;
 
     const { exit, wasKilled } = await terminated;
     const afterMs = since(systemClock.now());
@@ -124,7 +132,7 @@ async function rehearse(
     return {
       replies: replies.map((reply) => ({ ...reply, atMs: since(reply.atMs) })),
       startedMs: since(startedAt),
-      readinessFellMs: readinessFellAt ? since(readinessFellAt) : null,
+      readinessFellMs: readinessFellAt && since(readinessFellAt),
       exit: { ...exit, afterMs, killed: wasKilled },
       leftServerBehind,
     };
@@ -134,11 +142,11 @@ async function rehearse(
 }
 
 /** Gives the time at which the probe first answers "not ready", if it does. A closed port is no such answer. */
-async function whenReadinessFalls(url: URL, service: ServiceProcess): Promise<number | undefined> {
+async function whenReadinessFalls(url: URL, service: ServiceProcess): Promise<number | null> {
   while (!service.exit) {
     const reply = await probe(url);
     if (reply.status !== undefined && !isReady(reply)) return systemClock.now();
     await setTimeout(POLL_MS);
   }
-  return undefined;
+  return null;
 }

@@ -9,7 +9,7 @@ const AS_IN_POD =
 
 /** The timeline, the service's own report and the verdict. */
 export function renderResult(result: DrillResult): string {
-  const { requests, exit, passed, report, verification } = result;
+  const { requests, exit, passed, report, verification, readinessFellMs } = result;
   const timeline = result.timeline.map(
     ({ atMs, event }) =>
       `  ${`${atMs > 0 ? '+' : ''}${(atMs / 1000).toFixed(2)} s`.padStart(9)}  ${event}`,
@@ -19,8 +19,9 @@ export function renderResult(result: DrillResult): string {
   const loadLines = [
     `Requests   ${requests.answered} answered, ${requests.refused} refused, ${requests.reset} reset, ${requests['5xx']} with 5xx`,
     `Answers    ${statuses.join(', ') || 'none'}`,
-    `Readiness  ${result.readinessFellMs === null ? 'not seen to fall' : `fell after ${formatMs(result.readinessFellMs)}`}`,
   ];
+  const fell =
+    readinessFellMs === null ? 'not seen to fall' : `fell after ${formatMs(readinessFellMs!)}`;
   const lines = [
     ...timeline,
     '',
@@ -30,6 +31,7 @@ export function renderResult(result: DrillResult): string {
     ...(result.isWorker
       ? [`Running    ${listNames(report?.runningAtSignal ?? []) || 'nothing seen'} at the signal`]
       : loadLines),
+    ...(readinessFellMs === undefined ? [] : [`Readiness  ${fell}`]),
     ...(result.isAsInPod && report ? [AS_IN_POD] : []),
     ...(verification ? [`Verify     ${describeExit(verification)}`] : []),
     `Exit       ${describeExit(exit)} after ${formatMs(exit.afterMs)}, of a grace period of ${formatMs(result.graceMs)}`,
@@ -37,22 +39,24 @@ export function renderResult(result: DrillResult): string {
     renderVerdict(passed, verdictOf(result)),
     ...renderFindings(result.findings, result.allowed),
   ];
-  const ofVerify = verification?.code === 0 ? '' : renderOutput(verification?.output, "--verify's");
   const ofCommand = noneIsFatal(result.findings) ? '' : renderOutput(result.output);
-  return lines.join('\n') + ofVerify + ofCommand;
+  return lines.join('\n') + renderOutput(verification?.output, "--verify's") + ofCommand;
 }
 
 function verdictOf({ requests, passed, isWorker, findings, allowed }: DrillResult): string {
   const lost = requests.refused + requests.reset + requests['5xx'];
   if (lost > 0) return `${lost} of ${lost + requests.answered} requests were lost.`;
-  if (!noneIsFatal([...findings, ...allowed])) {
+  const failures = [...findings, ...allowed].filter(({ fatal }) => fatal);
+  if (failures.some(({ cause }) => cause.startsWith('only-'))) return 'No real work was tested.';
+  if (failures.length > 0) {
     return isWorker
       ? 'The worker did not shut down cleanly.'
       : 'Every request was answered, but something else went wrong.';
   }
-  const isUntested = findings.some(({ cause }) => /^(only-|nothing-running)/.test(cause));
-  const tried = isWorker ? 'The worker shut down cleanly' : 'No request was lost';
-  const outcome = isUntested ? 'No real work was tested' : tried;
+  const idle = findings.some(({ cause }) => cause === 'nothing-running')
+    ? ', but no work was seen'
+    : '';
+  const outcome = isWorker ? `The worker shut down cleanly${idle}` : 'No request was lost';
   if (findings.length === 0) return `${outcome}.`;
   return `${outcome}; ${findings.length} to look at${passed ? '' : ', which --strict does not accept'}.`;
 }

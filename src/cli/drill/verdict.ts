@@ -20,7 +20,8 @@ export interface TimedReply extends Pick<Reply, 'outcome' | 'status'> {
 export interface Observations {
   readonly replies: readonly TimedReply[];
   readonly startedMs: number;
-  readonly readinessFellMs: number | null;
+  /** Unset if readiness was not watched, and null if it was not seen to fall. */
+  readonly readinessFellMs?: number | null;
   readonly exit: ExitStatus & { readonly afterMs: number; readonly killed: boolean };
   /** Whether the server still answered after the command's first process had exited. */
   readonly leftServerBehind: boolean;
@@ -101,7 +102,7 @@ function* findCauses(
   { ready, graceMs, lagMs }: DrillOptions,
   { exit, replies, leftServerBehind, readinessFellMs }: Observations,
 ): Iterable<Finding> {
-  const readinessStayedUp = ready !== undefined && readinessFellMs === null;
+  const readinessStayedUp = readinessFellMs === null;
   const before = replies.filter(({ atMs }) => atMs < 0);
   const after = replies.filter(({ atMs }) => atMs >= 0);
 
@@ -130,7 +131,7 @@ function* findCauses(
     yield failure(
       'closed-too-early',
       `The server refused connections while the balancer was still sending. Keep serving for longer than its lag of ${formatMs(lagMs)}. ` +
-        'In ShutdownModule that is readinessDelay, which is 0 by default outside Kubernetes. With no balancer, use --lag 0.',
+        'ShutdownModule does so for up to half of timeout if it has a readinessDelay, which is 0 by default outside Kubernetes. With no balancer, use --lag 0.',
     );
   }
   if (replies.some(({ outcome }) => outcome === 'reset')) {
@@ -152,7 +153,7 @@ function* findCauses(
     yield note(
       'readiness-never-fell',
       'Readiness never fell, so a balancer that relies on it hears of the shutdown only from failures. ' +
-        `In ShutdownModule, set readinessPath: ${show(ready.pathname)}, and a readinessDelay.`,
+        `In ShutdownModule, set readinessPath: ${show(ready!.pathname)}, and a readinessDelay.`,
     );
   }
 }
@@ -173,7 +174,7 @@ function* findLostWork(
   }
 }
 
-/** Notes where the drill has tested less than a pass would suggest. */
+/** Finds where the drill has tested less than a pass would suggest. */
 function* findUntested(
   { url }: DrillOptions,
   { replies }: Observations,
@@ -194,16 +195,19 @@ function* findUntested(
       answers.filter(({ status, hasErrors }) => status! < 400 && hasErrors),
     ],
   ] as const;
+  const didNoWork = kinds[0][2].length + kinds[1][2].length === answers.length;
   for (const [cause, what, { length }] of kinds) {
     if (length === 0) continue;
-    yield length === answers.length
-      ? note(
+    const which =
+      length === answers.length ? `Every answer was a ${what}` : `Some answers were ${what}`;
+    yield didNoWork
+      ? failure(
           `only-${cause}`,
-          `Every answer was a ${what}, so no real work was tested. Check --url, --method, --body and --header.`,
+          `${which}, so no real work was tested. Check --url, --method, --body and --header.`,
         )
       : note(
           `some-${cause}`,
-          `Some answers were ${what}, and did no work. If each request must differ, put {n} into the URL or the body.`,
+          `${which}, and did no work. If each request must differ, put {n} into the URL or the body.`,
         );
   }
 }

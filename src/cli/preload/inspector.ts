@@ -1,11 +1,15 @@
 import { randomUUID } from 'node:crypto';
+import { subscribe } from 'node:diagnostics_channel';
 import { appendFileSync } from 'node:fs';
 import type { Server } from 'node:net';
 import { Server as TlsServer } from 'node:tls';
 import { findingsOf, note, type Finding } from '../../core/report/verdict.js';
 import type { Run } from '../../core/run.js';
+import type { Source } from '../../core/source.js';
 import type { Step } from '../../core/step.js';
+import type { TaskExecutor } from '../../executor/task-executor.js';
 import { backgroundClock } from '../../util/clock.js';
+import { oneLine } from '../../util/text.js';
 import { INSPECTION_FILE, IS_CHECK, WATCH_MS, type InspectionMessage } from '../inspection-file.js';
 import type { Inspected } from './inspected.js';
 import { listenerFindings } from './listener-findings.js';
@@ -19,6 +23,11 @@ import { TimerWatch } from './timer-watch.js';
 const SETTLE_MS = 300;
 /** How many more pauses are spent waiting for `listen()`. An initialised HTTP application may never call it. */
 const MAX_WAITS_FOR_LISTEN = 10;
+
+const allServers: Server[] = [];
+subscribe('tracing:net.server.listen:asyncEnd', (message) =>
+  allServers.push(Object(message).server),
+);
 
 /** Reports on one application to `nestjs-predestroy check` or `drill`, by writing to the inspection file. */
 export class Inspector {
@@ -51,7 +60,12 @@ export class Inspector {
         plan,
         planText: String(plan),
         isListening: run.sources.isListening,
-        origins: servers().flatMap((server) => loopbackOrigin(server) ?? []),
+        origins: servers().flatMap(loopbackOrigin),
+        allOrigins: allServers.flatMap(loopbackOrigin),
+        signals: process
+          .eventNames()
+          .map(String)
+          .filter((name) => name.startsWith('SIG')),
         probePort: run.settings.given.probes?.port,
         restarts: run.settings.given.restartOn !== undefined,
       });
@@ -85,7 +99,13 @@ export class Inspector {
         stillRunning: report.stillRunning,
         runningAtSignal,
         timersLeft: report.leftAtExit ? this.#timers.leftAtExit : [],
-        findings: [findingsOf(report), warnings, ofListeners, this.#timers.findings(report)].flat(),
+        findings: [
+          findingsOf(report),
+          warnings,
+          ofListeners,
+          run.sources.all.flatMap(findFailedTasks),
+          this.#timers.findings(report),
+        ].flat(),
       });
     });
   }
@@ -107,11 +127,19 @@ export class Inspector {
 }
 
 /** Where an HTTP server can be reached over loopback, if it can. */
-function loopbackOrigin(server: Server): string | undefined {
+function loopbackOrigin(server: Server): string[] {
   const bound = server.address();
-  if (!bound || typeof bound === 'string') return undefined;
+  if (!bound || typeof bound === 'string') return [];
   const { address, port } = bound;
   const host = { '0.0.0.0': '127.0.0.1', '::': '127.0.0.1', '::1': '[::1]' }[address] ?? address;
-  if (!/^(127\.|\[)/.test(host)) return undefined;
-  return `${server instanceof TlsServer ? 'https' : 'http'}://${host}:${port}`;
+  if (!/^(127\.|\[)/.test(host)) return [];
+  return [`${server instanceof TlsServer ? 'https' : 'http'}://${host}:${port}`];
+}
+
+/** A note if the source is an executor whose tasks have failed, before the shutdown or during it. */
+function findFailedTasks({ name, subject }: Source): Finding[] {
+  const count = (subject as Partial<TaskExecutor> | undefined)?.failedCount;
+  if (!count) return [];
+  const message = `${oneLine(name)}: ${count} of its tasks failed, so their work was not done. The application's log or their callers have the errors.`;
+  return [note('tasks-failed', message)];
 }
