@@ -14,10 +14,16 @@ const VARIANTS = [
   'nestjs-graceful-shutdown',
   'stock hooks, arranged',
 ];
-const [RESTARTS, RATE, GRACE_MS] = [20, 200, 30_000];
+const [RATE, GRACE_MS, CHECK_MS] = [200, 30_000, 300];
 
-/** It notices within 600 ms, and hides no failure by a retry. */
-const haproxyConfig = (ports) => (port) => `
+/** A proxy inside the cluster, and a cloud's load balancer, for which a replica has a pod's default delay. */
+const BALANCERS = {
+  prompt: { failedChecks: 2, delay: '1000', restarts: 20 },
+  late: { failedChecks: 34, delay: '5000', restarts: 4 },
+};
+
+/** It drops a replica after `failedChecks`, and hides no failure by a retry. */
+const haproxyConfig = (ports, failedChecks) => (port) => `
 global
   nbthread 1
   maxconn 2000
@@ -32,7 +38,7 @@ listen orders
   bind 127.0.0.1:${port}
   balance roundrobin
   option httpchk GET /ready
-${ports.map((replica, index) => `  server replica${index} 127.0.0.1:${replica} check inter 300ms fall 2 rise 1\n`).join('')}`;
+${ports.map((replica, index) => `  server replica${index} 127.0.0.1:${replica} check inter ${CHECK_MS}ms fall ${failedChecks} rise 1\n`).join('')}`;
 
 async function startReplica(variant, env, port) {
   const script =
@@ -52,15 +58,15 @@ async function startReplica(variant, env, port) {
   return replica;
 }
 
-async function measure(variant) {
+async function measure(variant, { failedChecks, delay, restarts }) {
   const [postgres, redis] = await Promise.all([startPostgres(), startRedis()]);
   const env = {
     DATABASE_URL: postgres.url,
     REDIS_URL: redis.url,
-    PREDESTROY_READINESS_DELAY: '1000',
+    PREDESTROY_READINESS_DELAY: delay,
   };
   const ports = [await freePort(), await freePort()];
-  const haproxy = await startHaproxy(haproxyConfig(ports));
+  const haproxy = await startHaproxy(haproxyConfig(ports, failedChecks));
   const replicas = await Promise.all(ports.map((port) => startReplica(variant, env, port)));
   const connection = { url: redis.url };
   const [queue, events] = [
@@ -81,9 +87,11 @@ async function measure(variant) {
     status === 201 ? ids.push(JSON.parse(body).id) : failed++,
   );
   await setTimeout(2000);
-  for (let restart = 0; restart < RESTARTS; restart++) {
+  for (let restart = 0; restart < restarts; restart++) {
     const index = restart % 2;
-    await replicas[index].terminateWithin(GRACE_MS);
+    // A new pod has a new address, so it cannot answer what the balancer still sends to the old one.
+    const dropped = setTimeout(failedChecks * CHECK_MS);
+    await Promise.all([replicas[index].terminateWithin(GRACE_MS), dropped]);
     await replicas[index].dispose();
     replicas[index] = await startReplica(variant, env, ports[index]);
   }
@@ -122,5 +130,8 @@ async function measure(variant) {
 }
 
 export default async function () {
-  for (const variant of VARIANTS) console.log(variant, JSON.stringify(await measure(variant)));
+  for (const [name, balancer] of Object.entries(BALANCERS)) {
+    for (const variant of VARIANTS)
+      console.log(name, variant, JSON.stringify(await measure(variant, balancer)));
+  }
 }
