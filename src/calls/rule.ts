@@ -119,7 +119,9 @@ export class WaitRule {
     // Rule 5: a request that has no answer yet may be a long poll, and gets only a few seconds. So does a
     // signal or crash listener.
     const endsAt =
-      kind === 'call' ? this.#beganAt + callsMs : Math.max(this.#beganAt, beganAt) + graceMs;
+      kind === 'call'
+        ? Math.min(this.#beganAt, beganAt) + callsMs
+        : Math.max(this.#beganAt, beganAt) + graceMs;
     // Rule 2: a provider closes after the calls of the providers that inject it, or that may inject it.
     if (relation === 'injected' || (relation === 'unknown' && provider)) return endsAt;
     // Rule 1: any other wait works like Drain's, which does not wait for a late call.

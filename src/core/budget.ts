@@ -22,7 +22,7 @@ const BRIEF_GRACE_MS = 1500;
  * that may never end. `Settings.occasionOf()` chooses it.
  *
  * - `deploy`: no person is waiting, and all work matters. The same goes for a script's bare `close()`.
- * - `crash`: the error may have left any call hanging.
+ * - `crash`: the error may have left any call or request hanging.
  * - `developer`: somebody is watching, after a server's bare `close()`, Ctrl+C or a restart by a watcher.
  * - `test`: a bare `close()` of a testing module or under fake timers. A suite has hundreds of these.
  */
@@ -44,7 +44,7 @@ export interface Budget {
   readonly timerMs: number;
   /** How long a write to a connection may take to get its answer, and how long that answer may keep arriving. */
   readonly connectionMs: number;
-  /** How long calls are awaited, from the start of Drain's wait. */
+  /** How long a call is awaited, from its own start or from that of Drain's wait, whichever came first. */
   readonly callsMs: number;
   /** How long any undeclared work is awaited, from the start of Drain's wait. */
   readonly totalMs: number;
@@ -59,6 +59,8 @@ export interface Budget {
   readonly collectionMs: number;
 
   // The work of servers and consumers.
+  /** How long the servers that stop in Intake wait for their requests, if that is less than Intake allows. */
+  readonly requestsMs: number;
   /**
    * How long a WebSocket gateway's streams and further messages, or further MQTT messages, may go on after
    * their server has stopped.
@@ -83,9 +85,10 @@ export function budgetFor(occasion: Occasion, limits: Limits): Budget {
     drainEndsAt,
     endsAt: drainEndsAt + Math.min(loopMs, (timeout - drainEndsAt) / 2),
     collectionMs: timeout / 5,
+    requestsMs: Infinity,
     streamMs: timeout / 10,
   };
-  const crash: Budget = { ...deploy, callsMs: deploy.graceMs };
+  const crash: Budget = { ...deploy, callsMs: deploy.graceMs, requestsMs: deploy.graceMs };
   const developer: Budget = {
     ...deploy,
     graceMs: BRIEF_GRACE_MS,

@@ -52,6 +52,8 @@ export class SourceDrain implements LaterLimits {
   stepsOf(source: Source): Step[] {
     const { name, phase, work, timeout, owner, finish, isDiscovered, quiet, reprieve, hasJobs } =
       source;
+    const hasRequests = phase === Phase.Intake && !owner && !source.place;
+    const requestsMs = hasRequests ? this.#trigger.budget.requestsMs : Infinity;
     const sources = this.#sources;
     // Sources inside the process, such as executors, can give each other work, so each waits until all are
     // idle.
@@ -69,6 +71,7 @@ export class SourceDrain implements LaterLimits {
     const wait: Step = {
       name,
       ...common,
+      ...(requestsMs < (timeout ?? Infinity) && { timeout: requestsMs, isTimeoutFixed: true }),
       isDiscovered,
       quiet,
       reprieve,

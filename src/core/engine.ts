@@ -75,8 +75,9 @@ export class Engine {
   readonly #blocked = { ms: 0 };
   #phase = Phase.Announce;
   #startedAt: number;
+  /** Set only during Announce. The wait for the start-up comes before that, and a rehearsal may pause after it. */
+  #announceBeganAt?: number;
   #announceEndedAt = 0;
-  #phaseEndsAt = Infinity;
   /** Steps that were still unwinding when their phase had to end. The next phase waits for them. */
   #stragglers: Promise<unknown>[] = [];
   /** How many hooks have hung one after another. Hooks that hang at the same time count as one. */
@@ -107,6 +108,10 @@ export class Engine {
 
   get running(): Step[] {
     return [...this.#running.keys()];
+  }
+
+  get isAnnouncing(): boolean {
+    return this.#announceBeganAt !== undefined;
   }
 
   /** When the listeners began to close, and the waits for work began. */
@@ -206,14 +211,14 @@ export class Engine {
     const start = this.elapsed;
     const stragglers = this.#stragglers.splice(0);
     this.#phase = phase;
+    if (phase === Phase.Announce) this.#announceBeganAt = start;
     if (phase === Phase.Intake) this.#announceEndedAt = start;
-    this.#phaseEndsAt =
-      phase === Phase.Announce ? start + announceLimit(this.#host.limits) : Infinity;
     this.guard(enter);
     this.#emit({ type: 'phase-begin', phase });
     // No hook runs inside the call that triggered the shutdown.
     await Promise.resolve();
     await this.#runBands();
+    this.#announceBeganAt = undefined;
     await Promise.all(stragglers);
     if (phase === Phase.Final) await Promise.all(this.#overtaken);
     this.#emit({ type: 'phase-end', phase, durationMs: this.elapsed - start });
@@ -295,14 +300,14 @@ export class Engine {
     const [left, hangs] = [this.left, this.#hangs];
     // A step that starts ahead of its phase gets the limit of that phase.
     const phase = isBefore(this.#phase, step.phase) ? step.phase : this.#phase;
-    const limit = Math.min(stepLimit(limits, left, phase), this.#leftInPhase());
+    const limit = Math.min(stepLimit(limits, left, phase), this.#leftInAnnounce(step));
     // A hook is late if another hook has hung before it and time is short. `stepLimit()` shows that time is
     // short by allowing only half of what is left. A late hook may run for longer than it holds back the
     // next.
     const late = step.isHook && hangs > 0 && limit === left / 2 && lateHookLimits(left, hangs);
     const ended = this.#runWithin(late ? late.limit : limit, step);
     // Announce ends on time. A step that is still unwinding then goes on beside Intake.
-    const holdMs = Math.min(late ? late.holdMs : Infinity, this.#leftInPhase());
+    const holdMs = Math.min(late ? late.holdMs : Infinity, this.#leftInAnnounce(step));
     if (holdMs === Infinity || (await settlesWithin(ended, holdMs, clock))) return ended;
     if (late) this.#hangs = Math.max(this.#hangs, hangs + 1);
     (late ? this.#overtaken : this.#stragglers).push(ended);
@@ -368,7 +373,10 @@ export class Engine {
     this.#reports.push({ name, phase: this.#phase, status: 'ok', startMs, durationMs });
   }
 
-  #leftInPhase(): number {
-    return Math.max(this.#phaseEndsAt - this.elapsed, 0);
+  /** The time that Announce still allows the step. Outside Announce there is no such limit. */
+  #leftInAnnounce({ keepsServing }: Step): number {
+    if (this.#announceBeganAt === undefined) return Infinity;
+    const endsAt = this.#announceBeganAt + announceLimit(this.#host.limits, keepsServing);
+    return Math.max(endsAt - this.elapsed, 0);
   }
 }

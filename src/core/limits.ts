@@ -34,7 +34,13 @@ export function unwindLimit(left: number): number {
   return Math.max(Math.min(1000, left / 4), 0);
 }
 
-/** How long Announce may take, so that a slow hook there does not keep the listeners open. */
-export function announceLimit({ timeout, readinessDelay }: Limits): number {
-  return Math.max(readinessDelay, timeout / 5);
+/**
+ * How long after the start of Announce the time of one of its steps is up. A slow hook must not keep the
+ * listeners open. A step that `keepsServing` may do so for half of `timeout`, which is two thirds of the time
+ * before the default reserve. With a longer reserve, too, the last requests keep the other third.
+ */
+export function announceLimit(limits: Limits, keepsServing = false): number {
+  const { timeout, reserve, readinessDelay } = limits;
+  const servingMs = keepsServing ? Math.min(timeout / 2, ((timeout - reserve) * 2) / 3) : 0;
+  return Math.max(readinessDelay, timeout / 5, servingMs);
 }

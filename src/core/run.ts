@@ -101,10 +101,6 @@ export class Run implements RunParts, RunningApplication {
     return processListeners.exitsAfter(this);
   }
 
-  get unfinished(): string[] {
-    return this.#shutdown?.unfinished ?? [];
-  }
-
   /**
    * Whether other code's listener for this signal may still call `app.close()`, for example after sleeping
    * for the load balancer. Nest alone keeps serving until that call, unless `enableShutdownHooks()` closes
@@ -157,6 +153,7 @@ export class Run implements RunParts, RunningApplication {
   /** Begins the shutdown, unless it has begun. It does not ask for an exit. */
   begin(reason: ShutdownReason): void {
     const isFirst = !this.#shutdown;
+    if (isFirst) this.settings.noteTrigger(reason);
     this.#shutdown ??= new Shutdown(
       reason,
       this.settings.occasionOf(reason, this.#listens),

@@ -26,13 +26,10 @@ export const SEQUENCE = {
   startUp: amongHooks(Phase.Announce),
 
   // Announce. Readiness is down. Queues and topics stop fetching.
-  /** Keeps serving until the load balancers have noticed. The delay counts from the start of the phase. */
-  readinessDelay: atEnd(Phase.Announce),
-  /**
-   * Also keeps serving while other code's signal listener is working, until that listener calls
-   * `app.close()`.
-   */
+  /** Keeps serving while other code's signal listener is working, until that listener calls `app.close()`. */
   signalListeners: atEnd(Phase.Announce),
+  /** Keeps serving until the load balancers have stopped sending. The delay counts from the start of the phase. */
+  readinessDelay: atEnd(Phase.Announce, 1),
 
   // Intake. Listeners close.
   /**

@@ -1,10 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
 import {
   AS_ON_PLATFORM,
-  CLOUD_RUN,
+  DOCKER,
   hasTerminal,
   isUnderNestWatch,
   platformOf,
+  type Platform,
 } from '../process/platform.js';
 import { isPlainClose, signalOf, type ShutdownReason } from '../process/reason.js';
 import { signalsOfShutdownHooks } from '../process/signals.js';
@@ -51,19 +52,21 @@ export class Settings {
   given: GivenOptions = {};
   /** This object is updated in place, so that a running shutdown sees options that arrive late. */
   readonly limits: Limits;
-  readonly platform =
-    process.env[AS_ON_PLATFORM] === CLOUD_RUN.name ? CLOUD_RUN : platformOf(process.env);
+  readonly platform: Platform | undefined;
   /** The signals of `app.enableShutdownHooks()`. */
   readonly hookSignals: string[] = [];
   #inCode: GivenOptions = {};
   #overrides: Overrides = { options: {}, variables: new Map() };
   #terminusDelay?: number;
   #isWatched = false;
+  /** The limits for a shutdown that no signal has begun. */
+  #unhurried?: Limits;
   readonly #inKubernetes = Boolean(process.env.KUBERNETES_SERVICE_HOST);
   readonly #isAsInPod = this.#inKubernetes || process.env[AS_ON_PLATFORM] === 'Kubernetes';
 
   /** @param isTesting Whether the application comes from `Test.createTestingModule()`. */
   constructor(readonly isTesting: boolean) {
+    this.platform = platformOf(process.env, isTesting);
     this.limits = this.#limitsOf({});
   }
 
@@ -116,9 +119,15 @@ export class Settings {
   occasionOf(reason: ShutdownReason, listens: boolean): Occasion {
     if (isPlainClose(reason)) return this.isInTest ? 'test' : listens ? 'developer' : 'deploy';
     // SIGINT alone does not mean Ctrl+C: pm2 and Fly.io send it too.
-    const isCtrlC = signalOf(reason) === 'SIGINT' && !this.platform && hasTerminal();
+    const mayBeLocal = !this.platform || this.platform === DOCKER;
+    const isCtrlC = signalOf(reason) === 'SIGINT' && mayBeLocal && hasTerminal();
     if (this.#isWatched || isCtrlC) return 'developer';
     return reason.kind === 'crash' ? 'crash' : 'deploy';
+  }
+
+  /** No SIGKILL follows a crash or a script's `close()`, so a grace period that we only assume does not hurry those. */
+  noteTrigger(reason: ShutdownReason): void {
+    if (!signalOf(reason)) Object.assign(this.limits, this.#unhurried);
   }
 
   /** What the environment overrides, for the log. Empty if it overrides nothing. */
@@ -149,6 +158,7 @@ export class Settings {
     const inCode = { ...this.#inCode, ...options };
     const given = overlay(inCode, this.#overrides.options) as GivenOptions;
     Object.assign(this.limits, this.#limitsOf(given));
+    if (this.platform?.remedy) this.#unhurried = this.#limitsOf(given, 0);
     this.#inCode = inCode;
     this.given = given;
   }
@@ -163,7 +173,8 @@ export class Settings {
     }
   }
 
-  #limitsOf(given: GivenOptions): Limits {
+  /** @param graceMs The grace period that the default `timeout` is to fit, or 0 for none. */
+  #limitsOf(given: GivenOptions, graceMs = this.platform?.graceMs): Limits {
     const delay = given.readinessDelay ?? this.#terminusDelay;
     const within = (timeout: number): Limits => ({
       timeout,
@@ -172,7 +183,6 @@ export class Settings {
     });
     // The default `timeout` is the first of these that leaves room for the reserve and the readiness delay:
     // one that fits the platform's grace period, the usual one, or the usual one plus terminus's delay.
-    const { graceMs } = this.platform ?? {};
     const isTerminus = delay !== given.readinessDelay;
     const defaults = [
       ...(graceMs ? [Math.min(graceMs - Math.min(graceMs / 10, 5000), MAX_TIMER_MS)] : []),

@@ -3,14 +3,14 @@ import { disposeOf, type ServingApplication } from '../nest-compat/application.j
 import type { Provider } from '../nest-compat/providers.js';
 import { offerPort } from '../process/ports.js';
 import { isPlainClose, type ShutdownReason } from '../process/reason.js';
-import { waitWhile } from '../tracking/entry.js';
-import { pause, repeat } from '../util/clock.js';
+import { repeat } from '../util/clock.js';
 import { ignore, Waiters } from '../util/waiters.js';
 import type { ApplicationParts, WorkWaits, HookHost } from './application-parts.js';
 import { budgetFor, type Budget, type Occasion } from './budget.js';
 import { withinDeadline } from './deadline.js';
 import { SourceDrain } from './drain.js';
 import { Engine } from './engine.js';
+import { announceLimit } from './limits.js';
 import type { PhaseSignals } from './phase-signals.js';
 import { isBefore, Phase } from './phase.js';
 import { createPlan, type ShutdownPlan } from './plan/plan.js';
@@ -24,6 +24,7 @@ import type { Source } from './source.js';
 import type { Sources } from './sources.js';
 import { disambiguateStepNames } from './step-names.js';
 import type { Step } from './step.js';
+import { Traffic } from './traffic.js';
 
 const PROGRESS_MS = 3000;
 /** How many errors the report keeps. A crash may repeat for as long as the shutdown lasts. */
@@ -66,6 +67,7 @@ export class Shutdown implements HookHost {
   readonly wasListening: boolean;
   /** The shutdown's waits for the work in its ledger. */
   readonly waits: WorkWaits;
+  readonly traffic: Traffic;
   /** Set once the shutdown has ended. */
   report?: ShutdownReport;
 
@@ -104,6 +106,7 @@ export class Shutdown implements HookHost {
       extraMs: (step) => this.#extraMs(step),
     });
     this.waits = app.createWaits(this.#engine, this);
+    this.traffic = new Traffic(this.#engine, clock);
     this.#drain = new SourceDrain(run.sources, this, clock, this.#engine, () => this.waits.drain());
     this.wasListening = this.#engine.guard(() => run.sources.isListening) ?? false;
     this.#log = new ShutdownLog(log, this.wasListening);
@@ -124,6 +127,13 @@ export class Shutdown implements HookHost {
   /** The names of the steps that are running or yet to come. */
   get unfinished(): string[] {
     return this.report ? [] : this.#engine.unfinished;
+  }
+
+  /** Whether the shutdown has kept serving for a readiness delay, or is doing so beyond the time of Announce's hooks. */
+  get hasKeptServing(): boolean {
+    const { isAnnouncing, elapsed } = this.#engine;
+    const isLate = isAnnouncing && elapsed > announceLimit(this.#app.settings.limits);
+    return this.traffic.isFollowed || isLate;
   }
 
   /** Runs the whole shutdown. Call it only once. It never rejects, and it ends by the deadline. */
@@ -321,8 +331,7 @@ export class Shutdown implements HookHost {
       ...this.#drain.laterSteps(),
       ...this.waits.steps(),
       ...this.#nestServers(),
-      ...(this.#engine.guard(() => this.#readinessDelay()) ?? []),
-      ...this.#waitForSignalListeners(),
+      ...(this.#engine.guard(() => this.#servingSteps()) ?? []),
       ...providers.flatMap((provider) => this.#hooksOf(provider)),
       ...hooksInFields,
     ];
@@ -367,25 +376,15 @@ export class Shutdown implements HookHost {
     return apps.size > 0 ? [{ name: 'Nest servers', ...SEQUENCE.nestServers, run }] : [];
   }
 
-  #readinessDelay(): Step[] {
-    if (!this.#hasReadinessDelay) return [];
-    const { clock, settings } = this.#app;
-    const endsAt = clock.now() + settings.limits.readinessDelay;
-    const leftMs = (): number => endsAt - clock.now();
-    const run: Step['run'] = ({ signal }) => pause(leftMs(), signal, clock);
-    return [
-      { name: 'readiness delay', ...SEQUENCE.readinessDelay, run, leftMs, pending: () => [] },
-    ];
-  }
-
-  #waitForSignalListeners(): Step[] {
-    const { reason } = this;
-    if (reason.kind !== 'signal' || !this.wasListening) return [];
-    const servesOn = (): boolean =>
+  /** The steps that keep the listeners open during Announce. */
+  #servingSteps(): Step[] {
+    const { reason, traffic } = this;
+    const { readinessDelay } = this.#app.settings.limits;
+    const delay = this.#hasReadinessDelay ? [traffic.delayStep(readinessDelay)] : [];
+    if (reason.kind !== 'signal' || !this.wasListening) return delay;
+    const mayClose = (): boolean =>
       this.#run.mayBeClosedAfter(reason.signal) && this.#run.sources.isListening;
-    const run: Step['run'] = ({ signal }) => waitWhile(() => !signal.aborted && servesOn());
-    const name = `${reason.signal} listener`;
-    return [{ name, ...SEQUENCE.signalListeners, quiet: true, run, pending: () => [] }];
+    return [traffic.listenerStep(reason.signal, mayClose), ...delay];
   }
 
   /**
@@ -418,10 +417,14 @@ export class Shutdown implements HookHost {
 
   #buildReport(): ShutdownReport {
     const engine = this.#engine;
+    const ofWaits = engine.guard(() => this.waits.end(this.#run.isLastBeforeExit)) ?? NO_WORK;
+    const ofTraffic = this.traffic.end();
     const facts = {
       reason: this.reason,
       durationMs: engine.elapsed,
-      ...(engine.guard(() => this.waits.end(this.#run.isLastBeforeExit)) ?? NO_WORK),
+      ...ofWaits,
+      ...ofTraffic,
+      work: [...ofWaits.work, ...ofTraffic.work],
       steps: engine.reports,
       handedBack: countWork(this.#handedBack),
       failedTasks: this.#failedTasks,

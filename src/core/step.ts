@@ -47,6 +47,8 @@ export interface Step extends Place {
   readonly timeout?: number;
   /** Whether the library has chosen `timeout`, so that no option changes it. */
   readonly isTimeoutFixed?: boolean;
+  /** Whether the step only keeps the listeners open. It may then outlast the hooks of Announce. */
+  readonly keepsServing?: boolean;
   /** For a step that ends by itself before its limit: the time until then, for the log's countdown. */
   leftMs?(): number;
 

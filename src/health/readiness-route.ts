@@ -30,9 +30,9 @@ export function warnOfUnknownPath({ apps, settings, log }: Run): void {
   );
 }
 
-/** Answers a probe of `readinessPath` with 503 once the shutdown has begun. Returns whether it has answered. */
+/** During a shutdown: answers a probe of `readinessPath` with 503. Returns whether it has answered. */
 export function answerReadinessProbe(run: Run, request: Request, response: Response): boolean {
-  const path = run.shutdown && run.settings.given.readinessPath;
+  const path = run.settings.given.readinessPath;
   // A request with any other method may bring work, so it still goes to the application.
   const isProbe = request.method === 'GET' || request.method === 'HEAD';
   if (!path || !isProbe || cleanPath(request.url!) !== path) return false;

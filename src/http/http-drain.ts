@@ -2,6 +2,7 @@ import { Phase } from '../core/phase.js';
 import type { Run } from '../core/run.js';
 import { SEQUENCE } from '../core/sequence.js';
 import type { StopContext } from '../core/source.js';
+import { noteTraffic } from '../health/health-checks.js';
 import { answerReadinessProbe } from '../health/readiness-route.js';
 import { isPlainClose, type ShutdownReason } from '../process/reason.js';
 import type { Drainable, OnBegin } from '../tracking/activity.js';
@@ -33,9 +34,11 @@ export class HttpDrain implements Drainable {
     // The shutdown has given up on an overdue request, and does not wait for it again when its client leaves.
     const adopt = (response: Response): unknown =>
       this.#hasGivenUp || this.#orphans.adopt(response);
-    const servers = (this.servers = new ServerDrain(adopt, (request, response) =>
-      answerReadinessProbe(run, request, response),
-    ));
+    const servers = (this.servers = new ServerDrain(adopt, (request, response) => {
+      if (!run.shutdown) return false;
+      noteTraffic(run.shutdown.traffic, request, response);
+      return answerReadinessProbe(run, request, response);
+    }));
     const overdue = (this.#overdue = new OverdueRequests(servers));
     this.#run.addSource({
       name: 'http',

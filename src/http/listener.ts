@@ -17,9 +17,9 @@ interface ListeningServer extends Server {
 }
 
 /**
- * How long a listener may take to empty its queue of connections. It is a quarter of the time that Intake is
- * sure to have, so that most of that time is left for the requests. A bare `close()` expects no traffic, and
- * gets no time.
+ * How long a listener may take to empty its queue of connections. It is a quarter of the time that Intake
+ * has after the hooks of Announce, so that most of that time is left for the requests. A bare `close()` expects no
+ * traffic, and gets no time.
  */
 export function acceptLimit(reason: ShutdownReason, limits: Limits): number {
   if (isPlainClose(reason)) return 0;

@@ -97,6 +97,7 @@ export const terminus = defineIntegration({
         // If the application has a readiness check of ours, its other health routes may be for liveness, and
         // must stay up.
         executor.isShuttingDown ||= kit.isStopping && !hasOurCheck(kit.host);
+        kit.host.currentRun().shutdown?.traffic.noteHealthCheck();
         return proceed(...args).then(markAsShuttingDown);
       });
     });

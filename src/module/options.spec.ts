@@ -134,7 +134,11 @@ test.each([
   [{ K_SERVICE: 'orders', KUBERNETES_SERVICE_HOST: 'knative' }, {}, 25_000],
   [{ pm_id: '0', kill_timeout: '60000' }, {}, 55_000],
   [{ pm_id: '0', kill_timeout: '3000' }, { timeout: '2s' }, 2000],
-  [{ pm_id: '0' }, {}, 25_000],
+  [{ pm_id: '0' }, {}, 1440],
+  [{ FLY_APP_NAME: 'orders' }, {}, 4500],
+  [{ FLY_APP_NAME: 'orders' }, { timeout: '25s' }, 25_000],
+  [{ NOMAD_ALLOC_ID: 'x' }, {}, 4500],
+  [{ RAILWAY_ENVIRONMENT_ID: 'x' }, {}, 25_000],
   [{ RAILWAY_ENVIRONMENT_ID: 'x', RAILWAY_DEPLOYMENT_DRAINING_SECONDS: '20' }, {}, 18_000],
 ])('with %j and %j the deadline is %i ms', (variables, options, timeout) => {
   process.env = variables;

@@ -19,7 +19,7 @@ export interface ShutdownModuleOptions {
    * The deadline for the whole shutdown, from its start to the exit. Keep it below the time after which your
    * platform kills the process. Give the unit, as in `'30s'`: a number means milliseconds.
    *
-   * @default 25 s; 9 s on Cloud Run; a little below the grace period that pm2 or Railway gives
+   * @default 25 s; on Docker, Cloud Run, Fly.io, Nomad, Railway and pm2, a little below their grace period
    */
   readonly timeout?: Duration;
   /**
@@ -31,7 +31,8 @@ export interface ShutdownModuleOptions {
   readonly reserve?: Duration;
   /**
    * How long requests are still served after the shutdown has begun and readiness fails, so that a load
-   * balancer has time to stop sending.
+   * balancer has time to stop sending. Unless it is 0, serving then goes on until no request has come for 2 s,
+   * up to half of `timeout`.
    *
    * @default terminus's `gracefulShutdownTimeoutMs`; else in Kubernetes 5 s, or a quarter of `timeout` if that is less; else 0
    */

@@ -7,16 +7,19 @@ const IN_WORKER_THREAD = `This application runs in a worker thread, which gets n
   in the main thread:  process.on('SIGTERM', () => worker.postMessage('SIGTERM'));
   in this thread:      parentPort.on('message', (m) => m === 'SIGTERM' && app.get(ShutdownService).shutdown());`;
 
-/** Warns at start-up if a worker thread would get no signal, or if the platform would cut a shutdown short. */
+/**
+ * Warns at start-up if a worker thread would get no signal, or if the platform would cut a shutdown short. If
+ * the platform's default grace period has shortened `timeout`, it says that.
+ */
 export function warnOfPlatform({ platform, limits, given, signals }: Settings, log: Log): void {
   if (signals.length === 0) return;
   if (!isMainThread) log.warnOnce(IN_WORKER_THREAD);
-  const needs = `A shutdown may take ${formatMs(limits.timeout)}, but this runs on ${platform?.name}`;
-  if (platform?.advice && given.timeout === undefined) {
-    log.warnOnce(`${needs}, and by default ${platform.advice}`);
-  } else if (platform?.graceMs && limits.timeout >= platform.graceMs) {
-    log.warnOnce(
-      `${needs}, which kills after ${formatMs(platform.graceMs)}. Set timeout below that.`,
-    );
-  }
+  // Whoever sets `timeout` may have raised the grace period too.
+  if (platform?.graceMs === undefined || (platform.remedy && given.timeout)) return;
+  const { name, graceMs, remedy } = platform;
+  const takes = `A shutdown may take ${formatMs(limits.timeout)}`;
+  const kills = `this runs on ${name}, which kills after ${formatMs(graceMs)}`;
+  const advice = remedy ? ` by default. For more time, ${remedy}.` : '. Set timeout below that.';
+  if (limits.timeout >= graceMs) log.warnOnce(`${takes}, but ${kills}${advice}`);
+  else if (remedy) log.info(`${takes}, since ${kills}${advice}`);
 }

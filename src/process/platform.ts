@@ -1,18 +1,17 @@
 // Detects where the process runs: on which hosting platform, in a terminal, or under `nest start --watch`.
 import { execFile } from 'node:child_process';
-import { readFileSync } from 'node:fs';
+import cluster from 'node:cluster';
+import { existsSync, readFileSync } from 'node:fs';
 import { isatty } from 'node:tty';
 import { promisify } from 'node:util';
 
-/** The hosting platform or process manager, as far as the environment variables tell. */
+/** The hosting platform or process manager. */
 export interface Platform {
   readonly name: string;
-  /** The time from the signal to SIGKILL, if it can be known. */
+  /** The time from the signal to SIGKILL. Unset if the default `timeout` fits it as a rule. */
   readonly graceMs?: number;
-  /**
-   * Set if the platform's grace period is short by default and cannot be read here. It says how to raise it.
-   */
-  readonly advice?: string;
+  /** Set if `graceMs` is only the platform's default: what to set for a longer grace period. */
+  readonly remedy?: string;
 }
 
 /**
@@ -25,17 +24,27 @@ export const PRELOAD_FILE = 'NESTJS_PREDESTROY_PRELOAD';
 
 export const CLOUD_RUN: Platform = { name: 'Cloud Run', graceMs: 10_000 };
 
-const raise = (setting: string): string =>
-  `Set ${setting}, and ShutdownModule's timeout a little below it.`;
+export const DOCKER = withDefault('Docker', 10_000, 'stop_grace_period or --stop-timeout');
 
-export function platformOf(env: NodeJS.ProcessEnv): Platform | undefined {
+/** The variables of hosts that may run Docker with a grace period of their own: AWS, Heroku, Render, Azure, App Engine. */
+const OTHER_HOSTS =
+  /^(ECS_CONTAINER_\w+|AWS_EXECUTION_ENV|DYNO|RENDER|CONTAINER_APP_NAME|WEBSITE_SITE_NAME|GAE_SERVICE)$/;
+/** The command line of an init process or a package manager, which starts one program and passes signals on. */
+const LAUNCHER = /^(\S*node )?(\S*\/)?(docker-init|tini|dumb-init|npm|pnpm)\b/;
+
+/** A platform whose grace period the application cannot read. */
+function withDefault(name: string, graceMs: number, setting: string): Platform {
+  return { name, graceMs, remedy: `raise ${setting}, and set timeout a little below it` };
+}
+
+/** @param isTesting A testing module is never what a container runs, even if its test runner is. */
+export function platformOf(env: NodeJS.ProcessEnv, isTesting: boolean): Platform | undefined {
+  const asOn = env[AS_ON_PLATFORM];
+  if (asOn) return asOn === CLOUD_RUN.name ? CLOUD_RUN : { name: asOn };
   if (env.pm_id !== undefined) {
     const graceMs = Number(env.kill_timeout ?? env.PM2_KILL_TIMEOUT);
     if (graceMs > 0) return { name: 'pm2', graceMs };
-    return {
-      name: 'pm2',
-      advice: 'it kills after 1.6 s. Set kill_timeout: 30000 for this application.',
-    };
+    return { name: 'pm2', graceMs: 1600, remedy: 'set kill_timeout: 30000 for this application' };
   }
   // Knative on Kubernetes sets K_SERVICE too, and has a grace period of its own.
   if (env.KUBERNETES_SERVICE_HOST) return { name: 'Kubernetes' };
@@ -43,19 +52,34 @@ export function platformOf(env: NodeJS.ProcessEnv): Platform | undefined {
   if (env.RAILWAY_ENVIRONMENT_ID) {
     const graceMs = 1000 * Number(env.RAILWAY_DEPLOYMENT_DRAINING_SECONDS);
     if (graceMs > 0) return { name: 'Railway', graceMs };
-    return {
-      name: 'Railway',
-      advice: 'it kills at once. Set RAILWAY_DEPLOYMENT_DRAINING_SECONDS=30.',
-    };
+    return { name: 'Railway', graceMs: 0, remedy: 'set RAILWAY_DEPLOYMENT_DRAINING_SECONDS=30' };
   }
-  if (env.FLY_APP_NAME) {
-    return { name: 'Fly.io', advice: `it kills after 5 s. ${raise('kill_timeout in fly.toml')}` };
-  }
-  if (env.NOMAD_ALLOC_ID) {
-    return { name: 'Nomad', advice: `it kills after 5 s. ${raise("the task's kill_timeout")}` };
-  }
-  return undefined;
+  if (env.FLY_APP_NAME) return withDefault('Fly.io', 5000, 'kill_timeout in fly.toml');
+  if (env.NOMAD_ALLOC_ID) return withDefault('Nomad', 5000, "the task's kill_timeout");
+  if (isTesting || Object.keys(env).some((name) => OTHER_HOSTS.test(name))) return undefined;
+  const pid = cluster.isWorker ? process.ppid : process.pid;
+  return existsSync('/.dockerenv') && getsSignalOf(1, pid) ? DOCKER : undefined;
 }
+
+/**
+ * Whether a signal to the process `first` reaches `pid`, because that is the same process or the one that it has
+ * launched. Nothing stops a program in that way if a build's shell or `docker exec` has started it.
+ */
+function getsSignalOf(first: number, pid: number): boolean {
+  if (first === pid) return true;
+  try {
+    if (!LAUNCHER.test(commandOf(first))) return false;
+    // An init process adopts orphans, which come after its own child in this list.
+    return getsSignalOf(parseInt(readProc(first, `task/${first}/children`)), pid);
+  } catch {
+    // The launcher has no child any more, or /proc does not show it.
+    return false;
+  }
+}
+
+const readProc = (pid: number, file: string): string =>
+  readFileSync(`/proc/${pid}/${file}`, 'utf8');
+const commandOf = (pid: number): string => readProc(pid, 'cmdline').replaceAll('\0', ' ');
 
 export function hasTerminal(): boolean {
   return [0, 1, 2].some((fd) => isatty(fd));
@@ -65,7 +89,7 @@ export function hasTerminal(): boolean {
 export async function isUnderNestWatch(): Promise<boolean> {
   // The Nest CLI passes this flag, and sets no variable.
   if (!process.execArgv.includes('--enable-source-maps')) return false;
-  let pid = String(process.ppid);
+  let pid = process.ppid;
   for (let level = 0; level < 2; level++) {
     const { command, parent } = await describeProcess(pid);
     if (/\bnest(\.js)? +start\b.* (--watch|-w)\b/.test(command)) return true;
@@ -78,15 +102,12 @@ export async function isUnderNestWatch(): Promise<boolean> {
  * The command line of a process, and the ID of its parent. Production servers run with `--enable-source-maps`
  * too and must not spawn a program, so this reads /proc. macOS has only `ps`, which the Nest CLI uses too.
  */
-async function describeProcess(pid: string): Promise<{ command: string; parent: string }> {
+async function describeProcess(pid: number): Promise<{ command: string; parent: number }> {
   if (process.platform === 'darwin') {
-    const args = ['-ww', '-o', 'ppid=', '-o', 'args=', '-p', pid];
+    const args = ['-ww', '-o', 'ppid=', '-o', 'args=', '-p', String(pid)];
     const { stdout } = await promisify(execFile)('ps', args);
-    return { command: stdout, parent: stdout.trim().split(' ', 1)[0]! };
+    return { command: stdout, parent: parseInt(stdout) };
   }
-  const read = (file: string): string => readFileSync(`/proc/${pid}/${file}`, 'utf8');
-  return {
-    command: read('cmdline').replaceAll('\0', ' '),
-    parent: /^PPid:\s*(\d+)/m.exec(read('status'))![1]!,
-  };
+  const parent = Number(/^PPid:\s*(\d+)/m.exec(readProc(pid, 'status'))![1]);
+  return { command: commandOf(pid), parent };
 }

@@ -27,8 +27,8 @@ export interface RunningApplication {
   begin(reason: ShutdownReason): void;
   /** Makes the shutdown count other code's listener as running work, for as long as `isWorking()` is true. */
   followListener(name: string, isWorking: () => boolean): void;
-  /** The names of the unfinished steps, if the application's shutdown has begun. */
-  readonly unfinished: readonly string[];
+  /** Set once the application's shutdown has begun. */
+  readonly shutdown?: { readonly unfinished: readonly string[]; readonly hasKeptServing: boolean };
 }
 
 /** How a member's shutdown has ended. */
@@ -192,8 +192,12 @@ export class ProcessListeners {
   #followSignalListeners(event: string): void {
     const ours = this.#listeners.get(event);
     if (!ours || !isKnownSignal(event)) return;
+    // A watchdog does not reckon with the time for which we keep serving, and would then fire before the hooks.
+    const isWatchdog = (): boolean =>
+      (this.#exit?.msSince(event) ?? 0) > WATCHDOG_MS &&
+      ![...this.#members].some(({ shutdown }) => shutdown?.hasKeptServing);
     const tryPostpone = (code: number): boolean =>
-      (code === 0 || (this.#exit?.msSince(event) ?? 0) <= WATCHDOG_MS) && this.#postponeExit(code);
+      (code === 0 || !isWatchdog()) && this.#postponeExit(code);
     wrapListeners(
       event,
       (listener) => this.#follow(this.#createCall(event, tryPostpone), listener),
@@ -280,7 +284,7 @@ export class ProcessListeners {
   };
 
   readonly #onExit = (): void => {
-    const unfinished = [...this.#members].flatMap((member) => member.unfinished);
+    const unfinished = [...this.#members].flatMap(({ shutdown }) => shutdown?.unfinished ?? []);
     if (unfinished.length === 0) return;
     printError(
       `The process exited during its shutdown. Not finished: ${listNames(unfinished, 30)}`,

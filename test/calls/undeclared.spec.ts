@@ -355,8 +355,8 @@ describe.each(['express', 'fastify'])('on %s', (platform) => {
     expect(app.report.clean).toBe(true);
   });
 
-  test('a request that has crashed is cut and named when its time is up, and another still finishes', async () => {
-    const { app, get } = await started({ platform, options: { timeout: '3s' } });
+  test('a request that has crashed is cut and named after a fifth of timeout, and another still finishes', async () => {
+    const { app, get } = await started({ platform, options: { timeout: '5s' } });
     const other = get('/work/a');
     await app.waitFor('began a');
     const crashed = get('/crash').catch(() => 'cut');
@@ -364,6 +364,6 @@ describe.each(['express', 'fastify'])('on %s', (platform) => {
     app.open('a');
     expect([await other, await crashed]).toEqual(['a', 'cut']);
     await app.expectExit(1);
-    expect(app.step('http').error).toMatch(/waiting for GET \/crash$/);
+    expect(app.step('http').error).toBe('timed out after 1 s, waiting for GET /crash');
   });
 });

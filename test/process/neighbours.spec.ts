@@ -200,20 +200,3 @@ test('an application in a worker thread says how to forward a signal, and that w
   await app.expectExit(0);
   expect(app.said).toContain('database closed');
 });
-
-test.each([
-  [
-    { FLY_APP_NAME: 'orders' },
-    {},
-    /runs on Fly\.io, and by default it kills after 5 s\. Set kill_timeout/,
-  ],
-  [
-    { K_SERVICE: 'orders' },
-    { timeout: '25s' },
-    /runs on Cloud Run, which kills after 10 s\. Set timeout below/,
-  ],
-  [{ K_SERVICE: 'orders' }, {}, /^> ready \d+\n$/],
-])('with %j and %j the start-up says %s', async (env, options, line) => {
-  const { app } = await started(undefined, { options }, { env });
-  expect(app.output).toMatch(line);
-});

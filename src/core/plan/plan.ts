@@ -34,7 +34,6 @@ export function createPlan(steps: readonly Step[], graph: Graph, limits: Limits)
 
   const phases = PHASES.map((phase) => {
     const longest = stepLimit(limits, limits.timeout, phase);
-    const limitMs = phase === Phase.Announce ? Math.min(announceLimit(limits), longest) : longest;
     const phaseSteps: PlannedStep[] = [];
     // The bands that no later band has waited for yet, each with its last steps.
     let open: { band: Band; last: Vertex[] }[] = [];
@@ -58,11 +57,13 @@ export function createPlan(steps: readonly Step[], graph: Graph, limits: Limits)
         nearest.set(vertex, before);
         if (!vertex.step) continue;
         const waits = before.size > 0 ? [...before].map(([v, rule]) => waitFor(v, rule)) : barrier;
+        const { timeout = Infinity, keepsServing } = vertex.step;
+        const ofPhase = phase === Phase.Announce ? announceLimit(limits, keepsServing) : Infinity;
         const plannedStep = {
           id: planned.size,
           name: vertex.step.name,
           priority: band.priority === END_OF_PHASE ? 0 : band.priority,
-          limitMs: Math.round(Math.min(vertex.step.timeout ?? limitMs, limitMs)),
+          limitMs: Math.round(Math.min(timeout, ofPhase, longest)),
           ...(vertex.step.stopsIn && { stopsIn: vertex.step.stopsIn }),
           ...(vertex.step.stopFirstName && { mayStartEarly: true }),
           waitsFor: waits.slice(0, MAX_WAITS),

@@ -21,7 +21,8 @@ export function beginFields(reason: ShutdownReason, timeoutMs: number): object {
 
 /** @param exitCode Unset if the process lives on. */
 export function endFields(report: ShutdownReport, exitCode: number | undefined): object {
-  const { clean, reason, durationMs, work, handedBack, crashes, leftAtExit } = report;
+  const { clean, reason, durationMs, lastRequestMs, work, handedBack, crashes, leftAtExit } =
+    report;
   const list = (entries: readonly { name: string }[]): object[] =>
     entries.slice(0, MAX_ENTRIES).map((entry) => ({ ...entry, name: brief(entry.name) }));
   return {
@@ -29,6 +30,7 @@ export function endFields(report: ShutdownReport, exitCode: number | undefined):
     clean,
     reason: brief(describeReason(reason)),
     durationMs: Math.round(durationMs),
+    lastRequestMs: lastRequestMs === undefined ? null : Math.round(lastRequestMs),
     exitCode: exitCode ?? null,
     failed: list(
       failuresOf(report).map(({ name, status, error }) => ({

@@ -23,6 +23,7 @@ export const WORK_CAUSES = [
   'ran-beside-hook',
   'began-after-close',
   'never-settles',
+  'still-arriving',
 ] as const;
 
 /** Why the report names a piece of work. Only `'work-cut'` is a sure loss, and fails the shutdown. */
@@ -53,8 +54,10 @@ export interface ShutdownReport {
    * shutdown spent time on that wait alone.
    */
   readonly steps: readonly StepReport[];
-  /** The work that was cut, or may have been. */
+  /** The work that was cut, or may have been, and the last request if others may have been refused. */
   readonly work: readonly NamedWork[];
+  /** When the last request of the readiness delay came, if any did. Health checks do not count. */
+  readonly lastRequestMs?: number;
   /** The jobs that went back to their queue, and the tasks that `onAbandoned` has saved. */
   readonly handedBack: readonly CountedWork[];
   /**

@@ -121,6 +121,8 @@ export class ShutdownLog {
       const times = `began at ${formatMs(startMs)} and took ${formatMs(durationMs)}`;
       log.verbose(`${oneLine(name)} (${phase}) ${times}`);
     }
+    if (report.lastRequestMs !== undefined)
+      log.info(`The last request came ${formatMs(report.lastRequestMs)} into the shutdown`);
     for (const line of describePhases(report)) log.info(line);
     for (const { fatal, message } of workFindingsOf(report)) {
       if (fatal) log.failure(message);

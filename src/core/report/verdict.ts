@@ -45,6 +45,7 @@ const HEADINGS: Record<WorkCause, string> = {
   'ran-beside-hook': 'may have been cut',
   'began-after-close': 'may have been cut',
   'never-settles': 'can never end',
+  'still-arriving': 'still arriving',
 };
 
 /** The text of the option that makes a shutdown ignore the work with these names. */
@@ -69,6 +70,9 @@ const EXPLANATIONS: Record<WorkCause, (names: readonly string[]) => string> = {
   'never-settles': () =>
     'waits for a promise or a callback that nothing can settle or call any more. Settle that promise, ' +
     'or end that response. A method can be left out with runningCalls.ignore.',
+  'still-arriving': () =>
+    'requests were still arriving when the servers had to close, so later ones may have been refused. Raise ' +
+    'timeout, of which half is for serving, and the grace period with it. If this is a health check, set readinessPath.',
 };
 
 const BAR_WIDTH = 30;
