@@ -11,8 +11,7 @@ COPY src src
 COPY sample sample
 RUN npm run build && npm run build:sample
 
-# `docker stop` kills after 10 s. The Kubernetes manifest has more time, and sets its own.
-ENV NODE_ENV=production HOST=0.0.0.0 PREDESTROY_TIMEOUT=9s
+ENV NODE_ENV=production HOST=0.0.0.0
 USER node
 EXPOSE 3000
 # Not `npm start`: it runs the script in this image's `sh`, which does not pass SIGTERM on.

@@ -21,7 +21,7 @@ export interface ReadyInfo {
   readonly isListening: boolean;
   /** The origins at which the application's HTTP servers can be reached over loopback. */
   readonly origins: readonly string[];
-  /** The same for all servers of the process, such as one for metrics or the option `probes`. */
+  /** The same for all servers of the process, such as one for metrics. Bun does not tell of them. */
   readonly allOrigins: readonly string[];
   readonly probePort?: number;
   /** The signals for which the process has a listener. */

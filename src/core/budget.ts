@@ -22,7 +22,7 @@ const BRIEF_GRACE_MS = 1500;
  * that may never end. `Settings.occasionOf()` chooses it.
  *
  * - `deploy`: no person is waiting, and all work matters. The same goes for a script's bare `close()`.
- * - `crash`: the error may have left any call or request hanging.
+ * - `crash`: the error may have left any call hanging.
  * - `developer`: somebody is watching, after a server's bare `close()`, Ctrl+C or a restart by a watcher.
  * - `test`: a bare `close()` of a testing module or under fake timers. A suite has hundreds of these.
  */
@@ -33,7 +33,7 @@ export interface Budget {
   // Running calls, outbound requests and connections. docs/background-work.md has the rule.
   /**
    * A call that begins more than this long into Drain's wait is late, and does not hold Drain. This is also
-   * how long an outbound HTTP write may take to get its answer.
+   * how long an outbound HTTP write may take to get its answer, and how long requests get after a crash.
    */
   readonly graceMs: number;
   /** How long to wait for a loop, which is a call that has been running since the start-up. */
@@ -59,8 +59,6 @@ export interface Budget {
   readonly collectionMs: number;
 
   // The work of servers and consumers.
-  /** How long the servers that stop in Intake wait for their requests, if that is less than Intake allows. */
-  readonly requestsMs: number;
   /**
    * How long a WebSocket gateway's streams and further messages, or further MQTT messages, may go on after
    * their server has stopped.
@@ -85,10 +83,9 @@ export function budgetFor(occasion: Occasion, limits: Limits): Budget {
     drainEndsAt,
     endsAt: drainEndsAt + Math.min(loopMs, (timeout - drainEndsAt) / 2),
     collectionMs: timeout / 5,
-    requestsMs: Infinity,
     streamMs: timeout / 10,
   };
-  const crash: Budget = { ...deploy, callsMs: deploy.graceMs, requestsMs: deploy.graceMs };
+  const crash: Budget = { ...deploy, callsMs: deploy.graceMs };
   const developer: Budget = {
     ...deploy,
     graceMs: BRIEF_GRACE_MS,

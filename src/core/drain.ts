@@ -53,7 +53,9 @@ export class SourceDrain implements LaterLimits {
     const { name, phase, work, timeout, owner, finish, isDiscovered, quiet, reprieve, hasJobs } =
       source;
     const hasRequests = phase === Phase.Intake && !owner && !source.place;
-    const requestsMs = hasRequests ? this.#trigger.budget.requestsMs : Infinity;
+    // The request in which a crash has happened never ends, and the process is needed again.
+    const hasCrashed = this.#trigger.reason.kind === 'crash';
+    const requestsMs = hasRequests && hasCrashed ? this.#trigger.budget.graceMs : Infinity;
     const sources = this.#sources;
     // Sources inside the process, such as executors, can give each other work, so each waits until all are
     // idle.

@@ -17,7 +17,7 @@ function pod(requests, limits = {}, occasion = 'deploy') {
   const work = new InFlight();
   const stop = () => void (seen.closedAt = clock.now());
   run.sources.add({ name: 'http', phase: Phase.Intake, work, stop });
-  const shutdown = rig.trigger(occasion, { kind: 'manual' });
+  const shutdown = rig.trigger(occasion, { kind: occasion === 'crash' ? 'crash' : 'manual' });
   for (const at of requests) {
     clock.after(at, () => seen.closedAt ?? shutdown.traffic.arrive()('POST /orders'));
   }

@@ -55,7 +55,8 @@ export class Traffic {
   listenerStep(signal: string, mayClose: () => boolean): Step {
     const run: Step['run'] = async ({ signal: limit }) => {
       await waitWhile(() => !limit.aborted && mayClose());
-      this.isFollowed ||= limit.aborted;
+      // At the limit, Intake may close the listeners a moment before the signal fires.
+      this.isFollowed ||= limit.aborted || !this.engine.isAnnouncing;
     };
     const name = `${signal} listener`;
     return { name, ...SEQUENCE.signalListeners, ...SERVING, quiet: true, run };

@@ -299,8 +299,10 @@ export class TaskExecutor {
     if (aborted) task.drop(error);
     else task.reject(error);
     this.#abandoned?.push(task);
-    if (!aborted) this.failedCount++;
-    if (!aborted) this.follower?.failed(task);
+    if (!aborted) {
+      this.failedCount++;
+      this.follower?.failed(task);
+    }
     // The abort error of an abandoned task is not logged, since the shutdown reports that task.
     const isOurAbort = aborted && (error === reason || (error as Error)?.cause === reason);
     if (!task.promise && !(isOurAbort && this.#abandoned)) {

@@ -4,7 +4,7 @@ import { basename } from 'node:path';
 
 /** What becomes of the SIGTERM that a container's first process gets. */
 export interface SignalPath {
-  readonly outcome: 'arrives' | 'swallowed' | 'exits' | 'depends-on-image' | 'unknown';
+  readonly outcome: 'arrives' | 'swallowed' | 'depends-on-image' | 'unknown';
   /** The program that decides the outcome. */
   readonly program: string;
 }
@@ -17,7 +17,7 @@ export interface Sleep {
 }
 
 const INITS = ['tini', 'dumb-init', 'env', 'exec'];
-/** The programs that are the application itself. A script with a `#!` line may be one too. */
+/** The programs that are the application itself. A `.js` file is started through its `#!` line. */
 const RUNTIME = /^(node|nodejs|bun|pm2-runtime|.*\.[cm]?js)$/;
 const RUNNERS = ['npm', 'npx', 'yarn', 'pnpm'];
 const SHELLS = ['sh', 'bash', 'ash', 'dash', 'zsh'];
@@ -59,7 +59,8 @@ const commandsIn = (script: string): string[] =>
  */
 export function signalPathOf(command: readonly string[]): SignalPath {
   const { program, script } = programOf(command);
-  if (program === 'yarn') return { outcome: 'exits', program };
+  // Yarn 1 exits at once on SIGTERM, without waiting for its script.
+  if (program === 'yarn') return { outcome: 'swallowed', program };
   // Other package managers run the package's script in `sh -c`, so the outcome depends on the image's `sh`.
   if (RUNNERS.includes(program)) return { outcome: 'depends-on-image', program };
   if (script === undefined)

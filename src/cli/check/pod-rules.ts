@@ -18,26 +18,6 @@ const GRACE_FIELDS = {
   'Cloud Run': '',
 };
 
-/** For each outcome in which SIGTERM may not arrive: the kind of finding, its cause, and why. `%s` is the program. */
-const SIGNAL_FINDINGS = {
-  swallowed: [
-    failure,
-    'signal-swallowed',
-    'With a pipeline %s stays the first process, also after exec, and does not pass SIGTERM on',
-  ],
-  exits: [
-    failure,
-    'signal-swallowed',
-    'Yarn 1 exits at once on SIGTERM, whatever the shell, and that ends the container',
-  ],
-  'depends-on-image': [
-    note,
-    'signal-depends-on-image',
-    "Whether SIGTERM gets through %s depends on the image's shell: Debian's sh does not pass it on, and bash and Alpine's sh do so only for a simple command",
-  ],
-  unknown: [note, 'signal-unknown', 'Whether that passes SIGTERM on cannot be told'],
-} as const;
-
 /** What `check` has learned by running the application. */
 export interface ObservedApplication extends Pick<
   ReadyInfo,
@@ -53,7 +33,11 @@ const s = (seconds: number): string => `${Number(seconds.toFixed(2))} s`;
 
 export function judgePod(pod: Pod, app: ObservedApplication): Finding[] {
   const timeout = app.plan.timeoutMs / 1000;
-  const findings = [...judgeGrace(pod, timeout), ...judgeSignal(pod, app)];
+  const findings = [
+    ...judgeGrace(pod, timeout),
+    ...judgeCommand(pod),
+    ...judgeStopSignal(pod, app),
+  ];
   // Knative and Cloud Run withdraw the traffic before the signal.
   if (pod.platform !== 'Kubernetes') return findings;
   return [
@@ -114,24 +98,38 @@ function* judgeGrace(
   }
 }
 
-function* judgeSignal(pod: Pod, { signals }: ObservedApplication): Iterable<Finding> {
-  const { command, hasCommand, stopSignal } = pod;
-  if (stopSignal !== 'SIGTERM' && !signals.includes(stopSignal)) {
-    yield failure(
-      'signal-not-heard',
-      `The container's stopSignal is ${show(stopSignal)}, for which the application does not listen. Remove it, or add it to ShutdownModule's signals.`,
-    );
-  }
-  const { outcome, program } = signalPathOf(command);
-  // Without a command, `args` may be anything that the image's entry point takes. Only a shell script is told of.
-  if (outcome === 'arrives' || (outcome === 'unknown' && !hasCommand && !/sh$/.test(program)))
-    return;
-  const [kind, cause, why] = SIGNAL_FINDINGS[outcome];
-  yield kind(
-    cause,
-    `The container runs ${oneLine(JSON.stringify(command))}. ${why.replace('%s', () => oneLine(program))}. ` +
-      'Set command: ["node", "dist/main.js"], or end the script with: exec node dist/main.js',
+function* judgeStopSignal(
+  { stopSignal }: Pod,
+  { signals }: ObservedApplication,
+): Iterable<Finding> {
+  // If SIGTERM is not heard, the run itself shows that.
+  if (stopSignal === 'SIGTERM' || signals.includes(stopSignal)) return;
+  yield failure(
+    'signal-not-heard',
+    `The container's stopSignal is ${show(stopSignal)}, for which the application does not listen. Remove it, or add it to ShutdownModule's signals.`,
   );
+}
+
+function* judgeCommand({ command, hasCommand }: Pod): Iterable<Finding> {
+  const { outcome, program } = signalPathOf(command);
+  const runs = `The container runs ${oneLine(JSON.stringify(command))}`;
+  const fix =
+    'Set command: ["node", "dist/main.js"], or end the script with: exec node dist/main.js';
+  if (outcome === 'swallowed') {
+    const why =
+      program === 'yarn'
+        ? 'Yarn 1 exits at once on SIGTERM, whatever the shell, and that ends the container'
+        : `With a pipeline ${program} stays the first process, also after exec, and does not pass SIGTERM on`;
+    yield failure('signal-swallowed', `${runs}. ${why}. ${fix}`);
+  } else if (outcome === 'depends-on-image') {
+    yield note(
+      'signal-depends-on-image',
+      `${runs}. Whether SIGTERM gets through ${program} depends on the image's shell: Debian's sh does not pass it on, and bash and Alpine's sh do so only for a simple command. ${fix}`,
+    );
+  } else if (outcome === 'unknown' && (hasCommand || program.endsWith('sh'))) {
+    // With no `command`, the `args` need not name a program at all, so only a shell or its script is reported.
+    yield note('signal-unknown', `${runs}. Whether that passes SIGTERM on cannot be told. ${fix}`);
+  }
 }
 
 function* judgeReadyReply({ readiness }: Pod, reply: Reply | undefined): Iterable<Finding> {

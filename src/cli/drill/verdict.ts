@@ -187,20 +187,17 @@ function* findUntested(
     );
   }
   const answers = replies.filter(({ outcome }) => outcome === 'answered');
+  const rejected = answers.filter(({ status }) => status! >= 400).length;
+  const failed = answers.filter(({ status, hasErrors }) => status! < 400 && hasErrors).length;
   const kinds = [
-    ['4xx', '4xx', answers.filter(({ status }) => status! >= 400)],
-    [
-      'errors',
-      '200 with GraphQL errors',
-      answers.filter(({ status, hasErrors }) => status! < 400 && hasErrors),
-    ],
+    ['4xx', '4xx', rejected],
+    ['errors', '200 with GraphQL errors', failed],
   ] as const;
-  const didNoWork = kinds[0][2].length + kinds[1][2].length === answers.length;
-  for (const [cause, what, { length }] of kinds) {
-    if (length === 0) continue;
+  for (const [cause, what, count] of kinds) {
+    if (count === 0) continue;
     const which =
-      length === answers.length ? `Every answer was a ${what}` : `Some answers were ${what}`;
-    yield didNoWork
+      count === answers.length ? `Every answer was a ${what}` : `Some answers were ${what}`;
+    yield rejected + failed === answers.length
       ? failure(
           `only-${cause}`,
           `${which}, so no real work was tested. Check --url, --method, --body and --header.`,

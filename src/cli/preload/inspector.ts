@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { subscribe } from 'node:diagnostics_channel';
 import { appendFileSync } from 'node:fs';
 import type { Server } from 'node:net';
+import { constants } from 'node:os';
 import { Server as TlsServer } from 'node:tls';
 import { findingsOf, note, type Finding } from '../../core/report/verdict.js';
 import type { Run } from '../../core/run.js';
@@ -24,6 +25,7 @@ const SETTLE_MS = 300;
 /** How many more pauses are spent waiting for `listen()`. An initialised HTTP application may never call it. */
 const MAX_WAITS_FOR_LISTEN = 10;
 
+/** Every server on which the process has listened, since a readiness probe may ask any of them. */
 const allServers: Server[] = [];
 subscribe('tracing:net.server.listen:asyncEnd', (message) =>
   allServers.push(Object(message).server),
@@ -62,10 +64,7 @@ export class Inspector {
         isListening: run.sources.isListening,
         origins: servers().flatMap(loopbackOrigin),
         allOrigins: allServers.flatMap(loopbackOrigin),
-        signals: process
-          .eventNames()
-          .map(String)
-          .filter((name) => name.startsWith('SIG')),
+        signals: Object.keys(constants.signals).filter((name) => process.listenerCount(name) > 0),
         probePort: run.settings.given.probes?.port,
         restarts: run.settings.given.restartOn !== undefined,
       });
