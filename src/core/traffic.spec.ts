@@ -72,6 +72,14 @@ describe('after the readiness delay', () => {
     expect([closedAt <= 5040, lastRequestMs]).toEqual([true, 1000]);
   });
 
+  test("the kubelet's probe of a terminus route does not hide an open request", async () => {
+    const { clock, shutdown, end } = pod([]);
+    const { traffic } = shutdown;
+    clock.after(4500, () => traffic.arrive());
+    clock.after(4600, () => (traffic.arrive(true), traffic.noteHealthCheck()));
+    expect(await end()).toMatchObject({ closedAt: 6500, lastRequestMs: 4500 });
+  });
+
   test('a hook in Announce keeps its limit', async () => {
     const { run, end } = pod(everySecondUntil(9));
     run.steps.add(stepOf('leave', { phase: Phase.Announce, isHook: true, run: forever }));

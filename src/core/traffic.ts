@@ -16,6 +16,8 @@ const POLL_MS = 20;
 /** Reaching the limit is no failure of these steps. `Traffic.end()` tells whether it may have done harm. */
 const SERVING = { keepsServing: true, pending: () => [] };
 
+type Arrival = { readonly atMs: number };
+
 /**
  * The requests that arrive during Announce, and the steps that keep the listeners open for them. Times count
  * from the trigger.
@@ -24,7 +26,9 @@ export class Traffic {
   /** Whether there is a readiness delay, or a signal listener has reached its limit. */
   isFollowed = false;
   /** The requests that have not ended, and so may yet turn out to be health checks. The newest is last. */
-  readonly #open = new Set<{ readonly atMs: number }>();
+  readonly #open = new Set<Arrival>();
+  /** The newest request of any kind. */
+  #newest?: Arrival;
   /** The newest of the requests that have ended, other than health checks. */
   #last = { name: 'requests', atMs: -Infinity };
 
@@ -34,9 +38,9 @@ export class Traffic {
   ) {}
 
   /** Notes a request. When it has ended, call the result with its name, or with none if it was a health check. */
-  arrive(): (name?: string) => void {
-    const request = { atMs: this.engine.elapsed };
-    if (this.engine.isAnnouncing) this.#open.add(request);
+  arrive(isHealthCheck = false): (name?: string) => void {
+    const request = (this.#newest = { atMs: this.engine.elapsed });
+    if (this.engine.isAnnouncing && !isHealthCheck) this.#open.add(request);
     return (name) => {
       const isLast = this.#open.delete(request) && request.atMs >= this.#last.atMs;
       if (isLast && name) this.#last = { ...request, name };
@@ -45,10 +49,10 @@ export class Traffic {
 
   /**
    * Notes that a health check has just begun, for code that does not have its request. The newest request is
-   * taken for it. If that is another one, the check counts in its place, and came only a moment earlier.
+   * taken for it. At worst that is another one, which came in the same moment.
    */
   noteHealthCheck(): void {
-    this.#open.delete([...this.#open].at(-1)!);
+    this.#open.delete(this.#newest!);
   }
 
   /** The step that serves for as long as other code's listener for `signal` may yet call `app.close()`. */

@@ -12,8 +12,7 @@ const CHECKER = /kube-probe|health.?(check|probe)|(Google|Envoy\/)HC/i;
  * how any readiness route answers during a shutdown, and any other such request has been refused anyway.
  */
 export function noteTraffic(traffic: Traffic, request: Request, response: Response): void {
-  if (CHECKER.test(request.headers['user-agent'] ?? '')) return;
-  const end = traffic.arrive();
+  const end = traffic.arrive(CHECKER.test(request.headers['user-agent'] ?? ''));
   (response as ServerResponse).once('close', () =>
     end(response.statusCode === 503 ? undefined : requestNameOf(response)),
   );
