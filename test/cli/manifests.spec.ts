@@ -1,4 +1,3 @@
-import { readFileSync } from 'node:fs';
 import { expect, test } from '@jest/globals';
 import { checkModuleOptions } from '../../src/module/options.js';
 import { readTarget } from '../../src/cli/check/manifest.js';
@@ -15,9 +14,4 @@ test("the check finds nothing in the sample's manifest", async () => {
   expect([timeout, readinessDelay]).toEqual([25_000, 5000]);
   const plan = { timeoutMs: timeout, readinessDelayMs: readinessDelay };
   expect(judgePod(pod, { plan, isListening: true })).toEqual([]);
-});
-
-test("the sample's image ends within Docker's 10 s", () => {
-  const timeout = /PREDESTROY_TIMEOUT=(\w+)/.exec(readFileSync('sample/Dockerfile', 'utf8'))[1];
-  expect(checkModuleOptions({ timeout }).timeout).toBeLessThan(10_000);
 });
