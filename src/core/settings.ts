@@ -1,6 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
 import {
-  AS_ON_PLATFORM,
   DOCKER,
   hasTerminal,
   isUnderNestWatch,
@@ -62,7 +61,6 @@ export class Settings {
   /** The limits for a shutdown that no signal has begun. */
   #unhurried?: Limits;
   readonly #inKubernetes = Boolean(process.env.KUBERNETES_SERVICE_HOST);
-  readonly #isAsInPod = this.#inKubernetes || process.env[AS_ON_PLATFORM] === 'Kubernetes';
 
   /** @param isTesting Whether the application comes from `Test.createTestingModule()`. */
   constructor(readonly isTesting: boolean) {
@@ -176,10 +174,12 @@ export class Settings {
   /** @param graceMs The grace period that the default `timeout` is to fit, or 0 for none. */
   #limitsOf(given: GivenOptions, graceMs = this.platform?.graceMs): Limits {
     const delay = given.readinessDelay ?? this.#terminusDelay;
+    // Under pm2 in a pod, the platform is pm2. Under `check` and the drill, there may be no real pod.
+    const isAsInPod = this.#inKubernetes || this.platform?.name === 'Kubernetes';
     const within = (timeout: number): Limits => ({
       timeout,
       reserve: given.reserve ?? Math.min(timeout / 4, 10_000),
-      readinessDelay: delay ?? (this.#isAsInPod ? Math.min(timeout / 4, 5000) : 0),
+      readinessDelay: delay ?? (isAsInPod ? Math.min(timeout / 4, 5000) : 0),
     });
     // The default `timeout` is the first of these that leaves room for the reserve and the readiness delay:
     // one that fits the platform's grace period, the usual one, or the usual one plus terminus's delay.

@@ -76,12 +76,8 @@ describe('check', () => {
         periodSeconds: 1,
         failureThreshold: 1,
       };
-      const checking = run(['check', '--json', '--manifest', '-'], {
-        options: { readinessDelay: '2s' },
-      });
-      checking.child.stdin.end(
-        JSON.stringify({ spec: { containers: [{ name: 'app', env, readinessProbe }] } }),
-      );
+      const config = { options: { readinessDelay: '2s' } };
+      const checking = checkContainer({ name: 'app', env, readinessProbe }, config);
       const { findings } = JSON.parse((await checking).stdout);
       expect(
         findings.map(({ cause, message }) => `${cause} ${message.split('. ').at(-1)}`),
@@ -285,7 +281,7 @@ describe('the drill', () => {
 
   test.each([
     [3000, 0, /^Running +Mail\.send at the signal$.*^PASS +The worker shut down cleanly\.$/ms],
-    [0, 1, /^FAIL .*no work was seen.*\[nothing-running\]$/ms],
+    [0, 1, /^FAIL +The worker shut down cleanly, but no work was seen.*\[nothing-running\]$/ms],
   ])('with a job of %i ms before the signal, --strict exits %i', async (mailMs, expected, text) => {
     const port = await freePort();
     const flags = ['--strict', '--warm-up', '100ms', '--before', signUpAt(port)];
@@ -323,7 +319,11 @@ describe('the drill', () => {
   });
 
   test.each([
-    [[], 0, /SIGTERM.*all clean.*PASS .*no work was seen.*\[nothing-running\]/s],
+    [
+      [],
+      0,
+      /SIGTERM.*all clean.*PASS +The worker shut down cleanly, but no work was seen.*\[nothing-running\]/s,
+    ],
     [SWALLOWING, 1, /Cause: No shutdown ran to its end/],
   ])('with no --url, under %j, it drills a worker', async (wrapper, expected, text) => {
     const { code, stdout } = await run(['drill', '--warm-up', '1ms'], {}, wrapper);

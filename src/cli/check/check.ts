@@ -93,9 +93,12 @@ function noShutdown(exit: ExitStatus, wasKilled: boolean, plan: PlanData): Findi
  * there is none, the pod's environment would have set that port, so the request goes to Nest's servers.
  */
 function probesOf({ path, port, headers }: Partial<Probe> = {}, ready: ReadyInfo): Ask[] {
-  const all = port === ready.probePort ? [`http://127.0.0.1:${port}`] : ready.allOrigins;
-  const onPort = all.filter((origin) => origin.endsWith(`:${port}`));
-  const origins = path === undefined ? [] : onPort.length > 0 ? onPort : ready.origins;
+  if (path === undefined) return [];
+  const onPort =
+    port === ready.probePort
+      ? [`http://127.0.0.1:${port}`]
+      : ready.allOrigins.filter((origin) => origin.endsWith(`:${port}`));
+  const origins = onPort.length > 0 ? onPort : ready.origins;
   // pod.ts gives the path exactly one leading slash, so a manifest cannot send the probe to another host.
   return origins.map((origin) => () => probe(new URL(origin + path), headers));
 }

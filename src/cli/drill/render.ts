@@ -20,8 +20,6 @@ export function renderResult(result: DrillResult): string {
     `Requests   ${requests.answered} answered, ${requests.refused} refused, ${requests.reset} reset, ${requests['5xx']} with 5xx`,
     `Answers    ${statuses.join(', ') || 'none'}`,
   ];
-  const fell =
-    readinessFellMs === null ? 'not seen to fall' : `fell after ${formatMs(readinessFellMs!)}`;
   const lines = [
     ...timeline,
     '',
@@ -31,7 +29,7 @@ export function renderResult(result: DrillResult): string {
     ...(result.isWorker
       ? [`Running    ${listNames(report?.runningAtSignal ?? []) || 'nothing seen'} at the signal`]
       : loadLines),
-    ...(readinessFellMs === undefined ? [] : [`Readiness  ${fell}`]),
+    ...(readinessFellMs === undefined ? [] : [renderReadiness(readinessFellMs)]),
     ...(result.isAsInPod && report ? [AS_IN_POD] : []),
     ...(verification ? [`Verify     ${describeExit(verification)}`] : []),
     `Exit       ${describeExit(exit)} after ${formatMs(exit.afterMs)}, of a grace period of ${formatMs(result.graceMs)}`,
@@ -42,6 +40,9 @@ export function renderResult(result: DrillResult): string {
   const ofCommand = noneIsFatal(result.findings) ? '' : renderOutput(result.output);
   return lines.join('\n') + renderOutput(verification?.output, "--verify's") + ofCommand;
 }
+
+const renderReadiness = (fellMs: number | null): string =>
+  `Readiness  ${fellMs === null ? 'not seen to fall' : `fell after ${formatMs(fellMs)}`}`;
 
 function verdictOf({ requests, passed, isWorker, findings, allowed }: DrillResult): string {
   const lost = requests.refused + requests.reset + requests['5xx'];
