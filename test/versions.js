@@ -30,6 +30,10 @@ export const SETS = {
   // These must get a warning, and work as on Nest alone.
   'too-old': { amqplib: '0.8.0', 'sqs-consumer': '7.3.0' },
 
+  // This client has native code, which takes minutes to compile where it cannot be downloaded.
+  'confluent-oldest': { '@confluentinc/kafka-javascript': '1.0.0' },
+  'confluent-newest': { '@confluentinc/kafka-javascript': '1.11.1' },
+
   'vendure-oldest': { '@vendure/core': '3.3.4' },
   'vendure-newest': { '@vendure/core': '3.8.2', '@vendure/job-queue-plugin': '3.8.2' },
 };

@@ -110,6 +110,11 @@ export class TaskExecutor {
     return this.#freePlaces <= 0;
   }
 
+  /** @internal Whether a task fits now, without taking a place from a caller of `waitForRoom()`. */
+  get hasRoom(): boolean {
+    return !this.isFull && !this.#room.hasReservations;
+  }
+
   get #freePlaces(): number {
     const { concurrency, queueCapacity } = this.settings;
     return Math.max(concurrency - this.#runners.size, 0) + queueCapacity - this.#queue.size;

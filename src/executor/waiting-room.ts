@@ -20,6 +20,10 @@ export class WaitingRoom {
     this.#freePlaces = freePlaces;
   }
 
+  get hasReservations(): boolean {
+    return this.#reserved > 0;
+  }
+
   wait(): Promise<void> {
     return new Promise((resolve) => {
       this.#waiters.push(resolve);

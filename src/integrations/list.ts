@@ -3,6 +3,7 @@ import { bull } from './bull.js';
 import { bullmq } from './bullmq/bullmq.js';
 import { clientProxy } from './client-proxy.js';
 import { cluster } from './cluster.js';
+import { confluentKafka } from './confluent-kafka.js';
 import { croner } from './croner.js';
 import { eventEmitter } from './event-emitter.js';
 import { golevelupRabbitmq } from './golevelup-rabbitmq.js';
@@ -38,6 +39,7 @@ export const INTEGRATIONS = [
   pgBoss,
   graphileWorker,
   kafkajs,
+  confluentKafka,
   vendure,
   schedule,
   croner,

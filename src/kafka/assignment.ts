@@ -1,21 +1,21 @@
-import { ignore, Waiters } from '../util/waiters.js';
-import type { KafkaConsumer } from './consumer.js';
+import { Waiters } from '../util/waiters.js';
+import type { PartitionOffset, TopicPartition } from './consumer.js';
 import { Offsets } from './offsets.js';
 
 /** A partition that this consumer is reading, with its progress. */
-export interface Claim {
-  readonly topic: string;
-  readonly partition: number;
+export interface Claim extends TopicPartition {
   readonly offsets: Offsets;
   committed: bigint;
   /**
-   * Set after a rebalance, when kafkajs reads again from the last commit, and so delivers messages that the
-   * pump has already pulled.
+   * Set by a rebalance, after which the client reads again from the last commit. Messages from this offset
+   * on that the pump has already pulled are skipped.
    */
-  isReplaying?: boolean;
+  replaysFrom?: bigint | undefined;
   /** Set when another consumer has got the partition. */
   isLost?: boolean;
 }
+
+const keyOf = ({ topic, partition }: TopicPartition): string => `${topic} ${partition}`;
 
 /** Follows which partitions the group has assigned to this consumer, and commits their offsets. */
 export class Assignment {
@@ -24,48 +24,54 @@ export class Assignment {
    */
   rebalance?: Promise<void>;
   readonly #rebalanced = new Waiters();
-  readonly #consumer: KafkaConsumer;
   readonly #claims = new Map<string, Claim>();
-  #assigned: Record<string, number[]> = {};
+  #assigned = new Set<string>();
   /** False until the group is joined, and after a crash. While kafkajs restarts, it silently drops commits. */
   #isMember = false;
   #lastCommit: Promise<unknown> = Promise.resolve();
 
-  constructor(consumer: KafkaConsumer) {
-    this.#consumer = consumer;
-    consumer.on('consumer.crash', () => {
-      this.#isMember = false;
-      this.#endRebalance();
-    });
-    // kafkajs looks its coordinator up before it joins the group again, so this commit arrives before the join.
-    consumer.on('consumer.rebalancing', () => {
-      this.rebalance ??= this.#rebalanced.wait();
-      this.commit().catch(ignore);
-    });
-    consumer.on('consumer.group_join', ({ payload }) => this.#joined(payload.memberAssignment));
+  /** @param send Commits these offsets. */
+  constructor(private readonly send: (offsets: PartitionOffset[]) => Promise<void>) {}
+
+  beginRebalance(): void {
+    this.rebalance ??= this.#rebalanced.wait();
+    for (const claim of this.#claims.values()) claim.replaysFrom ??= claim.committed;
   }
 
-  get topics(): string[] {
-    return this.#isMember ? Object.keys(this.#assigned) : [];
+  /** Notes which partitions the consumer has now. */
+  joined(assigned: readonly TopicPartition[]): void {
+    this.#isMember = true;
+    this.#assigned = new Set(assigned.map(keyOf));
+    for (const [key, claim] of this.#claims) {
+      claim.isLost = !this.#assigned.has(key);
+      if (claim.isLost) this.#claims.delete(key);
+    }
+    this.#endRebalance();
+  }
+
+  crashed(): void {
+    this.#isMember = false;
+    this.#endRebalance();
+  }
+
+  offsetsOf(partition: TopicPartition): Offsets | undefined {
+    return this.#claims.get(keyOf(partition))?.offsets;
   }
 
   /**
    * Gives the claim under which to read the message at `offset`, or `undefined` if the partition is not
    * assigned to this consumer.
    */
-  async claim(topic: string, partition: number, offset: bigint): Promise<Claim | undefined> {
-    const key = `${topic} ${partition}`;
+  async claim({ topic, partition }: TopicPartition, offset: bigint): Promise<Claim | undefined> {
+    const key = keyOf({ topic, partition });
     const known = this.#claims.get(key);
-    if (known && offset >= known.offsets.next) known.isReplaying = false;
-    if (known && offset >= (known.isReplaying ? known.committed : known.offsets.next)) return known;
-    if (!this.#owns({ topic, partition })) return undefined;
+    if (known && offset >= (known.replaysFrom ?? known.offsets.next)) return known;
+    if (!this.#assigned.has(key)) return undefined;
     // This is a new partition, or a seek backwards. If the process is killed, a group that has never
     // committed starts at the end again. So the starting point is committed before any message is handled.
     this.#claims.delete(key);
-    await this.#queueCommit(() =>
-      this.#consumer.commitOffsets([{ topic, partition, offset: String(offset) }]),
-    );
-    if (!this.#owns({ topic, partition })) return undefined;
+    await this.#queueCommit(() => this.send([{ topic, partition, offset: String(offset) }]));
+    if (!this.#assigned.has(key)) return undefined;
     const claim = { topic, partition, offsets: new Offsets(offset), committed: offset };
     this.#claims.set(key, claim);
     return claim;
@@ -79,7 +85,7 @@ export class Assignment {
         .filter(({ claim, position }) => position !== claim.committed);
       if (due.length === 0) return;
       if (!this.#isMember) throw new Error('The consumer has crashed, and cannot commit.');
-      await this.#consumer.commitOffsets(
+      await this.send(
         due.map(({ claim: { topic, partition }, position }) => ({
           topic,
           partition,
@@ -93,21 +99,6 @@ export class Assignment {
   /** One commit at a time, so that an earlier position never overtakes a later one. */
   #queueCommit(commit: () => Promise<void>): Promise<void> {
     return (this.#lastCommit = this.#lastCommit.then(commit, commit));
-  }
-
-  #owns({ topic, partition }: Pick<Claim, 'topic' | 'partition'>): boolean {
-    return Object.hasOwn(this.#assigned, topic) && this.#assigned[topic]!.includes(partition);
-  }
-
-  #joined(assigned: Record<string, number[]>): void {
-    this.#isMember = true;
-    this.#assigned = assigned;
-    for (const [key, claim] of this.#claims) {
-      claim.isReplaying = true;
-      claim.isLost = !this.#owns(claim);
-      if (claim.isLost) this.#claims.delete(key);
-    }
-    this.#endRebalance();
   }
 
   #endRebalance(): void {

@@ -1,7 +1,7 @@
-// The types of the parts of kafkajs that the pump uses. They are declared here so that kafkajs is no
-// dependency.
+// The types of the parts of the two Kafka clients that the pump uses. They are declared here so that neither
+// client is a dependency.
 
-/** A message, as kafkajs gives it. */
+/** A message, as the client gives it. */
 export interface KafkaMessage {
   readonly key: Buffer | null;
   readonly value: Buffer | null;
@@ -10,31 +10,33 @@ export interface KafkaMessage {
   readonly headers?: Record<string, Buffer | string | (Buffer | string)[] | undefined>;
 }
 
-/** What kafkajs gives to `eachBatch`. */
+/** What the client gives to `eachBatch`. */
 export interface KafkaBatchPayload {
-  readonly batch: {
-    readonly topic: string;
-    readonly partition: number;
-    readonly messages: KafkaMessage[];
-  };
+  readonly batch: TopicPartition & { readonly messages: KafkaMessage[] };
   resolveOffset(offset: string): void;
+  commitOffsetsIfNecessary(): Promise<void>;
   heartbeat(): Promise<void>;
   isRunning(): boolean;
   isStale(): boolean;
 }
 
-/** What `kafka.consumer()` of kafkajs gives. */
-export interface KafkaConsumer {
+export type TopicPartition = { readonly topic: string; readonly partition: number };
+export type PartitionOffset = TopicPartition & { readonly offset: string };
+
+interface CommonConsumer {
   connect(): Promise<void>;
   subscribe(subscription: { topics: (string | RegExp)[]; fromBeginning?: boolean }): Promise<void>;
   run(config: {
-    autoCommit: boolean;
-    eachBatchAutoResolve: boolean;
-    eachBatch(payload: KafkaBatchPayload): Promise<void>;
+    autoCommit?: boolean;
+    eachBatchAutoResolve?: boolean;
+    eachBatch?(payload: KafkaBatchPayload): Promise<void>;
   }): Promise<void>;
-  pause(topics: { topic: string }[]): void;
-  commitOffsets(offsets: { topic: string; partition: number; offset: string }[]): Promise<void>;
+  commitOffsets(offsets: PartitionOffset[]): Promise<void>;
   disconnect(): Promise<void>;
+}
+
+export interface KafkajsConsumer extends CommonConsumer {
+  pause(topics: { topic: string }[]): void;
   on(
     event: 'consumer.group_join',
     listener: (event: { payload: { memberAssignment: Record<string, number[]> } }) => void,
@@ -45,3 +47,11 @@ export interface KafkaConsumer {
     listener: (event: { payload: { error: Error; restart: boolean } }) => void,
   ): unknown;
 }
+
+export interface ConfluentConsumer extends CommonConsumer {
+  assignment(): TopicPartition[];
+  committed(partitions: TopicPartition[], timeout: number): Promise<PartitionOffset[]>;
+}
+
+/** What `kafka.consumer()` gives, of kafkajs or of @confluentinc/kafka-javascript's `KafkaJS`. */
+export type KafkaConsumer = KafkajsConsumer | ConfluentConsumer;

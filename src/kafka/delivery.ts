@@ -2,72 +2,99 @@ import type { Log } from '../core/log.js';
 import { backOff } from '../util/back-off.js';
 import { pause } from '../util/clock.js';
 import { formatMs, messageOf } from '../util/text.js';
+import type { Assignment, Claim } from './assignment.js';
 import type { KafkaRecord, PumpSettings } from './options.js';
 
-/** One message on its way to the handler. */
-export interface Delivery {
-  readonly record: KafkaRecord;
-  readonly label: string;
-  /** Fires when the shutdown has no more time for the message. */
-  readonly signal: AbortSignal;
-  /** Whether the message should still be handled: its partition is not lost, and its time is not up. */
-  isWanted(): boolean;
-  /**
-   * During a rebalance, while it is unclear who will get the partition, gives a promise for the rebalance's
-   * end.
-   */
-  rebalance(): Promise<void> | undefined;
+/** The parts of the pump that a delivery uses. */
+export interface DeliveryHost {
+  readonly settings: PumpSettings;
+  readonly assignment: Assignment;
+  readonly log: Log;
+  /** Fires when the pending messages have finished, or the shutdown has no more time for them. */
+  readonly closing: AbortSignal;
+  fail(what: string, cause: unknown): void;
+  /** Is called once for each delivery. A message that has not finished will be read again. */
+  settle(delivery: Delivery, isFinished: boolean): void;
 }
 
-/**
- * Runs the handler in the executor, with retries, and then the dead-letter callback. Gives whether
- * the message is finished, and rejects if it has failed for good.
- */
-export async function deliver(
-  delivery: Delivery,
-  settings: PumpSettings,
-  log: Log,
-): Promise<boolean> {
-  const { record, label, signal } = delivery;
-  for (let retry = 1; ; retry++) {
-    const outcome = await attempt(delivery, settings);
-    if (outcome === 'done') return true;
-    if (outcome === 'skipped' || !delivery.isWanted()) return false;
+/** Whether the message was handled, or the handler's error. */
+type Outcome = boolean | { error: unknown };
 
-    const { error } = outcome;
-    const failure = `${settings.name}: ${label} failed: ${messageOf(error)}`;
-    if (retry > settings.retries) {
-      if (!settings.onDeadLetter) throw error;
-      log.error(`${failure}; it goes to onDeadLetter`, error);
-      await settings.onDeadLetter(record, error);
-      return true;
-    }
-    const waitMs = backOff(retry);
-    log.warn(`${failure}; retry ${retry} of ${settings.retries} in ${formatMs(waitMs)}`);
-    await pause(waitMs, signal);
+/**
+ * One message on its way to the handler. Confluent's client makes every promise slow with its
+ * AsyncLocalStorage, so a message that succeeds at once needs as few of them as can be.
+ */
+export class Delivery {
+  /** The message that waits for this one in their lane. */
+  next: Delivery | undefined = undefined;
+
+  constructor(
+    private readonly host: DeliveryHost,
+    readonly claim: Claim,
+    readonly record: KafkaRecord,
+    readonly lane: string | undefined,
+    readonly label: string,
+    /** Ends the shutdown's wait for the message. */
+    readonly end: () => void,
+  ) {}
+
+  get #isWanted(): boolean {
+    return !this.claim.isLost && !this.host.closing.aborted;
   }
-}
 
-/**
- * Runs the handler once, as a task of the executor. An error of the handler is returned. This rejects only if
- * the executor has been shut down, which is no fault of the message.
- */
-async function attempt(
-  { record, label, isWanted, rebalance }: Delivery,
-  { executor, handler }: PumpSettings,
-): Promise<'done' | 'skipped' | { error: unknown }> {
-  do await executor.waitForRoom();
-  while (executor.isFull);
-  const task = async (signal: AbortSignal): ReturnType<typeof attempt> => {
-    if (rebalance()) await rebalance();
-    if (!isWanted()) return 'skipped';
+  /** Runs the handler as a task of the executor. Only an executor that has been shut down rejects that task. */
+  start(attempt = 1): void {
+    const { executor, handler } = this.host.settings;
+    // The executor makes a signal for each task that declares one, which costs as much as all the rest.
+    const task =
+      handler.length > 1
+        ? (signal: AbortSignal) => this.#handle(signal)
+        : (...args: [AbortSignal]) => this.#handle(args[0]);
+    const submit = (): Promise<Outcome> => executor.submit(task, { name: this.label });
+    const waitForRoom = (): Promise<Outcome> =>
+      executor.waitForRoom().then(() => (executor.isFull ? waitForRoom() : submit()));
+    (executor.hasRoom ? submit() : waitForRoom()).then(
+      (outcome) =>
+        typeof outcome === 'boolean'
+          ? this.host.settle(this, outcome)
+          : this.#retry(outcome.error, attempt).catch((error: unknown) => this.#fail(error)),
+      (error: unknown) => this.#fail(error),
+    );
+  }
+
+  async #handle(signal: AbortSignal): Promise<Outcome> {
+    const { assignment, settings } = this.host;
+    // During a rebalance it is unclear who will get the partition.
+    if (assignment.rebalance) await assignment.rebalance;
+    if (!this.#isWanted) return false;
     try {
-      await handler(record, signal);
-      return 'done';
+      await settings.handler.call(undefined, this.record, signal);
+      return true;
     } catch (error) {
       if (signal.aborted) throw error;
       return { error };
     }
-  };
-  return executor.submit(task, { name: label });
+  }
+
+  /** Tries again after a back-off, or calls `onDeadLetter`. Rejects if the message has failed for good. */
+  async #retry(error: unknown, retry: number): Promise<void> {
+    const { settings, log, closing } = this.host;
+    const failure = `${settings.name}: ${this.label} failed: ${messageOf(error)}`;
+    if (!this.#isWanted) return this.host.settle(this, false);
+    if (retry > settings.retries) {
+      if (!settings.onDeadLetter) throw error;
+      log.error(`${failure}; it goes to onDeadLetter`, error);
+      await settings.onDeadLetter(this.record, error);
+      return this.host.settle(this, true);
+    }
+    const waitMs = backOff(retry);
+    log.warn(`${failure}; retry ${retry} of ${settings.retries} in ${formatMs(waitMs)}`);
+    await pause(waitMs, closing);
+    this.start(retry + 1);
+  }
+
+  #fail(error: unknown): void {
+    if (this.#isWanted) this.host.fail(`${this.label} failed and stays uncommitted`, error);
+    this.host.settle(this, false);
+  }
 }

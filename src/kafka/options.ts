@@ -13,11 +13,18 @@ export interface KafkaRecord {
 
 /** The options of `startKafkaPump()`. */
 export interface KafkaPumpOptions {
-  /** A kafkajs consumer. The pump connects it, runs it and disconnects it. */
+  /**
+   * A consumer of kafkajs, or of Confluent's KafkaJS-compatible API. The pump connects it, runs it and
+   * disconnects it. Create Confluent's with `autoCommit: false`, or else the pump has to finish each batch
+   * before it takes the next.
+   */
   readonly consumer: KafkaConsumer;
   /** The topics to subscribe to. */
   readonly topics: readonly (string | RegExp)[];
-  /** Where a group with no committed offset starts. Default: at the end. */
+  /**
+   * Whether a group with no committed offset starts at the beginning. Default: at the end. This is for kafkajs
+   * only, since Confluent's client takes it as an option of the consumer.
+   */
   readonly fromBeginning?: boolean;
   /** Runs the handlers, and so sets their concurrency. */
   readonly executor: TaskExecutor;
@@ -44,22 +51,14 @@ export interface KafkaPumpOptions {
 }
 
 /** @internal */
-export type PumpSettings = Required<Omit<KafkaPumpOptions, 'onDeadLetter' | 'commitInterval'>> &
-  Pick<KafkaPumpOptions, 'onDeadLetter'> & { readonly commitInterval: number };
-
-const CONSUMER_METHODS = [
-  'connect',
-  'subscribe',
-  'run',
-  'pause',
-  'commitOffsets',
-  'disconnect',
-  'on',
-];
+export type PumpSettings = Required<Omit<KafkaPumpOptions, Optional | 'commitInterval'>> &
+  Pick<KafkaPumpOptions, Optional> & { readonly commitInterval: number };
+type Optional = 'onDeadLetter' | 'fromBeginning';
 
 const CHECKS = {
-  consumer: checks.check<KafkaConsumer>('a kafkajs consumer', (value) =>
-    hasMethods(value, CONSUMER_METHODS),
+  consumer: checks.check<KafkaConsumer>(
+    "a consumer of kafkajs, or of @confluentinc/kafka-javascript's KafkaJS",
+    (value) => hasMethods(value, ['connect', 'subscribe', 'run', 'commitOffsets', 'on']),
   ),
   topics: checks.check<(string | RegExp)[]>(
     'a list of at least one topic',
@@ -85,20 +84,8 @@ export function pumpSettings(options: KafkaPumpOptions): PumpSettings {
     'executor',
     'handler',
   ]);
-  // Confluent's KafkaJS-compatible consumer has all of `CONSUMER_METHODS`, but its `on()` throws "Not
-  // implemented".
-  try {
-    given.consumer.on('consumer.crash', () => {});
-  } catch (cause) {
-    throw new TypeError(
-      'startKafkaPump(): consumer must come from the kafkajs package. The pump needs its events, ' +
-        "which others, such as @confluentinc/kafka-javascript's KafkaJS API, do not have.",
-      { cause },
-    );
-  }
   return {
     name: `kafka ${given.topics.join(', ')}`,
-    fromBeginning: false,
     ordering: 'key',
     retries: 3,
     maxPending: Math.min(10 * given.executor.settings.concurrency, 10_000),

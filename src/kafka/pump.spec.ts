@@ -90,7 +90,7 @@ test('a seek backwards is obeyed', async () => {
 
 test('a missing option is named', async () => {
   await expect(startKafkaPump({}, { topics: ['t'] })).rejects.toThrow(
-    'consumer must be a kafkajs consumer, but got undefined',
+    "consumer must be a consumer of kafkajs, or of @confluentinc/kafka-javascript's KafkaJS, but got undefined",
   );
 });
 
@@ -117,13 +117,4 @@ test('when kafkajs begins a rebalance, finished work is committed, and no more i
   join();
   await finish();
   expect(handled).toEqual(['0@10']);
-});
-
-test("Confluent's look-alike is refused, with the package that is needed", async () => {
-  const { consumer } = await rig();
-  consumer.on = () => {
-    throw new Error('Not implemented');
-  };
-  const options = { consumer, topics: ['t'], executor: new TaskExecutor(), handler() {} };
-  await expect(startKafkaPump({}, options)).rejects.toThrow('must come from the kafkajs package');
 });

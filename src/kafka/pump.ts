@@ -1,23 +1,25 @@
 import { Log } from '../core/log.js';
 import type { ShutdownService } from '../service/shutdown.service.js';
 import type { WorkSource } from '../service/work-source.js';
-import { pause, settlesWithin, systemClock } from '../util/clock.js';
+import { pause, settlesWithin } from '../util/clock.js';
+import { sharedController } from '../util/shared-controller.js';
 import { messageOf } from '../util/text.js';
-import { onAbort, Waiters } from '../util/waiters.js';
+import { Waiters } from '../util/waiters.js';
+import type { Adapter, AdapterHost } from './adapter.js';
 import { Assignment, type Claim } from './assignment.js';
+import { adaptConfluent } from './confluent.js';
 import type { KafkaBatchPayload, KafkaMessage } from './consumer.js';
-import { deliver } from './delivery.js';
+import { Delivery, type DeliveryHost } from './delivery.js';
+import { adaptKafkajs } from './kafkajs.js';
 import { pumpSettings, type KafkaPumpOptions, type PumpSettings } from './options.js';
 
 /** How often a heartbeat is offered while the pump waits. kafkajs sends one only when it is due. */
 const HEARTBEAT_MS = 100;
-/** How long the pump delays a rebalance at most, so that its pending messages can finish. */
-const HAND_OVER_MS = 3000;
 
 /**
  * Feeds a Kafka consumer's messages to an executor, and commits finished work only. At shutdown it
  * stops fetching, finishes what it has fetched, commits and disconnects, before the database closes.
- * Resolves once the consumer has joined its group.
+ * Resolves once the consumer runs. One of kafkajs has joined its group by then.
  *
  * @example
  * await startKafkaPump(shutdown, { consumer, topics: ['payments'], executor, handler });
@@ -29,179 +31,146 @@ export async function startKafkaPump(
   await new Pump(shutdown, pumpSettings(options)).start();
 }
 
-class Pump {
-  readonly #shutdown: ShutdownService;
-  readonly #settings: PumpSettings;
-  readonly #assignment: Assignment;
+class Pump implements AdapterHost, DeliveryHost {
+  readonly assignment = new Assignment((offsets) => this.#adapter.commit(offsets));
+  readonly log = new Log();
+  readonly stopping: AbortSignal;
+  readonly #close = sharedController();
+  readonly closing = this.#close.signal;
+  readonly #adapter: Adapter;
   readonly #source: WorkSource;
-  readonly #log = new Log();
-  /**
-   * A lane is a series of messages that must be handled in order (see `ordering`). For each claim and lane,
-   * this holds the promise of the latest message, which gives whether that message was finished.
-   */
-  readonly #lanes = new WeakMap<Claim, Map<string, Promise<boolean>>>();
+  /** A lane is a series of messages that must be handled in order (see `ordering`). This has the last of each. */
+  readonly #lanes = new Map<string, Delivery>();
   readonly #oneFinished = new Waiters();
-  readonly #closing = new AbortController();
+  readonly #allFinished = new Waiters();
   /** How many messages have been pulled and are still queued or being handled. */
   #pending = 0;
 
-  constructor(shutdown: ShutdownService, settings: PumpSettings) {
-    this.#shutdown = shutdown;
-    this.#settings = settings;
-    shutdown.host.registry.claim(settings.consumer);
-    this.#assignment = new Assignment(settings.consumer);
-    this.#source = shutdown.addSource({
-      name: settings.name,
-      // The consumer is only paused. A stopped consumer could neither commit nor keep its partitions.
-      stop: () => this.#pause(this.#assignment.topics),
-      finish: () => this.#finish(),
-    });
+  constructor(
+    private readonly shutdown: ShutdownService,
+    readonly settings: PumpSettings,
+  ) {
+    const { consumer, name } = settings;
+    this.stopping = shutdown.stopping;
+    shutdown.host.registry.claim(consumer);
+    this.#adapter =
+      'assignment' in consumer ? adaptConfluent(consumer, this) : adaptKafkajs(consumer, this);
+    const stop = (): void => this.#adapter.pause?.();
+    this.#source = shutdown.addSource({ name, stop, finish: () => this.#finish() });
   }
 
   async start(): Promise<void> {
-    const { consumer, topics, fromBeginning, name } = this.#settings;
-    consumer.on('consumer.crash', ({ payload: { error, restart } }) => {
-      if (!restart) this.#fail(`${name}: the consumer has crashed for good`, error);
-    });
+    const { consumer, topics, fromBeginning } = this.settings;
     await this.#source.track('joining the group', async () => {
       await consumer.connect();
       await consumer.subscribe({ topics: [...topics], fromBeginning });
-      await consumer.run({
-        autoCommit: false,
-        eachBatchAutoResolve: false,
-        eachBatch: (payload) =>
-          this.#pull(payload).catch((error: unknown) => this.#handOver(error)),
-      });
+      await this.#adapter.run();
     });
     void this.#commitRegularly();
   }
 
-  async #pull(payload: KafkaBatchPayload): Promise<void> {
-    const { topic, partition, messages } = payload.batch;
-    for (const message of messages) {
-      await this.#waitForRoom(payload);
-      if (this.#shutdown.stopping.aborted) return this.#pause([topic]);
-      if (!payload.isRunning() || payload.isStale()) return;
-      const offset = BigInt(message.offset);
-      const claim = await this.#assignment.claim(topic, partition, offset);
-      if (!claim || this.#shutdown.stopping.aborted) return;
-      if (offset >= claim.offsets.next) this.#accept(claim, message, offset);
-      // `resolveOffset()` moves the place from which kafkajs fetches, and commits nothing.
-      payload.resolveOffset(message.offset);
+  async pull(payload: KafkaBatchPayload): Promise<void> {
+    const { batch } = payload;
+    const { executor, maxPending } = this.settings;
+    let claim: Claim | undefined;
+    let taken: KafkaMessage | undefined;
+    try {
+      await payload.heartbeat();
+      for (const message of batch.messages) {
+        // This is back-pressure: a client hands over no more while `eachBatch` runs.
+        while ((this.#pending >= maxPending || executor.isFull) && !this.stopping.aborted) {
+          await settlesWithin(this.#oneFinished.wait(), HEARTBEAT_MS);
+          await payload.heartbeat();
+        }
+        if (this.stopping.aborted || !payload.isRunning() || payload.isStale()) return;
+        const offset = BigInt(message.offset);
+        claim ??= await this.assignment.claim(batch, offset);
+        if (!claim || this.stopping.aborted) return;
+        if (offset >= claim.offsets.next) this.#accept(claim, message, offset);
+        taken = message;
+      }
+    } finally {
+      // `resolveOffset()` moves the place from which the client fetches, and commits nothing.
+      if (taken && !payload.isStale()) payload.resolveOffset(taken.offset);
     }
   }
 
-  /**
-   * Handles an error of `#pull()`. If a heartbeat has reported a rebalance, the pending messages get some
-   * time to finish and are committed before the error is rethrown, since kafkajs joins the rebalance as soon
-   * as the error reaches it.
-   */
-  async #handOver(error: unknown): Promise<never> {
-    if ((error as { type?: unknown } | undefined)?.type !== 'REBALANCE_IN_PROGRESS') throw error;
-    const giveUpAt = systemClock.now() + HAND_OVER_MS;
-    while (this.#pending > 0 && systemClock.now() < giveUpAt) {
-      await settlesWithin(this.#oneFinished.wait(), HEARTBEAT_MS);
-    }
-    await this.#commit();
-    throw error;
+  async idle(): Promise<void> {
+    if (this.#pending > 0) await this.#allFinished.wait();
   }
 
-  /**
-   * Waits until another message fits. This is back-pressure: kafkajs fetches no more while `eachBatch` runs.
-   */
-  async #waitForRoom({ heartbeat }: KafkaBatchPayload): Promise<void> {
-    const { executor, maxPending } = this.#settings;
-    await heartbeat();
-    while ((this.#pending >= maxPending || executor.isFull) && !this.#shutdown.stopping.aborted) {
-      await settlesWithin(this.#oneFinished.wait(), HEARTBEAT_MS);
-      await heartbeat();
-    }
+  warn(what: string): void {
+    this.log.warn(`${this.settings.name}: ${what}`);
+  }
+
+  fail(what: string, cause: unknown): void {
+    const message = `${this.settings.name}: ${what}: ${messageOf(cause)}`;
+    this.shutdown.fail(new Error(message, { cause }));
+  }
+
+  settle(delivery: Delivery, isFinished: boolean): void {
+    const { claim, record, lane, next } = delivery;
+    if (isFinished) claim.offsets.finished(BigInt(record.message.offset));
+    if (lane && !next) this.#lanes.delete(lane);
+    // A message that has not finished will be read again, and the rest of its lane must not overtake it. The
+    // application is shutting down then, or else the partition is lost, and its messages are skipped anyway.
+    if (isFinished || claim.isLost) next?.start();
+    else if (next) queueMicrotask(() => this.settle(next, false));
+    delivery.end();
+    this.#oneFinished.wake();
+    if (--this.#pending > 0) return;
+    this.#allFinished.wake();
+    // Commit as soon as nothing is pending: an idle pump would hear of a rebalance too late to commit.
+    if (!this.stopping.aborted) void this.#commit();
   }
 
   #accept(claim: Claim, message: KafkaMessage, offset: bigint): void {
     const { topic, partition } = claim;
     const label = `${topic}[${partition}]@${message.offset}`;
-    const lanes = this.#lanes.get(claim) ?? new Map<string, Promise<boolean>>();
-    this.#lanes.set(claim, lanes);
-    const lane = this.#laneOf(message) ?? label;
-    const predecessor = lanes.get(lane) ?? true;
-
-    const handle = async (signal: AbortSignal): Promise<boolean> => {
-      const isWanted = (): boolean => !claim.isLost && !signal.aborted;
-      // If the previous message of the lane was not finished, it will be read again, and this message must
-      // not overtake it.
-      if (!(await predecessor) || !isWanted()) return false;
-      try {
-        const rebalance = (): Promise<void> | undefined => this.#assignment.rebalance;
-        const record = { topic, partition, message };
-        return await deliver(
-          { record, label, signal, isWanted, rebalance },
-          this.#settings,
-          this.#log,
-        );
-      } catch (error) {
-        if (isWanted())
-          this.#fail(`${this.#settings.name}: ${label} failed and stays uncommitted`, error);
-        return false;
-      }
-    };
-
+    const lane = this.#laneOf(claim, message);
+    const record = { topic, partition, message };
+    const delivery = new Delivery(this, claim, record, lane, label, this.#source.begin(label));
+    claim.replaysFrom = undefined;
     claim.offsets.pulled(offset);
     this.#pending++;
-    const finished = this.#source.track(label, async (signal) => {
-      // When time is up the wait ends at once, so that what has finished is still committed.
-      const timeIsUp = new Promise<false>((resolve) => onAbort(signal, () => resolve(false)));
-      const isFinished = await Promise.race([handle(signal), timeIsUp]);
-      if (isFinished) claim.offsets.finished(offset);
-      if (isFinished && lanes.get(lane) === finished) lanes.delete(lane);
-      // Commit as soon as nothing is pending: an idle pump would hear of a rebalance too late to commit.
-      if (--this.#pending === 0 && !this.#shutdown.stopping.aborted) void this.#commit();
-      this.#oneFinished.wake();
-      return isFinished;
-    });
-    lanes.set(lane, finished);
+    const previous = lane && this.#lanes.get(lane);
+    if (lane) this.#lanes.set(lane, delivery);
+    if (previous) previous.next = delivery;
+    else delivery.start();
   }
 
-  #laneOf({ key }: KafkaMessage): string | undefined {
-    const { ordering } = this.#settings;
-    if (ordering === 'partition') return 'all';
-    return ordering === 'key' && key ? `key ${key.toString('latin1')}` : undefined;
-  }
-
-  #pause(topics: readonly string[]): void {
-    if (topics.length > 0) this.#settings.consumer.pause(topics.map((topic) => ({ topic })));
+  #laneOf({ topic, partition }: Claim, { key }: KafkaMessage): string | undefined {
+    const { ordering } = this.settings;
+    if (ordering === 'partition') return `${topic} ${partition}`;
+    return ordering === 'key' && key
+      ? `${topic} ${partition} ${key.toString('latin1')}`
+      : undefined;
   }
 
   async #commitRegularly(): Promise<void> {
-    const { commitInterval } = this.#settings;
-    const { signal } = this.#closing;
-    for (
-      await pause(commitInterval, signal);
-      !signal.aborted;
-      await pause(commitInterval, signal)
-    ) {
+    const { commitInterval } = this.settings;
+    while (!this.closing.aborted) {
       await this.#commit();
+      await pause(commitInterval, this.closing);
     }
   }
 
   #commit(): Promise<void> {
-    return this.#assignment.commit().catch((error: unknown) => {
-      this.#log.warn(
-        `${this.#settings.name}: a commit failed, and will be tried again: ${messageOf(error)}`,
-      );
+    return this.assignment.commit().catch((error: unknown) => {
+      if (this.assignment.rebalance) return;
+      this.warn(`a commit failed, and will be tried again: ${messageOf(error)}`);
     });
   }
 
   async #finish(): Promise<void> {
-    this.#closing.abort();
+    const { assignment } = this;
+    this.#close.abort();
     try {
-      await this.#assignment.commit();
+      // A rebalance may refuse the first commit.
+      await assignment.commit().catch(() => assignment.rebalance);
+      await assignment.commit();
     } finally {
-      await this.#settings.consumer.disconnect();
+      await this.#adapter.disconnect();
     }
-  }
-
-  #fail(what: string, cause: unknown): void {
-    this.#shutdown.fail(new Error(`${what}: ${messageOf(cause)}`, { cause }));
   }
 }

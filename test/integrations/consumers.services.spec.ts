@@ -5,7 +5,7 @@ import pg from 'pg';
 import * as servers from '../../scripts/servers.js';
 import { bundleFixture, EXTERNAL } from '../support/bundle-fixtures.js';
 import { afterTest } from '../support/cleanup.js';
-import { MOCK_CLUSTER_CONSUMER } from '../support/kafka.js';
+import { IS_CONFLUENT, MOCK_CLUSTER_CONSUMER } from '../support/kafka.js';
 import { FIXTURES, IS_LONG, launch, NEST } from '../support/launch.js';
 import { isAtLeast, isUnderTest, PACKAGES } from '../support/packages.js';
 import { startSqs } from '../support/sqs-server.js';
@@ -38,6 +38,9 @@ const KINDS = [
   ['pg-boss', servers.startPostgres, 'pgBoss', TELLS_QUEUES ? 'pg-boss QUEUE' : 'pg-boss'],
   ['graphile-worker', servers.startPostgres, 'graphileWorker', 'graphile-worker'],
   ['kafkajs', servers.startKafka, 'kafkajs', 'kafka \\S+'],
+  ...(IS_CONFLUENT
+    ? [['@confluentinc/kafka-javascript', servers.startKafka, 'confluentKafka', 'kafka \\S+']]
+    : []),
   ['mqtt', servers.startMosquitto, 'microservices', 'microservice mqtt'],
 ].filter(([kind]) => isUnderTest(kind));
 

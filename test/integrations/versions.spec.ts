@@ -4,8 +4,12 @@ import { INTEGRATIONS } from '../../src/integrations/list.js';
 import { SETS } from '../versions.js';
 
 const read = (file) => readFileSync(file, 'utf8');
-const oldest = { ...SETS.oldest, ...SETS['vendure-oldest'] };
-const newest = { ...JSON.parse(read('package.json')).devDependencies, ...SETS['vendure-newest'] };
+const oldest = { ...SETS.oldest, ...SETS['confluent-oldest'], ...SETS['vendure-oldest'] };
+const newest = {
+  ...JSON.parse(read('package.json')).devDependencies,
+  ...SETS['confluent-newest'],
+  ...SETS['vendure-newest'],
+};
 const minorOf = (version) => version.split('.', 2).join('.');
 
 test.each(INTEGRATIONS.filter((one) => one.package in oldest))(

@@ -1,30 +1,24 @@
-import { randomUUID } from 'node:crypto';
+// These run on kafkajs, and with a set of test/versions.js that has Confluent's client, on that.
 import { setTimeout } from 'node:timers/promises';
 import { expect, test } from '@jest/globals';
 import { startKafka } from '../../scripts/servers.js';
 import { afterTest } from '../support/cleanup.js';
-import { connectProducer, MOCK_CLUSTER_CONSUMER } from '../support/kafka.js';
-import { IS_LONG, launch } from '../support/launch.js';
+import {
+  inOnePartition,
+  IS_CONFLUENT,
+  MOCK_CLUSTER_CONSUMER,
+  topicWith as topicOn,
+  written,
+} from '../support/kafka.js';
+import { IS_LONG } from '../support/launch.js';
 import { useServer } from '../support/use-server.js';
 
 const kafka = useServer(startKafka);
 const LONG = 180_000;
+const onConfluent = IS_CONFLUENT ? test : test.skip;
+const onKafkajs = IS_CONFLUENT ? test.skip : test;
 
-/** A topic of its own with these messages. Its consumers, one after the other, form one group. */
-async function topicWith(messages, broker = kafka) {
-  const topic = randomUUID();
-  const producer = await connectProducer(broker.url);
-  const send = (some) => producer.send({ topic, messages: some });
-  for (let from = 0; from < messages.length; from += 250)
-    await send(messages.slice(from, from + 250));
-  const consume = (config = {}) =>
-    launch('kafka-pump', { topic, broker: broker.url, consumer: MOCK_CLUSTER_CONSUMER, ...config });
-  return { consume, send };
-}
-
-const inOnePartition = (...pairs) => pairs.map(([key, value]) => ({ key, value, partition: 0 }));
-const written = (app) =>
-  app.said.filter((line) => line.startsWith('wrote ')).map((line) => line.slice(6));
+const topicWith = (messages, broker = kafka) => topicOn(broker, 'kafka-pump', messages);
 
 const VALUES = Array.from({ length: 5000 }, (_, n) => String(n));
 const KEYS = 50;
@@ -76,7 +70,7 @@ test(
 test(
   'a consumer that commits on a timer loses what it had queued',
   async () => {
-    const handled = await consumeThrough(['SIGTERM'], { commitsOnTimer: true });
+    const handled = await consumeThrough(['SIGTERM'], { commitsOnTimer: true, autoCommit: true });
     expect(new Set(handled).size).toBeLessThan(VALUES.length);
   },
   LONG,
@@ -143,7 +137,7 @@ test(
   LONG,
 );
 
-test(
+onKafkajs(
   'a consumer that has crashed for good shuts the application down',
   async () => {
     const broker = await startKafka();
@@ -155,6 +149,74 @@ test(
     await app.expectExit(1);
     expect(app.stderr).toContain('the consumer has crashed for good');
     expect(app.said).toContain('database closed');
+  },
+  LONG,
+);
+
+test(
+  'finished work that cannot be committed, since the broker has gone, fails the shutdown',
+  async () => {
+    const broker = await startKafka();
+    afterTest(broker.stop);
+    const { consume } = await topicWith(inOnePartition(['a', 'held']), broker);
+    const app = consume({ pump: { name: 'pump' }, retry: { retries: 1 } });
+    await app.waitFor('began held');
+    await app.terminateUntil('intake');
+    await broker.stop();
+    app.open('held');
+    await app.expectExit(1);
+    expect(app.step('pump finish').status).not.toBe('ok');
+    app.expectOrder('wrote held', 'database closed');
+  },
+  LONG,
+);
+
+// On the mock cluster, kafkajs cannot form a group of two. src/kafka/pump.spec.ts scripts its rebalances.
+onConfluent.each(['range', 'cooperative-sticky'])(
+  'a second member joins and the first leaves, in mid-stream, and none is lost (%s)',
+  async (strategy) => {
+    const values = VALUES.slice(0, 3000);
+    const { consume } = await topicWith(
+      values.map((value) => ({ key: `key ${value % KEYS}`, value })),
+    );
+    const config = { takesMs: 50, librdkafka: { 'partition.assignment.strategy': strategy } };
+    const first = consume(config);
+    await first.waitFor(/^wrote/);
+    const second = consume(config);
+    await second.waitFor(/^wrote/);
+    first.kill();
+    await first.expectExit(143);
+    const handled = new Set(written(first));
+    for (const value of values) if (!handled.has(value)) await second.waitFor(`wrote ${value}`);
+    second.kill();
+    await second.expectExit(143);
+    expect(new Set([...handled, ...written(second)])).toEqual(new Set(values));
+  },
+  LONG,
+);
+
+onConfluent(
+  'a consumer with autoCommit, the default, gets a warning, and commits no unfinished message',
+  async () => {
+    const { consume, committed } = await topicWith(
+      inOnePartition(['a', 'before'], ['b', 'held'], ['c', 'after']),
+    );
+    const first = consume({ autoCommit: true });
+    await first.waitFor('began held');
+    // The pump commits once a second, and the client has then had several turns of its own.
+    while (Number(await committed()) < 1) await setTimeout(50);
+    first.kill('SIGKILL');
+    await first.exit;
+    expect(await committed()).toBe('1');
+    expect(first.output).toContain('Give the consumer `autoCommit: false`.');
+
+    const second = consume({ autoCommit: true });
+    await second.waitFor('began held');
+    await second.terminateUntil('intake');
+    second.open('held');
+    await second.expectExit(143);
+    expect(written(second)).toContain('held');
+    expect(await committed()).toBe(String(1 + written(second).length));
   },
   LONG,
 );

@@ -29,6 +29,7 @@ const MINIFIED = ['gateway', 'in-process', 'microservice'];
 
 /** Drivers that Nest loads on demand, and packages that are not installed. */
 export const EXTERNAL = [
+  '@confluentinc/*',
   '@fastify/multipart',
   '@fastify/static',
   '@fastify/view',
