@@ -10,6 +10,7 @@ const BENCHMARKS = [
   'calls',
   'writes',
   'executor',
+  'kafka',
   'abandoned',
   'exit',
   'providers',
