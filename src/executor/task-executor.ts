@@ -110,11 +110,6 @@ export class TaskExecutor {
     return this.#freePlaces <= 0;
   }
 
-  /** @internal Whether a task fits now, without taking a place from a caller of `waitForRoom()`. */
-  get hasRoom(): boolean {
-    return !this.isFull && !this.#room.hasReservations;
-  }
-
   get #freePlaces(): number {
     const { concurrency, queueCapacity } = this.settings;
     return Math.max(concurrency - this.#runners.size, 0) + queueCapacity - this.#queue.size;
@@ -134,10 +129,17 @@ export class TaskExecutor {
     } catch (error) {
       return Promise.reject(error);
     }
-    const accepted = new AcceptedTask(task, options);
-    accepted.promise = new Promise((resolve) => (accepted.resolve = resolve));
-    this.#accept(accepted);
-    return accepted.promise as Promise<T>;
+    return this.#submit(task, options);
+  }
+
+  /**
+   * @internal Like `submit()`, but it checks no arguments, and waits its turn with the callers of
+   * `waitForRoom()` if the task does not fit.
+   */
+  submitWhenFree<T>(task: Task<T>, options: TaskOptions, isAdmitted = false): Promise<T> {
+    const mustWait = this.isFull || (this.#room.hasReservations && !isAdmitted);
+    if (!mustWait && !this.#isShutdown) return this.#submit(task, options);
+    return this.waitForRoom().then(() => this.submitWhenFree(task, options, true));
   }
 
   /**
@@ -247,6 +249,13 @@ export class TaskExecutor {
     }
   }
 
+  #submit<T>(task: Task<T>, options: TaskOptions | undefined): Promise<T> {
+    const accepted = new AcceptedTask(task, options);
+    accepted.promise = new Promise((resolve) => (accepted.resolve = resolve));
+    this.#accept(accepted);
+    return accepted.promise as Promise<T>;
+  }
+
   #accept(task: AcceptedTask): void {
     this.#room.taken();
     if (this.follower) task.entry = this.follower.begin(task, false);
@@ -288,8 +297,9 @@ export class TaskExecutor {
    */
   #next(runner: Runner): AcceptedTask | undefined {
     const task = this.#runners.size <= this.settings.concurrency ? this.#queue.shift() : undefined;
-    if (task) runner.task = task;
-    else this.#runners.delete(runner);
+    // A Set's former tables still refer to a deleted runner, which must not keep its last task in memory.
+    runner.task = task;
+    if (!task) this.#runners.delete(runner);
     this.#room.admit();
     if (this.isIdle && busyExecutors.delete(this)) this.#idle.wake();
     if (this.isTerminated) {

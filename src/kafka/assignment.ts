@@ -4,6 +4,8 @@ import { Offsets } from './offsets.js';
 
 /** A partition that this consumer is reading, with its progress. */
 export interface Claim extends TopicPartition {
+  /** Such as `payments[0]`. */
+  readonly key: string;
   readonly offsets: Offsets;
   committed: bigint;
   /**
@@ -15,7 +17,7 @@ export interface Claim extends TopicPartition {
   isLost?: boolean;
 }
 
-const keyOf = ({ topic, partition }: TopicPartition): string => `${topic} ${partition}`;
+const keyOf = ({ topic, partition }: TopicPartition): string => `${topic}[${partition}]`;
 
 /** Follows which partitions the group has assigned to this consumer, and commits their offsets. */
 export class Assignment {
@@ -72,7 +74,7 @@ export class Assignment {
     this.#claims.delete(key);
     await this.#queueCommit(() => this.send([{ topic, partition, offset: String(offset) }]));
     if (!this.#assigned.has(key)) return undefined;
-    const claim = { topic, partition, offsets: new Offsets(offset), committed: offset };
+    const claim = { topic, partition, key, offsets: new Offsets(offset), committed: offset };
     this.#claims.set(key, claim);
     return claim;
   }

@@ -1,4 +1,5 @@
 import type { Log } from '../core/log.js';
+import type { Call } from '../tracking/in-flight.js';
 import { backOff } from '../util/back-off.js';
 import { pause } from '../util/clock.js';
 import { formatMs, messageOf } from '../util/text.js';
@@ -25,17 +26,13 @@ type Outcome = boolean | { error: unknown };
  * AsyncLocalStorage, so a message that succeeds at once needs as few of them as can be.
  */
 export class Delivery {
-  /** The message that waits for this one in their lane. */
-  next: Delivery | undefined = undefined;
-
   constructor(
     private readonly host: DeliveryHost,
     readonly claim: Claim,
     readonly record: KafkaRecord,
     readonly lane: string | undefined,
-    readonly label: string,
-    /** Ends the shutdown's wait for the message. */
-    readonly end: () => void,
+    /** What a shutdown names and waits for. Its subject is the message's offset. */
+    readonly call: Call<bigint>,
   ) {}
 
   get #isWanted(): boolean {
@@ -50,10 +47,7 @@ export class Delivery {
       handler.length > 1
         ? (signal: AbortSignal) => this.#handle(signal)
         : (...args: [AbortSignal]) => this.#handle(args[0]);
-    const submit = (): Promise<Outcome> => executor.submit(task, { name: this.label });
-    const waitForRoom = (): Promise<Outcome> =>
-      executor.waitForRoom().then(() => (executor.isFull ? waitForRoom() : submit()));
-    (executor.hasRoom ? submit() : waitForRoom()).then(
+    executor.submitWhenFree(task, { name: this.call.name }).then(
       (outcome) =>
         typeof outcome === 'boolean'
           ? this.host.settle(this, outcome)
@@ -79,7 +73,7 @@ export class Delivery {
   /** Tries again after a back-off, or calls `onDeadLetter`. Rejects if the message has failed for good. */
   async #retry(error: unknown, retry: number): Promise<void> {
     const { settings, log, closing } = this.host;
-    const failure = `${settings.name}: ${this.label} failed: ${messageOf(error)}`;
+    const failure = `${settings.name}: ${this.call.name} failed: ${messageOf(error)}`;
     if (!this.#isWanted) return this.host.settle(this, false);
     if (retry > settings.retries) {
       if (!settings.onDeadLetter) throw error;
@@ -94,7 +88,7 @@ export class Delivery {
   }
 
   #fail(error: unknown): void {
-    if (this.#isWanted) this.host.fail(`${this.label} failed and stays uncommitted`, error);
+    if (this.#isWanted) this.host.fail(`${this.call.name} failed and stays uncommitted`, error);
     this.host.settle(this, false);
   }
 }

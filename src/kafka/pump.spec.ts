@@ -6,8 +6,8 @@ import { deferred } from '../../test/support/deferred.js';
 import { TaskExecutor } from '../executor/task-executor.js';
 import { startKafkaPump } from './pump.js';
 
-/** A scripted consumer, for rebalances: the mock cluster cannot hold a group of two. */
-async function rig() {
+/** A scripted consumer of kafkajs, which cannot form a group of two on the mock cluster. */
+async function rig(options = {}) {
   const { shutdown, close } = await start();
   const [commits, handled, gate] = [[], [], deferred()];
   let eachBatch;
@@ -29,6 +29,7 @@ async function rig() {
     topics: ['t'],
     executor: new TaskExecutor(),
     handler,
+    ...options,
   });
   return {
     consumer,
@@ -117,4 +118,37 @@ test('when kafkajs begins a rebalance, finished work is committed, and no more i
   join();
   await finish();
   expect(handled).toEqual(['0@10']);
+});
+
+test('a handler that takes a signal gets one of its own, which the executor aborts', async () => {
+  const [signals, executor, gate] = [[], new TaskExecutor(), deferred()];
+  const handler = (_record, signal) => (signals.push(signal), gate.promise);
+  const { join, fetch } = await rig({ executor, handler, ordering: 'none' });
+  join(0);
+  await fetch(0, 10, 11);
+  executor.shutdownNow();
+  gate.resolve();
+  expect([new Set(signals).size, ...signals.map(({ aborted }) => aborted)]).toEqual([
+    2,
+    true,
+    true,
+  ]);
+});
+
+test('the next message of a key does not take the place of a caller of waitForRoom()', async () => {
+  const executor = new TaskExecutor({ concurrency: 2, queueCapacity: 0 });
+  const { join, fetch, gate, finish, handled } = await rig({ executor });
+  join(0);
+  await fetch(0, 10, 11);
+  const other = deferred();
+  executor.execute(() => other.promise);
+  const admitted = executor.waitForRoom().then(async () => {
+    for (let tick = 0; tick < 20; tick++) await Promise.resolve();
+    executor.execute(() => handled.push('other'));
+  });
+  gate.resolve();
+  await admitted;
+  other.resolve();
+  await finish();
+  expect(handled).toEqual(['0@10', 'other', '0@11']);
 });

@@ -39,10 +39,12 @@ class Pump implements AdapterHost, DeliveryHost {
   readonly closing = this.#close.signal;
   readonly #adapter: Adapter;
   readonly #source: WorkSource;
-  /** A lane is a series of messages that must be handled in order (see `ordering`). This has the last of each. */
-  readonly #lanes = new Map<string, Delivery>();
+  /**
+   * A lane is a series of messages that must be handled in order (see `ordering`). This has each busy lane, with
+   * the messages that wait behind its current one.
+   */
+  readonly #lanes = new Map<string, Delivery[]>();
   readonly #oneFinished = new Waiters();
-  readonly #allFinished = new Waiters();
   /** How many messages have been pulled and are still queued or being handled. */
   #pending = 0;
 
@@ -96,7 +98,7 @@ class Pump implements AdapterHost, DeliveryHost {
   }
 
   async idle(): Promise<void> {
-    if (this.#pending > 0) await this.#allFinished.wait();
+    while (this.#pending > 0) await this.#oneFinished.wait();
   }
 
   warn(what: string): void {
@@ -109,42 +111,38 @@ class Pump implements AdapterHost, DeliveryHost {
   }
 
   settle(delivery: Delivery, isFinished: boolean): void {
-    const { claim, record, lane, next } = delivery;
-    if (isFinished) claim.offsets.finished(BigInt(record.message.offset));
+    const { claim, call, lane } = delivery;
+    const next = lane ? this.#lanes.get(lane)!.shift() : undefined;
+    if (isFinished) claim.offsets.finished(call.subject);
     if (lane && !next) this.#lanes.delete(lane);
     // A message that has not finished will be read again, and the rest of its lane must not overtake it. The
     // application is shutting down then, or else the partition is lost, and its messages are skipped anyway.
     if (isFinished || claim.isLost) next?.start();
     else if (next) queueMicrotask(() => this.settle(next, false));
-    delivery.end();
+    this.#source.work.leave(call);
     this.#oneFinished.wake();
-    if (--this.#pending > 0) return;
-    this.#allFinished.wake();
     // Commit as soon as nothing is pending: an idle pump would hear of a rebalance too late to commit.
-    if (!this.stopping.aborted) void this.#commit();
+    if (--this.#pending === 0 && !this.stopping.aborted) void this.#commit();
   }
 
   #accept(claim: Claim, message: KafkaMessage, offset: bigint): void {
     const { topic, partition } = claim;
-    const label = `${topic}[${partition}]@${message.offset}`;
+    const call = this.#source.work.enter(`${claim.key}@${message.offset}`, offset);
     const lane = this.#laneOf(claim, message);
-    const record = { topic, partition, message };
-    const delivery = new Delivery(this, claim, record, lane, label, this.#source.begin(label));
+    const delivery = new Delivery(this, claim, { topic, partition, message }, lane, call);
     claim.replaysFrom = undefined;
     claim.offsets.pulled(offset);
     this.#pending++;
-    const previous = lane && this.#lanes.get(lane);
-    if (lane) this.#lanes.set(lane, delivery);
-    if (previous) previous.next = delivery;
-    else delivery.start();
+    const waiting = lane && this.#lanes.get(lane);
+    if (waiting) return void waiting.push(delivery);
+    if (lane) this.#lanes.set(lane, []);
+    delivery.start();
   }
 
-  #laneOf({ topic, partition }: Claim, { key }: KafkaMessage): string | undefined {
+  #laneOf(claim: Claim, { key }: KafkaMessage): string | undefined {
     const { ordering } = this.settings;
-    if (ordering === 'partition') return `${topic} ${partition}`;
-    return ordering === 'key' && key
-      ? `${topic} ${partition} ${key.toString('latin1')}`
-      : undefined;
+    if (ordering === 'partition') return claim.key;
+    return ordering === 'key' && key ? claim.key + key.toString('latin1') : undefined;
   }
 
   async #commitRegularly(): Promise<void> {

@@ -49,6 +49,8 @@ export interface WorkSource {
   begin(name: string): () => void;
   /** Removes a source that has gone away. `stop` and `finish` are not called, but its work is still awaited. */
   remove(): void;
+  /** @internal */
+  readonly work: InFlight;
 }
 
 const SOURCE_CHECKS = {
@@ -106,6 +108,7 @@ export function addSource(
   const counter = (): InFlight => (isRemoved ? currentRun().sources.tracked : work);
   registry.addSource(source);
   return {
+    work,
     track: (name, task) => track(currentRun(), name, task, counter()),
     begin: (name) => counter().begin(name),
     remove() {
