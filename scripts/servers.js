@@ -98,7 +98,9 @@ export async function startPostgres() {
 export async function startNats() {
   const path = requireProgram('nats-server', 'nats-server');
   const port = await freePort();
-  const server = await run(path, ['-a', HOST, '-p', port], { ready: /Server is ready/ });
+  const server = await run(path, ['-a', HOST, '-p', port, '-js', '-sd', '.'], {
+    ready: /Server is ready/,
+  });
   return { ...server, port, url: `nats://${HOST}:${port}` };
 }
 

@@ -48,7 +48,7 @@ const jest = ['run', '--silent', 'jest', '--', '--no-watchman', '--testPathPatte
 const results = [
   npm(...jest, '--selectProjects', 'unit', 'process'),
   npm(...jest, '--selectProjects', 'services'),
-  npm('run', '--silent', 'test:versions', '--', '--latest', 'vendure-newest'),
+  npm('run', '--silent', 'test:versions', '--', '--latest', 'vendure-newest', 'confluent-newest'),
 ];
 
 console.log('\nNewer than the pinned versions:');

@@ -14,7 +14,7 @@ const chosen = positionals.length > 0 ? positionals : Object.keys(SETS);
 /** Each package has its part of the consumers' suite, or a suite of its own, or both. */
 function suitesOf(set) {
   if (set.startsWith('vendure')) return ['vendure'];
-  if (set.startsWith('confluent')) return ['consumers.services', 'confluent', 'kafka/'];
+  if (set.startsWith('confluent')) return ['consumers.services', 'confluent-kafka', 'kafka/'];
   const own = set === 'too-old' ? [] : Object.keys(SETS[set]).map((name) => `/${name}.services`);
   if ('bullmq' in SETS[set]) own.push('jobs.services');
   return ['consumers.services', 'last-words.services', ...own];
