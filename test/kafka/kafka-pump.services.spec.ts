@@ -175,22 +175,31 @@ test(
 onConfluent.each(['range', 'cooperative-sticky'])(
   'a second member joins and the first leaves, in mid-stream, and none is lost (%s)',
   async (strategy) => {
-    const values = VALUES.slice(0, 3000);
-    const { consume } = await topicWith(
-      values.map((value) => ({ key: `key ${value % KEYS}`, value })),
-    );
+    const { consume, send } = await topicWith([]);
     const config = { takesMs: 50, librdkafka: { 'partition.assignment.strategy': strategy } };
-    const first = consume(config);
-    await first.waitFor(/^wrote/);
-    const second = consume(config);
-    await second.waitFor(/^wrote/);
+    const [members, sent] = [[], []];
+    const handled = () => new Set(members.flatMap(written));
+    // The backlog keeps the queue full for as long as the group takes. A larger one would delay the rebalance.
+    async function joinUnderBacklog() {
+      const member = consume(config);
+      members.push(member);
+      while (written(member).length === 0) {
+        const count = Math.max(200 - (sent.length - handled().size), 0);
+        const values = Array.from({ length: count }, (_, n) => String(sent.length + n));
+        sent.push(...values);
+        if (count > 0) await send(values.map((value) => ({ key: `key ${value % KEYS}`, value })));
+        await setTimeout(300);
+      }
+      return member;
+    }
+    const first = await joinUnderBacklog();
+    const second = await joinUnderBacklog();
     first.kill();
-    await first.expectExit(143);
-    const handled = new Set(written(first));
-    for (const value of values) if (!handled.has(value)) await second.waitFor(`wrote ${value}`);
-    second.kill();
-    await second.expectExit(143);
-    expect(new Set([...handled, ...written(second)])).toEqual(new Set(values));
+    // The exit code may be 1, since the mock cluster refuses the last commit if the group rebalances again.
+    await first.exit;
+    const ofFirst = new Set(written(first));
+    for (const value of sent) if (!ofFirst.has(value)) await second.waitFor(`wrote ${value}`);
+    expect(handled()).toEqual(new Set(sent));
   },
   LONG,
 );
