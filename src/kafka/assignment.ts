@@ -28,8 +28,6 @@ export class Assignment {
   readonly #rebalanced = new Waiters();
   readonly #claims = new Map<string, Claim>();
   #assigned = new Set<string>();
-  /** False until the group is joined, and after a crash. While kafkajs restarts, it silently drops commits. */
-  #isMember = false;
   #lastCommit: Promise<unknown> = Promise.resolve();
 
   /** @param send Commits these offsets. */
@@ -42,18 +40,18 @@ export class Assignment {
 
   /** Notes which partitions the consumer has now. */
   joined(assigned: readonly TopicPartition[]): void {
-    this.#isMember = true;
     this.#assigned = new Set(assigned.map(keyOf));
     for (const [key, claim] of this.#claims) {
       claim.isLost = !this.#assigned.has(key);
       if (claim.isLost) this.#claims.delete(key);
     }
-    this.#endRebalance();
+    this.endRebalance();
   }
 
-  crashed(): void {
-    this.#isMember = false;
-    this.#endRebalance();
+  /** Lets the messages go on that have waited. A consumer that has crashed ends a rebalance with no join. */
+  endRebalance(): void {
+    this.rebalance = undefined;
+    this.#rebalanced.wake();
   }
 
   offsetsOf(partition: TopicPartition): Offsets | undefined {
@@ -86,7 +84,6 @@ export class Assignment {
         .map((claim) => ({ claim, position: claim.offsets.position }))
         .filter(({ claim, position }) => position !== claim.committed);
       if (due.length === 0) return;
-      if (!this.#isMember) throw new Error('The consumer has crashed, and cannot commit.');
       await this.send(
         due.map(({ claim: { topic, partition }, position }) => ({
           topic,
@@ -94,17 +91,12 @@ export class Assignment {
           offset: String(position),
         })),
       );
-      if (this.#isMember) for (const { claim, position } of due) claim.committed = position;
+      for (const { claim, position } of due) claim.committed = position;
     });
   }
 
   /** One commit at a time, so that an earlier position never overtakes a later one. */
   #queueCommit(commit: () => Promise<void>): Promise<void> {
     return (this.#lastCommit = this.#lastCommit.then(commit, commit));
-  }
-
-  #endRebalance(): void {
-    this.rebalance = undefined;
-    this.#rebalanced.wake();
   }
 }

@@ -33,7 +33,7 @@ export function adaptConfluent(consumer: ConfluentConsumer, host: AdapterHost): 
       assignment.joined(partitions);
     } catch {
       // Other code has disconnected the consumer.
-      assignment.crashed();
+      assignment.endRebalance();
     }
   }
 

@@ -11,11 +11,14 @@ export function adaptKafkajs(consumer: KafkajsConsumer, host: AdapterHost): Adap
   const { assignment } = host;
   /** Empty until the group is joined, and after a crash. `pause()` would throw then. */
   let topics: string[] = [];
+  /** The latest batch since the join. It tells of a crash well before the event does. */
+  let latest: KafkaBatchPayload | undefined;
   const pause = (): unknown =>
     topics.length > 0 && consumer.pause(topics.map((topic) => ({ topic })));
 
   consumer.on('consumer.group_join', ({ payload: { memberAssignment } }) => {
     topics = Object.keys(memberAssignment);
+    latest = undefined;
     // A consumer that has crashed joins with no `rebalancing` event.
     assignment.beginRebalance();
     assignment.joined(
@@ -31,13 +34,13 @@ export function adaptKafkajs(consumer: KafkajsConsumer, host: AdapterHost): Adap
   });
   consumer.on('consumer.crash', ({ payload: { error, restart } }) => {
     topics = [];
-    assignment.crashed();
+    assignment.endRebalance();
     if (!restart) host.fail('the consumer has crashed for good', error);
   });
 
   async function eachBatch(payload: KafkaBatchPayload): Promise<void> {
     try {
-      await host.pull(payload);
+      await host.pull((latest = payload));
       // The group may have given the consumer another topic since it was paused.
       if (host.stopping.aborted) pause();
     } catch (error) {
@@ -54,7 +57,13 @@ export function adaptKafkajs(consumer: KafkajsConsumer, host: AdapterHost): Adap
     run: () => consumer.run({ autoCommit: false, eachBatchAutoResolve: false, eachBatch }),
     // A stopped consumer could neither commit nor keep its partitions.
     pause,
-    commit: (offsets) => consumer.commitOffsets(offsets),
+    async commit(offsets) {
+      await consumer.commitOffsets(offsets);
+      // A consumer that does not run drops a commit in silence.
+      if (topics.length === 0 || latest?.isRunning() === false) {
+        throw new Error('The consumer has crashed, and cannot commit.');
+      }
+    },
     disconnect: () => consumer.disconnect(),
   };
 }

@@ -1,7 +1,7 @@
 import { EventEmitter } from 'node:events';
 import { setImmediate } from 'node:timers/promises';
 import { expect, test } from '@jest/globals';
-import { start } from '../../test/support/app-rig.js';
+import { start, stepNamed } from '../../test/support/app-rig.js';
 import { deferred } from '../../test/support/deferred.js';
 import { TaskExecutor } from '../executor/task-executor.js';
 import { startKafkaPump } from './pump.js';
@@ -49,7 +49,7 @@ async function rig(options = {}) {
         batch,
         resolveOffset() {},
         heartbeat: () => consumer.heartbeat?.(),
-        isRunning: () => true,
+        isRunning: () => !consumer.isStopped,
         isStale: () => false,
       });
       await setImmediate();
@@ -151,4 +151,16 @@ test('the next message of a key does not take the place of a caller of waitForRo
   other.resolve();
   await finish();
   expect(handled).toEqual(['0@10', 'other', '0@11']);
+});
+
+test.each([
+  ['before', (consumer) => (consumer.isStopped = true)],
+  ['after', (consumer) => consumer.emit('consumer.crash', { payload: { restart: true } })],
+])('a last commit that kafkajs drops %s its crash event fails the shutdown', async (_, crash) => {
+  const { join, fetch, consumer, finish } = await rig({ name: 'pump' });
+  join(0);
+  await fetch(0, 10);
+  crash(consumer);
+  const { error } = stepNamed(await finish(), 'pump finish');
+  expect(error.message).toBe('The consumer has crashed, and cannot commit.');
 });
