@@ -175,9 +175,14 @@ test(
 onConfluent.each(['range', 'cooperative-sticky'])(
   'a second member joins and the first leaves, in mid-stream, and none is lost (%s)',
   async (strategy) => {
-    const { consume, send } = await topicWith([]);
-    const config = { takesMs: 50, librdkafka: { 'partition.assignment.strategy': strategy } };
-    const [members, sent] = [[], []];
+    const held = [0, 1, 2, 3].map((partition) => ({ partition, value: `held ${partition}` }));
+    const { consume, send } = await topicWith(held);
+    const config = {
+      takesMs: 50,
+      pump: { commitInterval: 50 },
+      librdkafka: { 'partition.assignment.strategy': strategy },
+    };
+    const [members, sent] = [[], held.map(({ value }) => value)];
     const handled = () => new Set(members.flatMap(written));
     // The backlog keeps the queue full for as long as the group takes. A larger one would delay the rebalance.
     async function joinUnderBacklog() {
@@ -194,6 +199,9 @@ onConfluent.each(['range', 'cooperative-sticky'])(
     }
     const first = await joinUnderBacklog();
     const second = await joinUnderBacklog();
+    // The first member has an unfinished message in each partition, which the new owner must get.
+    await second.waitFor(/^began held/);
+    for (const member of members) for (const { value } of held) member.open(value);
     first.kill();
     // The exit code may be 1, since the mock cluster refuses the last commit if the group rebalances again.
     await first.exit;
