@@ -19,7 +19,7 @@ export interface AdapterHost {
   readonly stopping: AbortSignal;
   /** Takes a batch's messages as they fit, and resolves the offsets that it has taken. */
   pull(payload: KafkaBatchPayload): Promise<void>;
-  /** Resolves when no message is pending any more. */
+  /** Resolves when no message is pending any more, or the shutdown has no more time for them. */
   idle(): Promise<void>;
   warn(what: string): void;
   /** Shuts the application down. */

@@ -40,7 +40,7 @@ export function adaptConfluent(consumer: ConfluentConsumer, host: AdapterHost): 
   /** Such a consumer commits every offset that is resolved, so only finished messages may be. */
   async function pullAndFinish(payload: KafkaBatchPayload): Promise<void> {
     await host.pull({ ...payload, resolveOffset: ignore });
-    await Promise.race([host.idle(), disconnect]);
+    await host.idle();
     const position = assignment.offsetsOf(payload.batch)?.position;
     if (position) payload.resolveOffset(String(position - 1n));
   }

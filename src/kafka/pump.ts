@@ -98,7 +98,7 @@ class Pump implements AdapterHost, DeliveryHost {
   }
 
   async idle(): Promise<void> {
-    while (this.#pending > 0) await this.#oneFinished.wait();
+    while (this.#pending > 0 && !this.closing.aborted) await this.#oneFinished.wait();
   }
 
   warn(what: string): void {
@@ -163,6 +163,7 @@ class Pump implements AdapterHost, DeliveryHost {
   async #finish(): Promise<void> {
     const { assignment } = this;
     this.#close.abort();
+    this.#oneFinished.wake();
     try {
       // A rebalance may refuse the first commit.
       await assignment.commit().catch(() => assignment.rebalance);

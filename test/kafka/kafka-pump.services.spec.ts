@@ -237,3 +237,17 @@ onConfluent(
   },
   LONG,
 );
+
+onConfluent(
+  'a consumer with autoCommit is disconnected although a message of its batch outlasts the time',
+  async () => {
+    const { consume, committed } = await topicWith(inOnePartition(['a', 'before'], ['b', 'held']));
+    const options = { timeout: '8s', reserve: '6s' };
+    const app = consume({ autoCommit: true, options, pump: { name: 'pump' } });
+    await Promise.all([app.waitFor('wrote before'), app.waitFor('began held')]);
+    app.kill();
+    await app.expectExit(1);
+    expect([app.step('pump finish').status, await committed()]).toEqual(['ok', '1']);
+  },
+  LONG,
+);
