@@ -8,7 +8,7 @@ import { Redis } from 'ioredis';
 import ts from 'typescript';
 import { startNats, startRedis } from '../../scripts/servers.js';
 import { afterTest, scratchFolder } from '../support/cleanup.js';
-import { launch } from '../support/launch.js';
+import { launch, linesOf } from '../support/launch.js';
 import { blocksOf } from '../support/markdown.js';
 import { useServer } from '../support/use-server.js';
 
@@ -22,9 +22,6 @@ function launchRecipe(kind, config) {
   writeFileSync(recipe, ts.transpile(code, { target: 'ES2023', module: 'CommonJS' }));
   return launch('recipe', { kind, recipe, ...config });
 }
-
-const linesOf = (app, verb) =>
-  app.said.flatMap((line) => (line.startsWith(`${verb} `) ? line.slice(verb.length + 1) : []));
 
 /** Lets the held messages go on only when nothing else holds the shutdown. */
 async function expectCleanEnd(app) {

@@ -6,7 +6,7 @@ import * as servers from '../../scripts/servers.js';
 import { bundleFixture, EXTERNAL } from '../support/bundle-fixtures.js';
 import { afterTest } from '../support/cleanup.js';
 import { IS_CONFLUENT, MOCK_CLUSTER_CONSUMER } from '../support/kafka.js';
-import { FIXTURES, IS_LONG, launch, NEST } from '../support/launch.js';
+import { FIXTURES, IS_LONG, launch, linesOf, NEST } from '../support/launch.js';
 import { isAtLeast, isUnderTest, PACKAGES } from '../support/packages.js';
 import { startSqs } from '../support/sqs-server.js';
 import { useServer } from '../support/use-server.js';
@@ -49,9 +49,6 @@ const CAN_BE_FOUND_LATE = ['bullmq', 'sqs-consumer', 'pg-boss', 'graphile-worker
 
 const IS_TOO_OLD = PACKAGES?.endsWith('too-old');
 const ifSupported = IS_TOO_OLD ? test.skip : test;
-
-const linesOf = (app, verb) =>
-  app.said.flatMap((line) => (line.startsWith(`${verb} `) ? line.slice(verb.length + 1) : []));
 
 describe.each(KINDS)('%s', (kind, start, option, step) => {
   const server = useServer(start);

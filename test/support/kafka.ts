@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { Kafka, Partitioners } from 'kafkajs';
 import { afterTest } from './cleanup.js';
-import { launch } from './launch.js';
+import { launch, linesOf } from './launch.js';
 import { isUnderTest, PACKAGES } from './packages.js';
 
 /** Confluent's client has native code, so only its own sets in test/versions.js install it. */
@@ -48,5 +48,4 @@ export async function topicWith({ url }, fixture: string, messages) {
 export const inOnePartition = (...pairs) =>
   pairs.map(([key, value]) => ({ key, value, partition: 0 }));
 
-export const written = (app) =>
-  app.said.filter((line) => line.startsWith('wrote ')).map((line) => line.slice(6));
+export const written = (app) => linesOf(app, 'wrote');

@@ -21,6 +21,10 @@ export function fixturePath(name: string) {
 
 export type Fixture = ReturnType<typeof launch>;
 
+/** What follows `verb` in each line that the fixture has begun with it. */
+export const linesOf = (app, verb) =>
+  app.said.flatMap((line) => (line.startsWith(`${verb} `) ? line.slice(verb.length + 1) : []));
+
 /**
  * Starts test/fixtures/<name>.ts as a real process, which reads `config` from its kit.
  * `command` is what stands before the script. The process is killed when the test ends.
