@@ -60,5 +60,8 @@ export const INTEGRATIONS = [
   cluster,
 ] as const;
 
+// The public type is taken from this list, so that the package's declarations need nothing of an `Integration`.
+export const INTEGRATION_NAMES = INTEGRATIONS.map(({ option }) => option);
+
 /** A key of the `integrations` option. */
-export type IntegrationName = (typeof INTEGRATIONS)[number]['option'];
+export type IntegrationName = (typeof INTEGRATION_NAMES)[number];

@@ -1,8 +1,7 @@
 import * as checks from '../util/option-checks.js';
-import type { Duration } from '../util/option-checks.js';
 import { hasMethods } from '../util/shape.js';
 import type { KafkaConsumer, KafkaMessage } from './consumer.js';
-import { TaskExecutor } from '../index.js';
+import { TaskExecutor, type Duration } from '../index.js';
 
 /** A message, with where it comes from. */
 export interface KafkaRecord {

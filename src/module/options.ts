@@ -1,7 +1,7 @@
 import type { InjectionToken } from '@nestjs/common';
 import type { GivenOptions, Overrides } from '../core/settings.js';
 import { routePath } from '../health/readiness-route.js';
-import { INTEGRATIONS, type IntegrationName } from '../integrations/list.js';
+import { INTEGRATION_NAMES, type IntegrationName } from '../integrations/list.js';
 import { catchableSignal } from '../process/signals.js';
 import * as checks from '../util/option-checks.js';
 import type { Duration } from '../util/option-checks.js';
@@ -108,7 +108,7 @@ const CHECKS = {
   ]),
   http: checks.group({ idleGrace: checks.shortDuration }),
   integrations: checks.group(
-    Object.fromEntries(INTEGRATIONS.map(({ option }) => [option, checks.boolean])),
+    Object.fromEntries(INTEGRATION_NAMES.map((name) => [name, checks.boolean])),
   ),
   runningCalls: checks.switchable(checks.group({ ignore: checks.listOf(checks.text) })),
   stopFirst: checks.listOf(

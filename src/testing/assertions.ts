@@ -1,6 +1,6 @@
 import { fail } from 'node:assert';
-import type { ShutdownReport, StepReport } from '../core/report/report.js';
 import { workFindingsOf } from '../core/report/verdict.js';
+import type { ShutdownReport, StepReport } from '../index.js';
 import { show } from '../util/text.js';
 
 /** Throws unless the report's summary says "all clean". The error has the timeline and the suggested fixes. */

@@ -1,10 +1,8 @@
 import type { INestApplicationContext } from '@nestjs/common';
-import { PHASES, type Phase } from '../core/phase.js';
-import type { ShutdownReport } from '../core/report/report.js';
-import type { ShutdownReason } from '../process/reason.js';
+import { PHASES } from '../core/phase.js';
 import { oneOf } from '../util/option-checks.js';
 import { Waiters } from '../util/waiters.js';
-import { ShutdownService } from '../index.js';
+import { ShutdownService, type Phase, type ShutdownReason, type ShutdownReport } from '../index.js';
 
 /** A test's control over the shutdown of one application. */
 export interface ShutdownRehearsal {

@@ -31,7 +31,7 @@ const compilerOptions = {
   skipLibCheck: true,
   paths: { '@prisma/client': ['./.build/prisma/index.d.ts'] },
   // The example of CONTRIBUTING.md is a file in src/integrations.
-  rootDirs: ['pages/CONTRIBUTING.md/src', 'node_modules/nestjs-predestroy/dist/esm/integrations'],
+  rootDirs: ['pages/CONTRIBUTING.md/src', 'node_modules/nestjs-predestroy/dist/types/integrations'],
 };
 
 /** Starts the page's application, which gets SIGTERM as its first request arrives. */

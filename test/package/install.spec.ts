@@ -1,4 +1,4 @@
-import { cpSync, readFileSync, writeFileSync } from 'node:fs';
+import { cpSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { expect, test } from '@jest/globals';
@@ -22,6 +22,20 @@ test(
   },
   TIME_LIMIT_MS,
 );
+
+test('the package has 60 files and 2 MB at most, and no internal declaration', () => {
+  const cwd = scratchFolder();
+  run(cwd, ['tar', '-xzf', tarball, '--strip-components', '1']);
+  const files = readdirSync(cwd, { recursive: true }).map((file) => join(cwd, file));
+  const sizes = files
+    .map((file) => statSync(file))
+    .flatMap((stat) => (stat.isFile() ? stat.size : []));
+  expect(sizes.length).toBeLessThanOrEqual(60);
+  expect(sizes.reduce((sum, size) => sum + size)).toBeLessThanOrEqual(2_000_000);
+  expect(readFileSync(join(cwd, 'dist/esm/index.d.ts'), 'utf8')).not.toMatch(
+    /interface Step |@nestjs\/core/,
+  );
+});
 
 test.each([
   ['a git URL', pinned['@nestjs/core']],
