@@ -38,7 +38,7 @@ export {
   type WorkerContext,
 } from './workers/background-worker.decorator.js';
 export type { IntegrationName } from './integrations/list.js';
-export type { ShutdownState } from './core/run.js';
+export type { ShutdownState } from './core/app-run.js';
 export type { Leftovers } from './process/leftovers.js';
 export type { Work } from './tracking/in-flight.js';
 export type { FinishContext } from './core/source.js';

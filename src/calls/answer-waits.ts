@@ -46,7 +46,10 @@ export class AnswerWaits {
     return (this.#running ??= this.#wait().finally(() => (this.#running = undefined)));
   }
 
-  /** Waits again if a conversation has been left for a poller's, and has gone on after that poller has ended. */
+  /**
+   * An earlier wait may have given up on a conversation because a poller seemed to be behind it. If the conversation
+   * has outlived that poller, this waits for it again.
+   */
   resume(): Promise<void> | undefined {
     const isOn = [...this.#leftBusy].some((connection) => this.#isConversation(connection));
     return isOn && this.host.engine.elapsed < this.#budget.drainEndsAt ? this.wait() : undefined;
@@ -59,7 +62,7 @@ export class AnswerWaits {
     const { connectionMs, drainEndsAt } = this.#budget;
     const beganAt = clock.now();
     const timeUpAt = beganAt - engine.elapsed + drainEndsAt;
-    /** What is written by now would otherwise be awaited without end, as by a client that keeps logging. */
+    /** When the wait for a connection ends at the latest. A client that keeps logging would else hold it for ever. */
     const capOf = (connection: Connection): number =>
       Math.max(
         this.#isConversation(connection) ? timeUpAt : 0,
@@ -97,8 +100,9 @@ export class AnswerWaits {
   }
 
   /**
-   * The time until which the last write is awaited. An answer may keep arriving for a few seconds. What a server
-   * sends after that, it pushes by itself. A write that has already had no answer for a fifth of `timeout` of this
+   * The time until which the last write is awaited. An answer may keep arriving for a few seconds. Later data is
+   * taken for a push from the server, and is not awaited. A write that has already had no answer for a fifth of
+   * `timeout` of this
    * shutdown, as that of a long poll or of a request that was cut, gets no more time.
    */
   #limitOf({ hasAnswer, answeredAt, writtenAt }: Connection, beganAt: number): number {

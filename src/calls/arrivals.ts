@@ -12,7 +12,10 @@ interface Lineage {
   readonly work: FollowedWork;
   /** The names of the work and of all that has led to it. */
   readonly names: readonly string[];
-  /** The last of those names that was new in the chain, and all that have come since. To repeat one is no progress. */
+  /**
+   * The names from the latest one that was new in the chain on. Work that has one of these names again has made no
+   * progress, and may be a poller.
+   */
   readonly sinceNew: readonly string[];
   /** Whether any of that is declared work. */
   readonly hasDeclared: boolean;
@@ -48,7 +51,7 @@ export class Arrivals {
     this.#undeclaredLateAt = Math.min(this.#undeclaredLateAt, this.#afterGrace);
   }
 
-  /** Adds work that has not arrived: it was there before the shutdown, or the shutdown itself has found it. */
+  /** Adds work that can never be late, because it began before the shutdown, or the shutdown itself has found it. */
   addUnscoped(work: FollowedWork): void {
     const lineage = this.add(work, undefined, true);
     if (!work.entry.isLoop && work.entry.kind !== 'read') this.#unscoped.add(lineage);

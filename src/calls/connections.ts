@@ -53,7 +53,10 @@ export class Connection {
 
 /** Tracks the open connections that this process has made. It adds no listener or property to a socket. */
 export class ClientConnections {
-  /** Set while a wait polls. What follows an answer before the next poll does so without a pause, however late. */
+  /**
+   * The time of the last poll, while a wait polls. A write counts as following an answer if no poll lies between the
+   * two, even if a blocked event loop has delayed it.
+   */
   polledAt = Infinity;
   readonly #open = new Map<object, Connection>();
   /** A client may use a new connection for each query, so the last one that has closed still counts. */

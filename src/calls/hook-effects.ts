@@ -67,7 +67,8 @@ export class HookEffects implements HookAnswers {
     await nextTurn(clock);
     begun.hasAnswered = this.hasNew;
     this.hasNew = false;
-    // Listing the calls is what ends those whose promises are polled, and that must happen while the hook counts.
+    // A call whose promise is polled is seen to have ended only when the calls are listed. So they are listed here,
+    // while the hook still counts as running.
     if (begun.hasAnswered) ledger.ownWork(hook.owner);
     this.#running--;
   }
@@ -79,7 +80,7 @@ export class HookEffects implements HookAnswers {
     let savesMs = 0;
     for (const [hook, begun] of this.#begun) {
       const { beganAt, endedAt = Infinity, calls, wasAwaited, hasAnswered } = begun;
-      // A call that outlasts the hook by more than a loop's time has ended by itself.
+      // If a call ends more than `loopMs` after the hook, the hook is not taken to have ended it.
       const isStopped = ({ cause, entry, endedAt: at = Infinity }: FollowedWork): boolean =>
         cause === 'ran-beside-hook' && !entry.hasFailed && at <= endedAt + trigger.budget.loopMs;
       if (calls.some(({ cause }) => cause === 'work-cut')) continue;

@@ -41,7 +41,8 @@ export class HookTurns implements Turns {
     };
     this.isTimeUp = true;
     giveRound();
-    // The second round is for the hooks that only a hook of the first has held back.
+    // The second round starts the hooks that the first round skipped only because another hook of that round had to
+    // run before them.
     if (this.given.size > 0)
       this.cancel = clock.after(this.#halfOfRest, () => engine.guard(giveRound));
   }
@@ -117,14 +118,14 @@ export class HookTurns implements Turns {
     return (this.host.trigger.budget.endsAt - this.host.engine.elapsed) / 2;
   }
 
-  /** A loop is left out. It does not hold the shutdown, so it is not what the time has been spent on. */
+  /** A loop is left out, because the shutdown has not been waiting for it. */
   #longCallsOf({ owner }: Step): FollowedWork[] {
     return this.host.ledger
       .ownWork(owner)
       .filter((call) => !call.source && !call.entry.isLoop && this.#isLong(call));
   }
 
-  /** A younger call belongs to work that is getting on, and is awaited as usual. */
+  /** A younger call shows that its work is making progress, and is awaited as usual. */
   #isLong({ entry }: FollowedWork): boolean {
     return this.host.clock.now() - entry.since > this.host.trigger.budget.graceMs;
   }

@@ -326,7 +326,10 @@ function accountFor(provider: object | undefined, metHooks = new Set<Relation>()
   return { provider, unended: new Set(), loops: [], metHooks };
 }
 
-/** Declared work surely needs only what the direct users of its source inject. A hook that it does not need waits as Drain does. */
+/**
+ * The relation of a hook to a source's work. It is `injected` only if a direct user of the source injects the hook's
+ * provider. An unrelated hook gets `own`, and so waits for the same work as Drain.
+ */
 function relationToSource(relationTo: RelationTo, { provider, directUsers }: Account): Relation {
   const relation = relationTo(provider) ?? 'own';
   return relation === 'injected' ? (relationTo(directUsers) ?? 'unknown') : relation;
@@ -335,7 +338,7 @@ function relationToSource(relationTo: RelationTo, { provider, directUsers }: Acc
 /** An account's running work, and its last if that ended at `since` or later. */
 function* workOf(account: Account, since: number): Generator<FollowedWork> {
   for (const work of account.unended) if (work.entry.isRunning) yield work;
-  // It is read only now, because the look at a polled promise is what ends its work.
+  // `lastEnded` is read after the loop, because reading `isRunning` is what ends the work of a polled promise.
   const { lastEnded } = account;
   if (lastEnded && lastEnded.endedAt! >= since) yield lastEnded;
 }

@@ -103,7 +103,7 @@ export class Waits implements WorkWaits {
       // No collection while an outbound request has no answer: on Node 20 it would take the request's
       // `AbortSignal.timeout()` out of an `AbortSignal.any()`, and that timeout would never fire.
       isDue: (waitedMs) => waitedMs >= trigger.budget.collectionMs && !counted.awaitsAnswer,
-      look: () =>
+      refreshEntries: () =>
         engine.guard(() => [
           [...this.#sources.keys()].map((one) => one.names()),
           counted.running(),
@@ -219,7 +219,7 @@ export class Waits implements WorkWaits {
     return [
       { name: 'connections', ...SEQUENCE.connections, ...common, run: answers },
       { name: 'connections', ...SEQUENCE.connectionsOfFlush, ...common, run: answers },
-      { name: 'last calls', ...SEQUENCE.undeclaredWork, ...common, run: last },
+      { name: 'last calls', ...SEQUENCE.lastCalls, ...common, run: last },
     ];
   }
 
@@ -249,8 +249,9 @@ export class Waits implements WorkWaits {
   }
 
   /**
-   * Drain waits only for the calls that a hook of their own provider would wait for, because that hook may be
-   * what stops the others. A call that is reacting to a hook's turn gets all the time that is left.
+   * Drain waits only for calls that began before its grace period ended, because a hook may be needed to stop
+   * those that keep coming. The relation `own` gives that wait. A call that is reacting to a hook's turn gets
+   * all the time that is left.
    */
   readonly #drainRelation: RelationTo = (provider) =>
     this.turns.isReacting(provider) ? 'injected' : 'own';

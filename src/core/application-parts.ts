@@ -123,7 +123,7 @@ export type WorkReport = Pick<
 export interface Turns {
   /** Whether `give()` has been called. */
   readonly isTimeUp: boolean;
-  /** The hooks that have got a turn, so that work may be about to react. */
+  /** The hooks that have got a turn. While there are any, the waits go on, so that the work can react to them. */
   readonly given: ReadonlyMap<Step, unknown>;
   /** Starts the hooks that may end a long call. `onTurn` gets the name of each, and the names of those calls. */
   give(onTurn: (hook: string, calls: string[]) => void): void;

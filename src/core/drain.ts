@@ -59,8 +59,8 @@ export class SourceDrain implements LaterLimits {
     const sources = this.#sources;
     // Sources inside the process, such as executors, can give each other work, so each waits until all are
     // idle.
-    const isInside = !owner && phase === Phase.Drain;
-    const builtIn = isInside ? SEQUENCE.insideSources : SEQUENCE.outsideSources;
+    const isBackground = !owner && phase === Phase.Drain;
+    const builtIn = isBackground ? SEQUENCE.backgroundWork : SEQUENCE.incomingWork;
     const common = {
       ...(owner ? amongHooks(awaitedIn(phase)) : (source.place ?? builtIn)),
       timeout,
@@ -78,13 +78,14 @@ export class SourceDrain implements LaterLimits {
       quiet,
       reprieve,
       hasJobs,
+      waitName: source.waitName,
       stopsIn: source.stop && phase,
       run: async () => {
         if (!sources.has(source)) return;
         const stopped = sources.stop(source, this.#trigger);
         // If `stop` fails, the work in hand is still awaited before the step fails.
         await stopped.catch(() => (drained = false));
-        await (isInside ? this.#settle() : idleTogether(() => [work], this.#clock));
+        await (isBackground ? this.#settle() : idleTogether(() => [work], this.#clock));
         await stopped;
       },
       pending: () => sources.pendingOf(source),

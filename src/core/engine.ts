@@ -2,7 +2,7 @@ import type { ShutdownReason } from '../process/reason.js';
 import { settlesWithin, type Clock } from '../util/clock.js';
 import { messageOf } from '../util/text.js';
 import { ignore } from '../util/waiters.js';
-import { announceLimit, lateHookLimits, stepLimit, unwindLimit, type Limits } from './limits.js';
+import { announceLimit, limitsAfterHangs, stepLimit, unwindLimit, type Limits } from './limits.js';
 import { intoBands, runsBeside, type Band } from './order/bands.js';
 import { Components } from './order/components.js';
 import { Countdown, orderBand, type Vertex } from './order/order.js';
@@ -79,14 +79,14 @@ export class Engine {
   #announceBeganAt?: number;
   #announceEndedAt = 0;
   /** Steps that were still unwinding when their phase had to end. The next phase waits for them. */
-  #stragglers: Promise<unknown>[] = [];
+  #stepsStillUnwinding: Promise<unknown>[] = [];
   /** How many hooks have hung one after another. Hooks that hang at the same time count as one. */
   #hangs = 0;
   /**
-   * The steps that the steps after them have stopped waiting for: late hooks (see `runStep()`), and steps with
-   * a `reprieve`. Final waits for them.
+   * The running steps that later steps no longer wait for: hooks that began after another had hung (see
+   * `runStep()`), and steps with a `reprieve`. Final waits for them.
    */
-  readonly #overtaken: Promise<void>[] = [];
+  readonly #stepsNoLongerBlocking: Promise<void>[] = [];
   #failed = false;
 
   /** The time until the deadline counts from the engine's construction. */
@@ -209,7 +209,7 @@ export class Engine {
    */
   async runPhase(phase: Phase, enter = ignore): Promise<void> {
     const start = this.elapsed;
-    const stragglers = this.#stragglers.splice(0);
+    const unwinding = this.#stepsStillUnwinding.splice(0);
     this.#phase = phase;
     if (phase === Phase.Announce) this.#announceBeganAt = start;
     if (phase === Phase.Intake) this.#announceEndedAt = start;
@@ -219,8 +219,8 @@ export class Engine {
     await Promise.resolve();
     await this.#runBands();
     this.#announceBeganAt = undefined;
-    await Promise.all(stragglers);
-    if (phase === Phase.Final) await Promise.all(this.#overtaken);
+    await Promise.all(unwinding);
+    if (phase === Phase.Final) await Promise.all(this.#stepsNoLongerBlocking);
     this.#emit({ type: 'phase-end', phase, durationMs: this.elapsed - start });
   }
 
@@ -229,7 +229,7 @@ export class Engine {
   }
 
   /**
-   * Runs the bands that are due, one after the other. A band of `Stage.Beside` is only started, and is
+   * Runs the bands that are due, one after the other. A band of `Stage.ConcurrentWithHooks` is only started, and is
    * awaited before the first band that may not run beside it.
    */
   async #runBands(): Promise<void> {
@@ -245,7 +245,7 @@ export class Engine {
         .steps.filter((step) => this.#waiting.has(step) || this.#begun.has(step));
       if (steps.length === 0) continue;
       const done = this.#runBand(orderBand(steps, this.#graph, this.#components));
-      if (band.stage === Stage.Beside) beside.set(band, done);
+      if (band.stage === Stage.ConcurrentWithHooks) beside.set(band, done);
       else await done;
     }
   }
@@ -301,16 +301,15 @@ export class Engine {
     // A step that starts ahead of its phase gets the limit of that phase.
     const phase = isBefore(this.#phase, step.phase) ? step.phase : this.#phase;
     const limit = Math.min(stepLimit(limits, left, phase), this.#leftInAnnounce(step));
-    // A hook is late if another hook has hung before it and time is short. `stepLimit()` shows that time is
-    // short by allowing only half of what is left. A late hook may run for longer than it holds back the
-    // next.
-    const late = step.isHook && hangs > 0 && limit === left / 2 && lateHookLimits(left, hangs);
-    const ended = this.#runWithin(late ? late.limit : limit, step);
+    // After one hook has hung, and when time is short, the next step may start before this hook ends.
+    // `stepLimit()` shows that time is short by allowing only half of what is left.
+    const hurried = step.isHook && hangs > 0 && limit === left / 2 && limitsAfterHangs(left, hangs);
+    const ended = this.#runWithin(hurried ? hurried.limit : limit, step);
     // Announce ends on time. A step that is still unwinding then goes on beside Intake.
-    const holdMs = Math.min(late ? late.holdMs : Infinity, this.#leftInAnnounce(step));
+    const holdMs = Math.min(hurried ? hurried.holdMs : Infinity, this.#leftInAnnounce(step));
     if (holdMs === Infinity || (await settlesWithin(ended, holdMs, clock))) return ended;
-    if (late) this.#hangs = Math.max(this.#hangs, hangs + 1);
-    (late ? this.#overtaken : this.#stragglers).push(ended);
+    if (hurried) this.#hangs = Math.max(this.#hangs, hangs + 1);
+    (hurried ? this.#stepsNoLongerBlocking : this.#stepsStillUnwinding).push(ended);
   }
 
   /** Runs a step within `limit`, gives it time to unwind if it reaches the limit, and reports it. */
@@ -357,7 +356,9 @@ export class Engine {
     };
     const reprieve = outcome.status === 'timed-out' && step.reprieve?.();
     if (!reprieve) return report(outcome);
-    this.#overtaken.push(reprieve.then((isSaved) => (isSaved ? unwinding! : outcome)).then(report));
+    this.#stepsNoLongerBlocking.push(
+      reprieve.then((isSaved) => (isSaved ? unwinding! : outcome)).then(report),
+    );
   }
 
   /**

@@ -1,7 +1,19 @@
+import { ServiceUnavailableException } from '@nestjs/common';
 import { formatMs, listNames } from '../util/text.js';
 
-/** What work rejects with when a shutdown refuses or drops it. */
-export class ShuttingDownError extends Error {
+/**
+ * An error that answers a request with 503, in Nest's exception filter and in any that knows `HttpException`.
+ * The response has Nest's general text, since `message` is meant for the developer.
+ */
+export class UnavailableError extends ServiceUnavailableException {
+  constructor(message = '', options?: ErrorOptions) {
+    super(undefined, { ...options, description: 'Service Unavailable' });
+    this.message = message;
+  }
+}
+
+/** What work rejects with when a shutdown refuses or drops it. A request that throws it gets a 503. */
+export class ShuttingDownError extends UnavailableError {
   override readonly name = 'ShuttingDownError';
 }
 

@@ -11,8 +11,8 @@ export interface Limits {
 
 /**
  * How long a step may run when `left` remains until the deadline. A step before Flush must leave the whole
- * reserve for the hooks. A step from Flush on must leave only a third of the reserve. Either gets at least
- * half of `left`.
+ * reserve for the hooks. A step from Flush on must leave only a third of the reserve. But every step gets at
+ * least half of `left`: one that starts with 2 s left still gets 1 s.
  */
 export function stepLimit({ reserve }: Limits, left: number, phase: Phase): number {
   const kept = isBefore(phase, Phase.Flush) ? reserve : reserve / 3;
@@ -20,12 +20,12 @@ export function stepLimit({ reserve }: Limits, left: number, phase: Phase): numb
 }
 
 /**
- * The times of a hook that starts late, after `hangs` hooks have hung one after another. The server that
- * those hooks use may be down, so more hooks may hang. Each late hook therefore holds back the next step for
- * a shorter time, `holdMs`, and these times add up to less than half of the time that was left. The hook may
- * still finish beside the later steps, within `limit`, which ends just before the deadline.
+ * The times of a hook that starts after `hangs` hooks have hung one after another. The server that those hooks
+ * use may be down, so this hook may hang too. The next step therefore waits for it only for `holdMs`, which
+ * shrinks with each hang, so that all these waits take less than half of the time that was left. The hook
+ * itself may go on beside the later steps for `limit`, which ends just before the deadline.
  */
-export function lateHookLimits(left: number, hangs: number): { holdMs: number; limit: number } {
+export function limitsAfterHangs(left: number, hangs: number): { holdMs: number; limit: number } {
   return { holdMs: left / 3 ** hangs, limit: Math.max(left * 0.9, 0) };
 }
 

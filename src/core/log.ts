@@ -3,13 +3,16 @@ import { hasDefaultLevels, logWithFields, type LogLevel } from '../nest-compat/s
 import { printError } from '../process/stdio.js';
 import { stackOf } from '../util/text.js';
 
-const CONTEXT = 'Shutdown';
-
 /** Wraps Nest's logger. If the logger throws, as a closed logger may, the message goes to stderr instead. */
 export class Log {
-  readonly #logger = new Logger(CONTEXT);
+  readonly #logger: Logger;
   /** The messages that `warnOnce()` has logged, each with its cause. */
   readonly warnings = new Map<string, string>();
+
+  /** @param context Operators search for `Shutdown`, so what happens in normal running needs another one. */
+  constructor(private readonly context = 'Shutdown') {
+    this.#logger = new Logger(context);
+  }
 
   /** Whether the application has `logger: false`. */
   get isOff(): boolean {
@@ -65,11 +68,10 @@ export class Log {
   }
 
   #line(level: LogLevel, message: string, fields?: object): void {
-    const logger = this.#logger;
+    const line = fields && { message, context: this.context, fields };
     this.#write(message, () => {
-      const isWritten =
-        fields && logWithFields(logger.localInstance, level, { message, context: CONTEXT, fields });
-      if (!isWritten) logger[level](message);
+      const isWritten = line && logWithFields(this.#logger.localInstance, level, line);
+      if (!isWritten) this.#logger[level](message);
     });
   }
 

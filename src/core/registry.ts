@@ -1,4 +1,4 @@
-import type { Run } from './run.js';
+import type { AppRun } from './app-run.js';
 import type { Source } from './source.js';
 import type { Step } from './step.js';
 
@@ -10,14 +10,14 @@ import type { Step } from './step.js';
 export class Registry {
   /** The providers whose `onModuleDestroy` and `beforeApplicationShutdown` start at the trigger. */
   readonly stopFirst = new WeakSet<object>();
-  readonly #currentRun: () => Run;
+  readonly #currentRun: () => AppRun;
   readonly #sources = new Set<Source>();
   readonly #steps = new Set<Step>();
   readonly #claimed = new WeakSet<object>();
   /** How many builds of providers are running: the application's own, and those of lazily loaded modules. */
   #builds = 0;
 
-  constructor(currentRun: () => Run) {
+  constructor(currentRun: () => AppRun) {
     this.#currentRun = currentRun;
   }
 
@@ -28,7 +28,7 @@ export class Registry {
   }
 
   /** Gives a new run the sources and steps that have been kept. */
-  addKeptTo(run: Run): void {
+  addKeptTo(run: AppRun): void {
     for (const source of this.#sources) run.addSource(source);
     for (const step of this.#steps) run.addStep(step);
   }

@@ -2,7 +2,11 @@ import { Phase } from './phase.js';
 import { END_OF_PHASE, Stage, type Place } from './step.js';
 
 /** At the same time as the phase's hooks of priority 0, so that a hook can end what the step waits for. */
-const besideHooks = (phase: Phase): Place => ({ phase, priority: 0, stage: Stage.Beside });
+const concurrentWithHooks = (phase: Phase): Place => ({
+  phase,
+  priority: 0,
+  stage: Stage.ConcurrentWithHooks,
+});
 
 /** Among the hooks of priority 0, in the order in which the providers inject each other. */
 export const amongHooks = (phase: Phase): Place => ({ phase, priority: 0 });
@@ -37,7 +41,7 @@ export const SEQUENCE = {
    * Each source's `finish` runs once that source's work has ended. The hooks that `stopFirst`
    * names, which have been running since the trigger, are awaited too.
    */
-  outsideSources: besideHooks(Phase.Intake),
+  incomingWork: concurrentWithHooks(Phase.Intake),
   /** Schedules stop, now that no request can give them more to do, and their running ticks finish. */
   schedules: atEnd(Phase.Intake),
   /** Closes the WebSockets that no gateway or hook has closed. */
@@ -48,7 +52,7 @@ export const SEQUENCE = {
    * The sources whose work starts inside the process. Executors, tracked work, event handlers and running
    * calls go on until all are idle together.
    */
-  insideSources: afterHooks(Phase.Drain),
+  backgroundWork: afterHooks(Phase.Drain),
   /** Event streams end, now that no work is left whose reply may go out on one. */
   eventStreams: atEnd(Phase.Drain),
 
@@ -59,7 +63,7 @@ export const SEQUENCE = {
    */
   connections: { phase: Phase.Flush, priority: Infinity },
   /**
-   * Waits for the work that have begun since Drain. The other `workOf…` steps repeat this
+   * Waits for the work that has begun since Drain. The other `workOf…` steps repeat this
    * wait after later hooks.
    */
   workOfFlush: atEnd(Phase.Flush),
@@ -92,5 +96,5 @@ export const SEQUENCE = {
    * The last calls end, and loops, connections and file operations get a moment. Then the summary is logged,
    * and the process exits.
    */
-  undeclaredWork: atEnd(Phase.Final, 1),
+  lastCalls: atEnd(Phase.Final, 1),
 } as const satisfies Record<string, Place>;

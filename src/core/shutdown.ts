@@ -38,8 +38,8 @@ const TIMER_LEAD_MS = 3;
 /** Stands in for the account of the work, if a fault of ours has kept that from being made. */
 const NO_WORK = { work: [], stillRunning: [], unansweredConnections: 0, unansweredAddresses: [] };
 
-/** The parts of a `Run` that its shutdown uses. */
-export interface RunParts {
+/** The parts of an `AppRun` that its shutdown uses. */
+export interface AppRunParts {
   readonly signals: PhaseSignals;
   readonly events: Subject<ShutdownEvent>;
   readonly sources: Sources;
@@ -73,7 +73,7 @@ export class Shutdown implements HookHost {
 
   readonly #occasion: Occasion;
   readonly #app: ApplicationParts;
-  readonly #run: RunParts;
+  readonly #run: AppRunParts;
   readonly #engine: Engine;
   readonly #drain: SourceDrain;
   readonly #log: ShutdownLog;
@@ -89,7 +89,7 @@ export class Shutdown implements HookHost {
   #budget?: Budget;
 
   /** The constructor has no side effects, so a plan can be made from a shutdown that never runs. */
-  constructor(reason: ShutdownReason, occasion: Occasion, app: ApplicationParts, run: RunParts) {
+  constructor(reason: ShutdownReason, occasion: Occasion, app: ApplicationParts, run: AppRunParts) {
     const { clock, providers: graph, settings, log } = app;
     this.reason = reason;
     this.#occasion = occasion;
@@ -132,8 +132,8 @@ export class Shutdown implements HookHost {
   /** Whether the shutdown has kept serving for a readiness delay, or is doing so beyond the time of Announce's hooks. */
   get hasKeptServing(): boolean {
     const { isAnnouncing, elapsed } = this.#engine;
-    const isLate = isAnnouncing && elapsed > announceLimit(this.#app.settings.limits);
-    return this.traffic.isFollowed || isLate;
+    const isServingOn = isAnnouncing && elapsed > announceLimit(this.#app.settings.limits);
+    return this.traffic.isFollowed || isServingOn;
   }
 
   /** Runs the whole shutdown. Call it only once. It never rejects, and it ends by the deadline. */
@@ -408,8 +408,8 @@ export class Shutdown implements HookHost {
 
   #logProgress(): void {
     const steps = this.#engine.running.map((step) => ({
-      name: step.name,
-      pending: step.pending?.(),
+      name: step.waitName ?? step.name,
+      pending: step.waitName ? undefined : step.pending?.(),
       leftMs: this.#engine.leftOf(step),
     }));
     this.#log.progress(steps, this.waits.awaitedCalls());

@@ -40,6 +40,8 @@ export interface Source<W extends Drainable = Drainable> {
   readonly stop?: (trigger: StopContext) => unknown;
   /** What the shutdown says that it is waiting for, while only `stop` is running. Default: "stop()". */
   readonly stopName?: string;
+  /** Is passed to the step that waits for the work. */
+  readonly waitName?: Step['waitName'];
   /** Runs as a step of its own, after the work has ended or was given up. */
   readonly finish?: (context: FinishContext) => unknown;
   /**

@@ -103,6 +103,7 @@ export class StartUp {
       timeout: reason.kind === 'idle' ? 0 : undefined,
       run: () => this.#running.onIdle(),
       pending: () => this.#pending(),
+      giveUp: () => 'the start-up had not ended when the shutdown began',
     };
   }
 

@@ -16,7 +16,7 @@ export interface ShutdownContext {
  */
 export enum Stage {
   /** For built-in steps that the later stages do not wait for, so that a hook can help such a step to end. */
-  Beside,
+  ConcurrentWithHooks,
   /** For steps whose `owner` is in the injection graph. They are ordered by who injects whom. */
   Owned,
   /** For steps that have no `owner`, or whose `owner` is not in the injection graph. */
@@ -102,6 +102,10 @@ export interface Step extends Place {
   // How the step is reported.
   /** Whether the step is the user's code. A hook that blocks the event loop past its limit times out. */
   readonly isHook?: boolean;
+  /** For a hook that is a method: its `Class.method`, whatever name the step has been given. */
+  readonly methodName?: string;
+  /** What follows "Waiting for" in the log, in place of the step's name and its pending work. */
+  readonly waitName?: string | undefined;
   /**
    * Whether the plan leaves the step out. The report leaves it out too, unless the step fails or the shutdown
    * spends time waiting for this step alone.

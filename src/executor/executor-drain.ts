@@ -1,7 +1,7 @@
 // Connects executors to the shutdown. Drain waits for an executor's tasks. If the time runs out, the tasks
 // are aborted and given up, and a further step calls their `onAbandoned`.
 import { Phase } from '../core/phase.js';
-import type { Run } from '../core/run.js';
+import type { AppRun } from '../core/app-run.js';
 import type { Source } from '../core/source.js';
 import { undecorated, type Provider } from '../nest-compat/providers.js';
 import { processListeners } from '../process/process-listeners.js';
@@ -25,7 +25,7 @@ const claimed = new WeakSet<TaskExecutor>();
  */
 export function addExecutorSource(
   { instance, token }: Pick<Provider, 'instance' | 'token'>,
-  run: Run,
+  run: AppRun,
   holder?: object,
 ): void {
   const executor = undecorated(instance);
@@ -42,7 +42,7 @@ export function addExecutorSource(
  * or a closure, once they have a task. Nothing tells which application they belong to, so this is done only
  * if the shutdown leaves no other application running.
  */
-export function addUnreachableExecutors(run: Run): void {
+export function addUnreachableExecutors(run: AppRun): void {
   if (!processListeners.isExiting && !processListeners.hasOnly(run)) return;
   const drain = (instance: TaskExecutor): unknown =>
     claimed.has(instance) || addExecutorSource({ instance, token: 'with no name' }, run, instance);
@@ -66,7 +66,7 @@ class ExecutorDrain implements Drainable {
   constructor(
     private readonly executor: TaskExecutor,
     name: string,
-    private readonly run: Run,
+    private readonly run: AppRun,
     subject: object,
     holder: object | undefined,
   ) {

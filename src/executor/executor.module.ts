@@ -7,7 +7,7 @@ import {
 } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
 import { ShutdownModule } from '../module/shutdown.module.js';
-import { text } from '../util/option-checks.js';
+import { requireFactory, text } from '../util/option-checks.js';
 import { show } from '../util/text.js';
 import { getExecutorToken } from './executor-token.js';
 import { TaskExecutor } from './task-executor.js';
@@ -47,19 +47,26 @@ const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } =
 export class ExecutorModule {
   /**
    * @example
-   * ExecutorModule.register({ name: 'mail', concurrency: 8 })
+   * ExecutorModule.register({ name: 'mail', concurrency: 8 }, { name: 'invoices' })
    */
-  static register(options: ExecutorModuleOptions): DynamicModule {
-    return withExecutor(options?.name, ConfigurableModuleClass.register(options));
+  static register(first: ExecutorModuleOptions, ...more: ExecutorModuleOptions[]): DynamicModule {
+    const others = more.map((options) => ExecutorModule.register(options));
+    return withExecutor(first?.name, ConfigurableModuleClass.register(first), others);
   }
 
   /** Takes the options other than `name` from providers. */
-  static registerAsync(options: ExecutorModuleAsyncOptions): DynamicModule {
-    return withExecutor(options?.name, ConfigurableModuleClass.registerAsync(options));
+  static registerAsync(
+    first: ExecutorModuleAsyncOptions,
+    ...more: ExecutorModuleAsyncOptions[]
+  ): DynamicModule {
+    requireFactory(first, 'ExecutorModule.registerAsync()');
+    const others = more.map((options) => ExecutorModule.registerAsync(options));
+    return withExecutor(first.name, ConfigurableModuleClass.registerAsync(first), others);
   }
 }
 
-function withExecutor(name: string, base: DynamicModule): DynamicModule {
+/** @param others The modules of further executors. They are global too, so importing them is enough. */
+function withExecutor(name: string, base: DynamicModule, others: DynamicModule[]): DynamicModule {
   const executor = {
     provide: getExecutorToken(text(name, 'ExecutorModule: name')),
     inject: [MODULE_OPTIONS_TOKEN, ModulesContainer],
@@ -69,7 +76,8 @@ function withExecutor(name: string, base: DynamicModule): DynamicModule {
     },
   };
   const providers = [...(base.providers ?? []), executor];
-  return { ...base, module: ExecutorModule, providers, exports: [executor.provide] };
+  const imports = [...(base.imports ?? []), ...others];
+  return { module: ExecutorModule, imports, providers, exports: [executor.provide] };
 }
 
 function requireUnique(name: string, modules: ModulesContainer): void {

@@ -4,7 +4,7 @@ import { expect, jest, test } from '@jest/globals';
 import fc from 'fast-check';
 import { deferred, forever, untilAborted } from '../../test/support/deferred.js';
 import { ShuttingDownError } from '../core/errors.js';
-import { systemClock } from '../util/clock.js';
+import { backgroundClock, systemClock } from '../util/clock.js';
 import { Log } from '../core/log.js';
 import { QueueFullError, TaskExecutor } from './task-executor.js';
 
@@ -32,6 +32,46 @@ test('a failure reaches the caller of submit(), and the log after execute()', as
   executor.execute(failing, { name: 'welcome' });
   await executor.onIdle();
   expect(logged.mock.calls.splice(0)).toEqual([['TaskExecutor mail: welcome failed: boom', error]]);
+});
+
+test("onTaskFailed hears of each failed task in that task's context, and its own error stops nothing", async () => {
+  const context = new AsyncLocalStorage();
+  const logged = jest.spyOn(Log.prototype, 'error').mockImplementation(() => {});
+  const heard = [];
+  function onTaskFailed(error, name) {
+    heard.push([error, name, context.getStore()]);
+    throw new Error('no metrics');
+  }
+  const executor = new TaskExecutor({ concurrency: 1, onTaskFailed });
+  context.run('first', () => executor.execute(() => Promise.reject('a'), { name: 'executed' }));
+  const submitted = context.run('second', () =>
+    executor.submit(() => Promise.reject('b'), { name: 'submitted' }),
+  );
+  await expect(submitted).rejects.toBe('b');
+  expect(await executor.submit(() => 'fine')).toBe('fine');
+  expect(heard).toEqual([
+    ['a', 'executed', 'first'],
+    ['b', 'submitted', 'second'],
+  ]);
+  expect(logged.mock.calls.splice(0).map(([message]) => message)).toEqual([
+    "TaskExecutor: executed failed: 'a'",
+    ...Array(2).fill('TaskExecutor: onTaskFailed failed: no metrics'),
+  ]);
+});
+
+test('refusals are warned of once in 10 s', () => {
+  const warned = jest.spyOn(Log.prototype, 'warn').mockImplementation(() => {});
+  const now = jest.spyOn(backgroundClock, 'now');
+  const executor = new TaskExecutor();
+  executor.shutdown();
+  warned.mockClear();
+  const counts = [0, 9999, 10_000].map((time) => {
+    now.mockReturnValue(time);
+    expect(() => executor.execute(forever)).toThrow(ShuttingDownError);
+    return warned.mock.calls.length;
+  });
+  now.mockRestore();
+  expect(counts).toEqual([1, 1, 2]);
 });
 
 test('a full queue refuses', async () => {

@@ -1,4 +1,4 @@
-import { ShuttingDownError } from '../core/errors.js';
+import { ShuttingDownError, UnavailableError } from '../core/errors.js';
 import type { Entry } from '../tracking/entry.js';
 import { runAs } from '../tracking/origin.js';
 import { settlesWithin } from '../util/clock.js';
@@ -19,8 +19,8 @@ import {
 } from './task-options.js';
 import { WaitingRoom } from './waiting-room.js';
 
-/** The error with which an executor refuses a task when its queue is full. */
-export class QueueFullError extends Error {
+/** The error with which an executor refuses a task when its queue is full. A request that throws it gets a 503. */
+export class QueueFullError extends UnavailableError {
   override readonly name = 'QueueFullError';
 }
 
@@ -240,12 +240,11 @@ export class TaskExecutor {
 
   #throwIfRefused(task: Task, options: TaskOptions | undefined): void {
     checkSubmission(task, options);
-    if (this.#isShutdown) throw this.#refusal();
+    if (this.#isShutdown) throw this.#failures.refused(this.#refusal());
     if (this.isFull && this.settings.whenFull === 'reject') {
-      throw new QueueFullError(
-        `${this.#label} is full (queueCapacity: ${this.settings.queueCapacity}). ` +
-          'Await waitForRoom() before submitting, or raise queueCapacity.',
-      );
+      const full = `${this.#label} is full (queueCapacity: ${this.settings.queueCapacity})`;
+      const fix = 'Await waitForRoom() before submitting, or raise queueCapacity';
+      throw this.#failures.refused(new QueueFullError(`${full}. ${fix}.`));
     }
   }
 
@@ -279,7 +278,9 @@ export class TaskExecutor {
         const result = await start(task, signal);
         task.resolve?.(result);
       } catch (error) {
-        this.#fail(task, error);
+        // The callback keeps the task's slot, so that a shutdown waits for it too.
+        const reported = this.#fail(task, error);
+        if (reported) await reported;
       }
       if (task.entry) {
         task.entry.end();
@@ -309,20 +310,22 @@ export class TaskExecutor {
     return task;
   }
 
-  #fail(task: AcceptedTask, error: unknown): void {
+  /** Returns the promise of `onTaskFailed`, if that is called. */
+  #fail(task: AcceptedTask, error: unknown): Promise<void> | undefined {
     const { aborted, reason } = this.#abort.signal;
     if (aborted) task.drop(error);
     else task.reject(error);
     this.#abandoned?.push(task);
-    if (!aborted) {
-      this.failedCount++;
-      this.follower?.failed(task);
-    }
     // The abort error of an abandoned task is not logged, since the shutdown reports that task.
     const isOurAbort = aborted && (error === reason || (error as Error)?.cause === reason);
-    if (!task.promise && !(isOurAbort && this.#abandoned)) {
-      this.#failures.add(task.name, error);
-    }
+    if (!task.promise && !(isOurAbort && this.#abandoned)) this.#failures.add(task.name, error);
+    if (aborted) return undefined;
+    this.failedCount++;
+    this.follower?.failed(task);
+    const { onTaskFailed } = this.settings;
+    const report = async (): Promise<void> => void (await onTaskFailed!(error, task.name));
+    const logFault = (fault: unknown): void => this.#failures.add('onTaskFailed', fault);
+    return onTaskFailed && task.runInAsyncScope(report).catch(logFault);
   }
 
   #stop(): AcceptedTask[] {

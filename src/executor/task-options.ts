@@ -31,14 +31,16 @@ export interface TaskExecutorOptions {
   readonly whenFull?: 'reject' | 'caller-runs';
   /** How long a shutdown waits for this executor. Default: as long as Drain allows. */
   readonly drainTimeout?: Duration;
+  /**
+   * Is told of each task that throws, for metrics or an error tracker, but not of an abandoned one. It runs in
+   * the task's `AsyncLocalStorage` context, and is awaited as a part of the task.
+   */
+  readonly onTaskFailed?: (error: unknown, taskName: string) => unknown;
 }
 
-export interface ExecutorSettings extends Required<
-  Omit<TaskExecutorOptions, 'name' | 'drainTimeout'>
-> {
-  readonly name?: string;
-  readonly drainTimeout?: number;
-}
+export type ExecutorSettings = TaskExecutorOptions & { readonly drainTimeout?: number } & Required<
+    Pick<TaskExecutorOptions, 'concurrency' | 'queueCapacity'>
+  >;
 
 export function executorSettings(options: TaskExecutorOptions | undefined): ExecutorSettings {
   const owner =
@@ -53,6 +55,7 @@ export function executorSettings(options: TaskExecutorOptions | undefined): Exec
       queueCapacity: checks.integer(0, Infinity),
       whenFull: checks.oneOf(['reject', 'caller-runs']),
       drainTimeout: checks.duration,
+      onTaskFailed: checks.callback<TaskExecutorOptions['onTaskFailed']>(),
     }),
   };
 }

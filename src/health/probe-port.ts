@@ -1,17 +1,17 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
-import type { Run } from '../core/run.js';
+import type { AppRun } from '../core/app-run.js';
 import { offerPort } from '../process/ports.js';
 import { isPlainClose } from '../process/reason.js';
 import { messageOf } from '../util/text.js';
 import { onAbort } from '../util/waiters.js';
 
 /** The `probes` option: `/ready` and `/live` on a port of their own, until the shutdown has ended. */
-export async function openProbePort(port: number, run: Run): Promise<void> {
+export async function openProbePort(port: number, run: AppRun): Promise<void> {
   if (run.state !== 'stopped') await run.once(serve, () => serve(port, run));
 }
 
-async function serve(port: number, run: Run): Promise<void> {
+async function serve(port: number, run: AppRun): Promise<void> {
   const closing = new AbortController();
   const close = (): void => closing.abort();
   run.events.subscribe((event) => {

@@ -1,6 +1,6 @@
 // The option `readinessPath`: the application's own readiness route answers 503 once a shutdown has begun.
 import type { ServerResponse } from 'node:http';
-import type { Run } from '../core/run.js';
+import type { AppRun } from '../core/app-run.js';
 import type { Request, Response } from '../http/responses.js';
 import { isHttp } from '../nest-compat/application.js';
 import { refuse, type Check } from '../util/option-checks.js';
@@ -20,7 +20,7 @@ export const routePath: Check<string> = (value, name) =>
  * Warns if no route has `readinessPath`. The probe then requests some other path, which keeps reporting
  * "ready" during a shutdown.
  */
-export function warnOfUnknownPath({ apps, settings, log }: Run): void {
+export function warnOfUnknownPath({ apps, settings, log }: AppRun): void {
   const path = settings.given.readinessPath;
   const serving = [...apps].filter(isHttp);
   if (!path || serving.length === 0 || serving.some((app) => hasRoute(app, path))) return;
@@ -31,7 +31,7 @@ export function warnOfUnknownPath({ apps, settings, log }: Run): void {
 }
 
 /** During a shutdown: answers a probe of `readinessPath` with 503. Returns whether it has answered. */
-export function answerReadinessProbe(run: Run, request: Request, response: Response): boolean {
+export function answerReadinessProbe(run: AppRun, request: Request, response: Response): boolean {
   const path = run.settings.given.readinessPath;
   // A request with any other method may bring work, so it still goes to the application.
   const isProbe = request.method === 'GET' || request.method === 'HEAD';

@@ -1,5 +1,5 @@
 import { Inject, Injectable } from '@nestjs/common';
-import type { ShutdownState } from '../core/run.js';
+import type { ShutdownState } from '../core/app-run.js';
 import { ShutdownService } from '../service/shutdown.service.js';
 
 /** What terminus calls a `HealthIndicatorResult`. */

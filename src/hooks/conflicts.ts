@@ -42,7 +42,7 @@ export function findConflicts(steps: readonly Step[], graph: Graph): Conflict[] 
       if (dependent && hook.place < dependent.place) {
         conflicts.push({ dependency: hook.step, dependent: dependent.step });
       }
-      // `beforeApplicationShutdown` and `onApplicationShutdown` run late by Nest's choice, not the user's, so
+      // `beforeApplicationShutdown` and `onApplicationShutdown` run last by Nest's choice, not the user's, so
       // they cause no conflict here. after-nest-hooks.ts deals with them.
       if (hook.step.priority !== END_OF_PHASE) last = later(last, hook);
     }

@@ -23,11 +23,8 @@ function withOrigin(hook: Step, shutdown: HookHost, clock: Clock): Step {
     }
   }
 
-  /**
-   * Whether an entry is anything but the call of the hook's own method, which is the step itself. The step's
-   * name may have a suffix in parentheses, such as the provider's token.
-   */
-  const isOther = ({ name }: ScopedWork): boolean => name !== hook.name.split(' (')[0];
+  /** Whether an entry is anything but the call of the hook's own method, which is the step itself. */
+  const isOther = ({ name }: ScopedWork): boolean => name !== (hook.methodName ?? hook.name);
 
   function pending(): string[] | undefined {
     const names = origin.awaited?.filter(isOther).map(({ name }) => name);

@@ -62,7 +62,7 @@ export function preDestroyHooksOf(provider: Provider, common: Partial<Step>): St
   for (const [method, settings] of preDestroyMarks.on(prototypeOf(provider))) {
     const run: Step['run'] = (context) => instance[method]!(context);
     const name = methodLabel(provider, method);
-    steps.set(method, { name, ...settings, ...common, isHook: true, run });
+    steps.set(method, { name, methodName: name, ...settings, ...common, isHook: true, run });
   }
   for (const hook of factoryHooksOf(provider.wrappers)) {
     const run: Step['run'] = (context) => hook.invoke(instance, context);
@@ -84,6 +84,7 @@ export function hooksOf(
     if (steps.has(method) || !hasHook(owner, method)) continue;
     steps.set(method, {
       name: methodLabel(provider, method),
+      methodName: methodLabel(provider, method),
       rank,
       owner,
       isHook: true,

@@ -55,7 +55,7 @@ export function startHookEarly(hook: Step, shutdown: StopContext): [Step, Step] 
   latest.set(hook.owner!, ended);
   const wait: Step = {
     name: `${hook.name} (stopFirst)`,
-    ...SEQUENCE.outsideSources,
+    ...SEQUENCE.incomingWork,
     run: (context) => Promise.race([ended, once(context.signal, 'abort')]),
     // If this step times out, what the hook's jobs use may close while they run. But the hook may still
     // succeed, so the timeout alone does not fail the shutdown.

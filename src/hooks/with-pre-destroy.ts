@@ -1,5 +1,6 @@
 import type { FactoryProvider } from '@nestjs/common';
 import type { ShutdownContext } from '../core/step.js';
+import { tokenOf } from '../nest-compat/providers.js';
 import { callback, checkOptions, refuse } from '../util/option-checks.js';
 import { isObject } from '../util/shape.js';
 import { DEFAULT_HOOK, HOOK_CHECKS, type PreDestroyOptions } from './hook-options.js';
@@ -19,8 +20,7 @@ export function withPreDestroy<T extends object | null | undefined>(
   options?: PreDestroyOptions,
 ): FactoryProvider<T> {
   callback()(provider?.useFactory, "withPreDestroy(): the provider's useFactory");
-  const { provide } = provider;
-  const name = typeof provide === 'function' ? provide.name : String(provide);
+  const name = tokenOf({ token: provider.provide });
   const place = `withPreDestroy() for ${name}`;
   const invoke = callback<FactoryHook['invoke']>()(hook, `${place}: the hook`);
   const settings = { ...DEFAULT_HOOK, ...checkOptions(place, options, HOOK_CHECKS) };

@@ -1,6 +1,6 @@
 // Finds an application's HTTP servers, and gives them to the `HttpDrain` of the current run.
 import type { Server } from 'node:net';
-import type { Run } from '../core/run.js';
+import type { AppRun } from '../core/app-run.js';
 import {
   forcesClose,
   httpServerOf,
@@ -12,13 +12,13 @@ import { HttpDrain } from './http-drain.js';
 import { noteRoutes, onServerOf } from './nest-adapter.js';
 
 /** Returns the run's `HttpDrain`. The first call creates it, which adds it to the run's shutdown. */
-const drainOf = (run: Run): HttpDrain => run.once(HttpDrain, () => new HttpDrain(run));
+const drainOf = (run: AppRun): HttpDrain => run.once(HttpDrain, () => new HttpDrain(run));
 
 /**
  * Starts to watch an application's routes and servers. Call it while the application is being constructed,
  * before it has any route.
  */
-export function adoptHttp(app: ServingApplication, currentRun: () => Run): void {
+export function adoptHttp(app: ServingApplication, currentRun: () => AppRun): void {
   if (!isHttp(app)) return;
   drainOf(currentRun());
   usingInternals(() => noteRoutes(app));
@@ -28,7 +28,7 @@ export function adoptHttp(app: ServingApplication, currentRun: () => Run): void 
 }
 
 /** Attaches Nest's own server to the run's drain. Call it before the application's `init()` or `listen()`. */
-export function startHttp(app: ServingApplication, run: Run): void {
+export function startHttp(app: ServingApplication, run: AppRun): void {
   const server = httpServerOf(app);
   if (!server) return;
   drainOf(run).forcesClose = forcesClose(app);
@@ -36,6 +36,6 @@ export function startHttp(app: ServingApplication, run: Run): void {
 }
 
 /** The HTTP servers that listen in this run. */
-export function serversOf(run: Run): Server[] {
+export function serversOf(run: AppRun): Server[] {
   return [...run.apps].some(isHttp) ? drainOf(run).servers.listening : [];
 }

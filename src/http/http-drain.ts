@@ -1,5 +1,5 @@
 import { Phase } from '../core/phase.js';
-import type { Run } from '../core/run.js';
+import type { AppRun } from '../core/app-run.js';
 import { SEQUENCE } from '../core/sequence.js';
 import type { StopContext } from '../core/source.js';
 import { noteTraffic } from '../health/health-checks.js';
@@ -24,12 +24,12 @@ export class HttpDrain implements Drainable {
   forcesClose = false;
   readonly #orphans = new Orphans();
   readonly #overdue: OverdueRequests;
-  readonly #run: Run;
+  readonly #run: AppRun;
   #hasLostOrphan = false;
   #cancelStreamLimit?: () => void;
 
   /** Adds the `http` source, and the steps that close upgraded connections and other servers, to the run. */
-  constructor(run: Run) {
+  constructor(run: AppRun) {
     this.#run = run;
     // The shutdown has given up on an overdue request, and does not wait for it again when its client leaves.
     const adopt = (response: Response): unknown =>

@@ -4,7 +4,7 @@ import type { UndeclaredCalls } from '../calls/undeclared-calls.js';
 import type { Log } from '../core/log.js';
 import { Phase } from '../core/phase.js';
 import type { Registry } from '../core/registry.js';
-import type { Run } from '../core/run.js';
+import type { AppRun } from '../core/app-run.js';
 import type { Settings } from '../core/settings.js';
 import type { Source } from '../core/source.js';
 import type { Step } from '../core/step.js';
@@ -74,7 +74,7 @@ export interface KitHost {
   readonly providers: Providers;
   /** Counts work that may never end, and that is therefore awaited by the rule in docs/background-work.md. */
   readonly undeclared: UndeclaredCalls;
-  readonly currentRun: () => Run;
+  readonly currentRun: () => AppRun;
 }
 
 /**

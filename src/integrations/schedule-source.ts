@@ -1,5 +1,5 @@
 import { Phase } from '../core/phase.js';
-import type { Run } from '../core/run.js';
+import type { AppRun } from '../core/app-run.js';
 import { SEQUENCE } from '../core/sequence.js';
 import type { InFlight } from '../tracking/in-flight.js';
 import type { Kit } from './integration.js';
@@ -22,7 +22,7 @@ export interface Schedule {
  * @param onStop Is called when the source stops, and is awaited.
  */
 export function addSchedule(kit: Kit, name: string, onStop?: () => unknown): Schedule {
-  let stopped: Run | undefined;
+  let stopped: AppRun | undefined;
   const { work } = kit.addSource({
     name,
     phase: Phase.Intake,

@@ -3,7 +3,7 @@
 import { once, type EventEmitter } from 'node:events';
 import type { Log } from '../core/log.js';
 import { Phase } from '../core/phase.js';
-import type { Run } from '../core/run.js';
+import type { AppRun } from '../core/app-run.js';
 import type { StopContext } from '../core/source.js';
 import { GOODBYE_MS } from '../http/upgrades.js';
 import { idleTogether } from '../tracking/activity.js';
@@ -78,12 +78,12 @@ export class Peer {
 
 /** The clients of a server. A client that connects after the server has stopped is dismissed at once. */
 export class Peers {
-  readonly #currentRun: () => Run;
+  readonly #currentRun: () => AppRun;
   readonly #work: InFlight;
   readonly #peers = new Map<Wire, Peer>();
 
   /** @param work Counts each client from its dismissal until it has gone. */
-  constructor(currentRun: () => Run, work: InFlight) {
+  constructor(currentRun: () => AppRun, work: InFlight) {
     this.#currentRun = currentRun;
     this.#work = work;
   }

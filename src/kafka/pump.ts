@@ -1,6 +1,5 @@
 import { Log } from '../core/log.js';
-import type { ShutdownService } from '../service/shutdown.service.js';
-import type { WorkSource } from '../service/work-source.js';
+import type { ShutdownService, WorkSource } from '../index.js';
 import { pause, settlesWithin } from '../util/clock.js';
 import { sharedController } from '../util/shared-controller.js';
 import { messageOf } from '../util/text.js';
@@ -33,7 +32,7 @@ export async function startKafkaPump(
 
 class Pump implements AdapterHost, DeliveryHost {
   readonly assignment = new Assignment((offsets) => this.#adapter.commit(offsets));
-  readonly log = new Log();
+  readonly log = new Log('KafkaPump');
   readonly stopping: AbortSignal;
   readonly #close = sharedController();
   readonly closing = this.#close.signal;

@@ -5,13 +5,15 @@ import type { ApplicationParts } from '../core/application-parts.js';
 import { drainAlone } from '../core/drain-alone.js';
 import { Log } from '../core/log.js';
 import { Registry } from '../core/registry.js';
-import { Run } from '../core/run.js';
+import { AppRun } from '../core/app-run.js';
 import { Settings, type GivenOptions } from '../core/settings.js';
 import { StartUp } from '../core/start-up.js';
 import type { Step } from '../core/step.js';
 import { addExecutorSource, addUnreachableExecutors } from '../executor/executor-drain.js';
+import { explainMissingDecorator } from '../executor/inject-executor.decorator.js';
 import { openProbePort } from '../health/probe-port.js';
 import { warnOfUnknownPath } from '../health/readiness-route.js';
+import { warnOfUncheckedIndicator } from '../health/unchecked-indicator.js';
 import { placeAfterNestHooks } from '../hooks/after-nest-hooks.js';
 import { HeldObjects } from '../hooks/held-objects.js';
 import { stepsForHook } from '../hooks/hook-work.js';
@@ -38,14 +40,14 @@ import { closeHookOf, reopen } from './self-closing.js';
 
 /**
  * Builds the parts that live as long as one application, and calls them as Nest starts and closes it. The
- * patches in nest-compat/nest-patches.ts call these methods. A start-up has two stages, `build()` and then
+ * patches in nest-compat/nest-patches.ts call these methods. A start-up has two stages, `buildProviders()` and then
  * `start()`, and the methods are listed in that order.
  */
 export class Coordinator implements Lifecycle {
   readonly log = new Log();
   readonly settings: Settings;
   readonly registry: Registry;
-  readonly currentRun = (): Run => this.#run;
+  readonly currentRun = (): AppRun => this.#run;
   readonly service: ShutdownService;
 
   readonly #providers: Providers;
@@ -56,7 +58,7 @@ export class Coordinator implements Lifecycle {
   readonly #parts: ApplicationParts;
   /** Applications that were initialised, and then shut down because they could not listen. */
   readonly #failed = new WeakSet<Application>();
-  #run: Run;
+  #run: AppRun;
   #hasStartedAgain = false;
 
   /**
@@ -98,7 +100,7 @@ export class Coordinator implements Lifecycle {
           trigger,
         }),
     };
-    this.#run = new Run(this.#parts);
+    this.#run = new AppRun(this.#parts);
     const kitHost = {
       log,
       settings,
@@ -120,7 +122,7 @@ export class Coordinator implements Lifecycle {
   }
 
   /** Runs during `NestFactory.create()`, or during a testing module's `compile()`. */
-  async build(proceed: () => Promise<void>, check: () => void): Promise<void> {
+  async buildProviders(proceed: () => Promise<void>, check: () => void): Promise<void> {
     const run = this.#run;
     requestPorts();
     this.settings.lookForWatcher();
@@ -129,7 +131,7 @@ export class Coordinator implements Lifecycle {
         this.addKnownOptions(this.settings);
         // From now on a signal is caught, even while asynchronous options are still on their way.
         this.#listenToProcess();
-        await this.load(() => proceed().then(check));
+        await this.loadModule(() => proceed().then(check));
         // A module that is imported with no `forRoot()` has only the environment's options.
         await this.configure({});
       });
@@ -143,11 +145,11 @@ export class Coordinator implements Lifecycle {
   }
 
   /** Builds the providers, or those of a lazily loaded module. */
-  async load(proceed: () => Promise<void>): Promise<void> {
+  async loadModule(proceed: () => Promise<void>): Promise<void> {
     const providers = this.#providers;
-    for (const value of providers.values()) this.built(value);
+    for (const value of providers.values()) this.onInstanceBuilt(value);
     const endBuild = this.registry.beginBuild();
-    await proceed().finally(endBuild);
+    await proceed().catch(explainMissingDecorator).finally(endBuild);
     this.#discover(providers.scan());
 
     for (const instance of providersToStopFirst(this.settings, providers)) {
@@ -162,7 +164,7 @@ export class Coordinator implements Lifecycle {
     this.#integrations.applyOptions();
   }
 
-  built(built: Built): void {
+  onInstanceBuilt(built: Built): void {
     this.undeclared.add(built);
     this.#discover(this.#providers.add(built));
   }
@@ -237,7 +239,7 @@ export class Coordinator implements Lifecycle {
     return this.#startUp.initialise(init, () => this.#run.throwIfStopping()).finally(stopSearching);
   }
 
-  #becomeReady(run: Run): void {
+  #becomeReady(run: AppRun): void {
     const { settings, log } = this;
     const providers = this.#providers;
     this.#discover(providers.scan());
@@ -251,6 +253,7 @@ export class Coordinator implements Lifecycle {
     startWorkers(providers.all, run);
     warnOfPlatform(settings, log);
     warnOfUnknownPath(run);
+    warnOfUncheckedIndicator(providers.all, run);
   }
 
   /** Runs `app.close()`. For a microservice of a hybrid application, it drains and closes only that server. */
@@ -274,7 +277,7 @@ export class Coordinator implements Lifecycle {
    */
   #startAgainIfStopped(): void {
     if (this.#run.state !== 'stopped' || processListeners.isExiting) return;
-    this.#run = new Run(this.#parts);
+    this.#run = new AppRun(this.#parts);
     this.#hasStartedAgain = true;
     this.#inspector?.follow(this.#run);
     this.registry.addKeptTo(this.#run);

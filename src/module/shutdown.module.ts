@@ -11,6 +11,7 @@ import { lifecycleOf, patchNest, type CreateLifecycle } from '../nest-compat/nes
 import { providedValues } from '../nest-compat/providers.js';
 import { SELF_CHECK_PROVIDERS } from '../nest-compat/self-check.js';
 import { ShutdownService } from '../service/shutdown.service.js';
+import { requireFactory } from '../util/option-checks.js';
 import { Coordinator } from './coordinator.js';
 import { warnOfMissingModule } from './hook-warnings.js';
 import { isFirstCopy } from './one-copy.js';
@@ -75,6 +76,7 @@ export class ShutdownModule {
    * });
    */
   static forRootAsync(options: ShutdownModuleAsyncOptions): DynamicModule {
+    requireFactory(options, 'ShutdownModule.forRootAsync()');
     return withSettings(ConfigurableModuleClass.registerAsync(options));
   }
 }

@@ -46,12 +46,12 @@ interface ConstructionListener {
  */
 export interface Lifecycle {
   /** Builds the providers. `check`, called afterwards, throws if Nest's internals are not what we expect. */
-  build(proceed: () => Promise<void>, check: () => void): Promise<void>;
+  buildProviders(proceed: () => Promise<void>, check: () => void): Promise<void>;
   /** Builds a lazily loaded module. */
-  load(proceed: () => Promise<void>): Promise<void>;
+  loadModule(proceed: () => Promise<void>): Promise<void>;
   readonly undeclared: ConstructionListener;
   /** Nest has built an instance, and has not yet injected it anywhere. */
-  built(built: Built): void;
+  onInstanceBuilt(built: Built): void;
   /** An HTTP application or a microservice is under construction. */
   adopt(app: ServingApplication): void;
   start<T>(app: Application, method: 'init' | 'listen', proceed: () => Promise<T>): Promise<T>;
@@ -129,7 +129,7 @@ function patchLoader(loader: Loader, create: CreateLifecycle, onMissing: OnMissi
     const modules = container.getModules();
     const build = (): Promise<void> => proceed(...args);
     const isLazy = args[0] !== undefined && args[0] !== modules;
-    if (isLazy) return lifecycles.get(modules)?.load(build) ?? build();
+    if (isLazy) return lifecycles.get(modules)?.loadModule(build) ?? build();
     // In preview mode Nest builds nothing.
     if (injector.options?.preview) return build();
     // Only the injector of @nestjs/testing has `setMocker()`.
@@ -137,7 +137,7 @@ function patchLoader(loader: Loader, create: CreateLifecycle, onMissing: OnMissi
     const lifecycle = create(container, isTesting);
     if (!lifecycle) return isTesting ? build() : build().then(() => onMissing(container));
     lifecycles.set(modules, lifecycle);
-    return lifecycle.build(build, () => usingInternals(() => checkScan(modules)));
+    return lifecycle.buildProviders(build, () => usingInternals(() => checkScan(modules)));
   });
 }
 
@@ -169,7 +169,10 @@ function patchInjector(injector: Instantiator): void {
     );
     // This callback runs before Nest's own `await` resumes. A rejection is ignored here, since Nest gets it
     // too.
-    building.then((instance) => lifecycle.built({ wrapper, instance, prototype }), ignore);
+    building.then(
+      (instance) => lifecycle.onInstanceBuilt({ wrapper, instance, prototype }),
+      ignore,
+    );
     return building;
   });
 }

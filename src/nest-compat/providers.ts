@@ -40,8 +40,11 @@ export interface Construction extends Pick<Built, 'prototype'> {
   readonly provider: object;
 }
 
-const tokenOf = ({ name, token }: InstanceWrapper): string =>
-  typeof token === 'symbol' ? (token.description ?? 'Symbol') : String(name);
+/** A token as text: a symbol's description, a class's name, or the string itself. */
+export const tokenOf = ({ token, name }: { token: unknown; name?: unknown }): string =>
+  typeof token === 'symbol'
+    ? (token.description ?? 'Symbol')
+    : String(name ?? peek(token, 'name') ?? token);
 
 /** `Class.method`, or the token in place of the class for a plain object. */
 export function methodLabel({ instance, token }: Provider, method: MethodName): string {

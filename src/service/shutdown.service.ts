@@ -4,7 +4,7 @@ import type { ShutdownPlan } from '../core/plan/plan.js';
 import type { Registry } from '../core/registry.js';
 import type { ShutdownEvent } from '../core/report/events.js';
 import type { ShutdownReport } from '../core/report/report.js';
-import type { Run, ShutdownState } from '../core/run.js';
+import type { AppRun, ShutdownState } from '../core/app-run.js';
 import {
   DEFAULT_HOOK,
   HOOK_CHECKS,
@@ -29,7 +29,7 @@ const REGISTER_CHECKS = { ...HOOK_CHECKS, owner: checks.object };
 export interface ServiceHost {
   readonly log: Log;
   readonly registry: Registry;
-  readonly currentRun: () => Run;
+  readonly currentRun: () => AppRun;
 }
 
 /** Lets you watch the application's shutdown, add hooks and work to it, or begin it. Inject it anywhere. */
@@ -142,7 +142,7 @@ export class ShutdownService {
     return this.#run.plan();
   }
 
-  get #run(): Run {
+  get #run(): AppRun {
     return this.#host.currentRun();
   }
 

@@ -1,7 +1,7 @@
 import { ShuttingDownError } from '../core/errors.js';
 import { Phase } from '../core/phase.js';
 import type { Registry } from '../core/registry.js';
-import type { Run } from '../core/run.js';
+import type { AppRun } from '../core/app-run.js';
 import type { FinishContext } from '../core/source.js';
 import { InFlight, type Work } from '../tracking/in-flight.js';
 import * as checks from '../util/option-checks.js';
@@ -73,7 +73,7 @@ export function tooLateError(name: string): ShuttingDownError {
 
 /** @internal */
 export function track<T>(
-  run: Run,
+  run: AppRun,
   name: string,
   work: Work<T>,
   into = run.sources.tracked,
@@ -86,7 +86,7 @@ export function track<T>(
 /** @internal */
 export function addSource(
   holder: object,
-  { registry, currentRun }: { readonly registry: Registry; readonly currentRun: () => Run },
+  { registry, currentRun }: { readonly registry: Registry; readonly currentRun: () => AppRun },
   options: WorkSourceOptions,
 ): WorkSource {
   const { stop, ...given } = checks.checkOptions(

@@ -22,19 +22,19 @@ export interface Collector {
    * Reads `isRunning` of all the shutdown's entries, which is how an entry finds out that its work was
    * collected.
    */
-  look(): void;
+  refreshEntries(): void;
   /** Is called for each piece of unfinished work that the forced collection has taken. */
   onDropped(work: Collected): void;
 }
 
 const collectors = new Set<Collector>();
 /**
- * For each running wait, a function like `Collector.look()` for the entries that it awaits. Some of those
+ * For each running wait, a function like `Collector.refreshEntries()` for the entries that it awaits. Some of those
  * entries are known to no shutdown, such as that of a client's `ack`.
  */
 const waits = new Set<() => void>();
-/** The collector whose `look()` is running, just after the collection. */
-let looking: Collector | undefined;
+/** The collector whose `refreshEntries()` is running, just after the collection. */
+let refreshing: Collector | undefined;
 
 /** Lets a long wait force one collection, until the returned function is called. */
 export function allowCollection(collector: Collector): () => void {
@@ -42,10 +42,10 @@ export function allowCollection(collector: Collector): () => void {
   return () => void collectors.delete(collector);
 }
 
-/** Makes a forced collection call `look` too, until the returned function is called. */
-export function watchCollection(look: () => void): () => void {
-  waits.add(look);
-  return () => void waits.delete(look);
+/** Makes a forced collection call `refresh` too, until the returned function is called. */
+export function watchCollection(refresh: () => void): () => void {
+  waits.add(refresh);
+  return () => void waits.delete(refresh);
 }
 
 /**
@@ -59,18 +59,18 @@ export function collectIfDue(waitedMs: number): void {
   if (all.length === 0 || !all.every((collector) => collector.isDue(waitedMs))) return;
   if (waitedMs < (2 * getHeapStatistics().used_heap_size) / BYTES_PER_MS) return;
   collectors.clear();
-  const look = (collector: Collector): void => {
-    collector.look();
-    for (const lookAtWait of waits) lookAtWait();
+  const refresh = (collector: Collector): void => {
+    collector.refreshEntries();
+    for (const refreshWait of waits) refreshWait();
   };
-  // The first look ends all entries whose work has settled. No I/O comes between the two looks, so any work
-  // that the second look finds gone was dropped unfinished. Each look needs a callback of its own, because
+  // The first refresh ends all entries whose work has settled. No I/O comes between the two refreshes, so any work
+  // that the second refresh finds gone was dropped unfinished. Each refresh needs a callback of its own, because
   // `deref()` keeps its target alive until the running callback ends.
-  systemClock.after(0, () => all.forEach(look));
+  systemClock.after(0, () => all.forEach(refresh));
   systemClock.after(0, () => {
     collect();
-    for (looking of all) look(looking);
-    looking = undefined;
+    for (refreshing of all) refresh(refreshing);
+    refreshing = undefined;
   });
 }
 
@@ -79,8 +79,8 @@ export function collectIfDue(waitedMs: number): void {
  * work, and if so tells the shutdown.
  */
 export function noteCollected(work: Collected): boolean {
-  looking?.onDropped(work);
-  return looking !== undefined;
+  refreshing?.onDropped(work);
+  return refreshing !== undefined;
 }
 
 function collect(): void {

@@ -112,6 +112,14 @@ export function callback<F>(): Check<F> {
   return check('a function', (value) => typeof value === 'function');
 }
 
+/** Checks that the argument of a module's `…Async()` method says where the module's options come from. */
+export function requireFactory(options: unknown, method: string): void {
+  const { useFactory, useClass, useExisting } = Object(options);
+  if (typeof useFactory === 'function' || (!useFactory && (useClass || useExisting))) return;
+  const expected = '{ useFactory: () => options }, or have useClass or useExisting';
+  refuse(`The argument of ${method}`, expected, options);
+}
+
 export function oneOf<const T>(allowed: readonly T[]): Check<T> {
   return check(`one of ${allowed.map(show).join(', ')}`, (value) => allowed.includes(value as T));
 }

@@ -23,10 +23,13 @@ export interface BackgroundWorkerOptions {
   readonly phase?: Phase | `${Phase}`;
   /**
    * What happens if the method throws. `'shutdown'` (the default) shuts the application down with exit code
-   * 1. `'retry'` calls the method again, and shuts down only when `maxRetries` is used up.
+   * 1. `'retry'` calls the method again, after a wait that doubles from 200 ms at most up to 30 s.
    */
   readonly onError?: 'shutdown' | 'retry';
-  /** How many failures in a row are retried. Default: 5. */
+  /**
+   * With `onError: 'retry'`: how many failures in a row are retried, before the next one shuts the application
+   * down. Default: no limit.
+   */
   readonly maxRetries?: number;
 }
 
@@ -53,7 +56,7 @@ export function BackgroundWorker(options?: BackgroundWorkerOptions): MethodDecor
     instances: 1,
     phase: Phase.Drain,
     onError: 'shutdown',
-    maxRetries: 5,
+    maxRetries: Infinity,
     ...checks.checkOptions(place, options, {
       name: checks.text,
       instances: checks.integer(1),

@@ -1,6 +1,7 @@
 import { setInterval } from 'node:timers';
+import { Log } from '../core/log.js';
 import { isBefore, Phase } from '../core/phase.js';
-import type { Run } from '../core/run.js';
+import type { AppRun } from '../core/app-run.js';
 import type { Source } from '../core/source.js';
 import { methodLabel, prototypeOf, type Provider } from '../nest-compat/providers.js';
 import { InFlight } from '../tracking/in-flight.js';
@@ -17,8 +18,10 @@ import {
 } from './background-worker.decorator.js';
 import { supervise } from './supervise.js';
 
+const log = new Log('BackgroundWorker');
+
 /** Starts the `@BackgroundWorker` methods of these providers, unless this run has started them. */
-export function startWorkers(providers: readonly Provider[], run: Run): void {
+export function startWorkers(providers: readonly Provider[], run: AppRun): void {
   for (const provider of providers) {
     const workers = workerMarks.on(prototypeOf(provider));
     if (workers.size === 0) continue;
@@ -37,14 +40,15 @@ function start(
   method: MethodName,
   settings: WorkerSettings,
   index: number,
-  run: Run,
+  run: AppRun,
 ): void {
-  const { log } = run;
   const owner = provider.instance as Record<MethodName, (context: WorkerContext) => unknown>;
-  const name = `${settings.name ?? methodLabel(provider, method)}[${index}]`;
+  const suffix = settings.instances > 1 ? `[${index}]` : '';
+  const name = (settings.name ?? methodLabel(provider, method)) + suffix;
   const label = `Worker ${oneLine(name)}`;
   const signal = run.signals.of(settings.phase);
   const maxRetries = settings.onError === 'retry' ? settings.maxRetries : 0;
+  const ofMax = maxRetries < Infinity ? ` of ${maxRetries}` : '';
 
   // A worker that waits only for its signal would not keep the process alive.
   const keepAlive = markAsKnown(setInterval(ignore, MAX_TIMER_MS));
@@ -60,7 +64,7 @@ function start(
     clock: systemClock,
     onRetry: (error, retry, waitMs) =>
       log.error(
-        `${label} failed: ${messageOf(error)}; retry ${retry} of ${maxRetries} in ${formatMs(waitMs)}`,
+        `${label} failed: ${messageOf(error)}; retry ${retry}${ofMax} in ${formatMs(waitMs)}`,
         error,
       ),
   }).finally(() => {
@@ -77,6 +81,7 @@ function start(
     isListening: () => false,
     stop: () => done,
     stopName: 'it to return',
+    waitName: `the worker ${name} to return`,
   };
   run.addSource(source);
   done.then(

@@ -93,6 +93,29 @@ describe('check', () => {
   }
   const probing = (httpGet) => ({ readinessProbe: { httpGet: { port: 3000, ...httpGet } } });
 
+  test('fails a route that returns isReady() itself, with no manifest', async () => {
+    const { code, stdout } = await run(['check'], { hasHealth: true });
+    expect(stdout).toMatch(
+      /FAIL +1 to fix, 0 to look at\.\nCause: Health\.ready returns isReady\(\) itself.*health\.check\(.*\[indicator-unchecked\]\n$/,
+    );
+    expect(code).toBe(1);
+  });
+
+  test('accepts such a route if readinessPath answers the probe', async () => {
+    const config = { hasHealth: true, options: { readinessPath: '/ready' } };
+    expect((await run(['check', '--strict'], config)).code).toBe(0);
+  });
+
+  test.each([
+    ['/status', 1, ['readiness-never-fell']],
+    ['/strict', 0, []],
+  ])('a probe of %s, which has the indicator in its body, exits %i', async (path, code, causes) => {
+    const config = { hasHealth: true, options: { readinessDelay: '2s' } };
+    const flags = ['--json', '--allow', 'indicator-unchecked'];
+    const result = await checkContainer(probing({ path }), config, flags);
+    expect([result.code, causesIn(result)]).toEqual([code, causes]);
+  });
+
   test('fails if the readiness probe asks for a path that answers 404', async () => {
     const result = await checkContainer(probing({ path: '/absent' }));
     expect([result.code, causesIn(result)]).toEqual([1, ['never-ready']]);
@@ -162,11 +185,15 @@ describe('check', () => {
     expect([result.code, causesIn(result).includes('grace-too-short')]).toEqual([code, code === 1]);
   });
 
-  test('the plan of a large application fits a screen, unless --verbose asks for all', async () => {
+  test('the plan of a large application has one line for each phase, unless --verbose asks for all', async () => {
     const [brief, whole] = await Promise.all(
       [[], ['--verbose']].map((flags) => run(['check', ...flags], { hooks: 70 })),
     );
-    expect(brief.stdout).toMatch(/^intake: http\n.*^close: .* and 6\d more$.*^--verbose shows/ms);
+    expect(brief.stdout).toMatch(/^intake: http\n.*^close: .*^--verbose shows/ms);
+    const closing = /^close: (.*)/m.exec(brief.stdout)[1].split(', ');
+    expect(closing).toHaveLength(71);
+    expect(closing).toContain('Database.onModuleDestroy');
+    expect(closing).not.toContain('Nest servers');
     expect(brief.stdout.split('\n').length).toBeLessThan(24);
     expect(whole.stdout.match(/^ {2}pool \d+/gm)).toHaveLength(70);
   });

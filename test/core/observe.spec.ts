@@ -67,7 +67,7 @@ test.each([
       `Shutting down (${reason}), within 25 s`,
       expect.stringMatching(/^intake: http \d+ ms$/),
       expect.stringMatching(/^drain: executor mail \d+ ms, tracked work \d+ ms$/),
-      expect.stringMatching(/^close: Orders.onModuleDestroy \d+ ms, Db.close \d+ ms, Nest servers/),
+      expect.stringMatching(/^close: Orders.onModuleDestroy \d+ ms, Db.close \d+ ms\b/),
       expect.stringMatching(`^Shutdown \\(${reason}\\) took .*s; \\d steps, all clean$`),
     ]);
   },

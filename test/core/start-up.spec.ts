@@ -51,7 +51,10 @@ describe.each(['express', 'fastify'])('on %s', (platform) => {
     async (point, name, code) => {
       const app = await interruptedAt(point, { platform, options: { timeout: '600ms' } });
       await app.expectExit(code);
-      expect(app.step('start-up').error).toContain(`waiting for ${name}`);
+      expect(app.step('start-up').error).toContain(
+        `waiting for ${name}; the start-up had not ended`,
+      );
+      expect(app.output).not.toContain('@BackgroundWorker');
       expect(app.said).toContain('database closed');
     },
   );

@@ -111,3 +111,12 @@ test.each([
 function fail() {
   throw new Error('It was called.');
 }
+
+test.each([Symbol('REDIS'), 'REDIS', class REDIS {}])(
+  'the hook of the token %p has its name',
+  async (provide) => {
+    const providers = [withPreDestroy({ provide, useFactory: () => ({}) }, () => {})];
+    const { close } = await start({ providers });
+    expect(stepNamed(await close(), 'REDIS.preDestroy').status).toBe('ok');
+  },
+);

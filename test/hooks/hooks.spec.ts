@@ -461,3 +461,16 @@ test('with the module imported twice and close() called thrice, a hook runs once
   expect(spy.mock.calls).toEqual([[]]);
   expect(shutdown.plan().timeoutMs).toBe(9000);
 });
+
+test('a hook with a name of its own that times out is named once, and not by its method too', async () => {
+  const stuck = [];
+  class Cache {
+    @PreDestroy({ name: 'redis', timeout: '20ms' }) async close() {
+      await new Promise((resolve) => stuck.push(resolve));
+    }
+  }
+  const { close, logged } = await start({ providers: [Cache] }, { timeout: '1s' });
+  const report = await close();
+  expect(logged.error).toEqual(['redis (close) timed out after 20 ms.']);
+  expect(report.work).toEqual([]);
+});

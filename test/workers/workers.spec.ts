@@ -56,7 +56,7 @@ describe('@BackgroundWorker', () => {
 
   test('one that returns is finished, and that is logged', async () => {
     const app = await started('returns');
-    await app.waitForOutput(/Worker Processor\.run\[0\] has finished/);
+    await app.waitForOutput(/\[BackgroundWorker\] .*Worker Processor\.run has finished/);
     app.kill();
     await app.expectExit(143);
     expect(app.report.reason.kind).toBe('signal');
@@ -70,14 +70,31 @@ describe('@BackgroundWorker', () => {
     await app.expectExit(1);
     expect(app.said.filter((line) => line.startsWith('started'))).toHaveLength(failures);
     expect(app.stderr).toMatch(new RegExp(`after an error:\\nError: failure ${failures}\\n +at `));
-    expect(app.stderr).toContain('Worker Processor.run[0] failed');
+    expect(app.stderr).toMatch(/\[BackgroundWorker\] .*Worker Processor\.run failed/);
+    expect(app.stderr.includes('retry 2 of 2 in')).toBe(failures > 1);
     app.expectOrder('database closed', 'shipped');
   });
 
   test('one that recovers keeps running', async () => {
     const app = await started('throws', { onError: 'retry' }, { failures: 1 });
-    await app.waitForOutput(/retry 1 of 5 in .*started 0|started 0.*started 0/s);
+    await app.waitForOutput(/started 0.*started 0/s);
+    await app.waitForOutput(/\[BackgroundWorker\] .*failure 1; retry 1 in /);
     app.kill();
+    await app.expectExit(143);
+  });
+
+  test("`onError: 'retry'` has no limit by default", async () => {
+    const app = await started('throws', { onError: 'retry' });
+    await app.waitForOutput(/failure 6; retry 6 in /);
+    app.kill();
+    await app.expectExit(143);
+  });
+
+  test('the log says which worker it is waiting for', async () => {
+    const app = await started('works');
+    app.kill();
+    await app.waitForOutput(/Waiting for the worker Processor\.run to return; /);
+    app.open('work');
     await app.expectExit(143);
   });
 

@@ -51,11 +51,13 @@ export async function check(options: CheckOptions): Promise<CheckResult> {
     const readyReply = replies.find(isReady) ?? replies[0];
     const signal = ready.signals.find((one) => one === pod?.stopSignal) ?? 'SIGTERM';
     showProgress(`${signal} sent, waiting for the exit`);
-    const [{ exit, wasKilled }, staysReady] = await Promise.all([
+    const [{ exit, wasKilled }, lastReply] = await Promise.all([
       service.terminateWithin(plan.timeoutMs + MARGIN_MS, signal),
       inspection
         .until('begin', service)
-        .then((hasBegun) => hasBegun && plan.readinessDelayMs > 0 && probeStaysReady(probes)),
+        .then((hasBegun) =>
+          hasBegun && plan.readinessDelayMs > 0 ? replyIfStaysReady(probes) : undefined,
+        ),
     ]);
     await service.dispose();
     const report = inspection.report;
@@ -63,7 +65,7 @@ export async function check(options: CheckOptions): Promise<CheckResult> {
     const findings = [
       ...(noneIsFatal(shutdownFindings) ? findUncleanExit(exit, signal) : []),
       ...shutdownFindings,
-      ...(pod ? judgePod(pod, { ...ready, readyReply, staysReady }) : []),
+      ...(pod ? judgePod(pod, { ...ready, readyReply, lastReply }) : []),
     ];
     const planned = plan.phases.flatMap(({ steps }) => steps.map(({ name }) => name));
     const { output } = service;
@@ -103,13 +105,14 @@ function probesOf({ path, port, headers }: Partial<Probe> = {}, ready: ReadyInfo
   return origins.map((origin) => () => probe(new URL(origin + path), headers));
 }
 
-/** Whether the route of the readiness probe answers "ready" from now until its listener closes. */
-async function probeStaysReady(probes: readonly Ask[]): Promise<boolean> {
+/** The last reply of the readiness probe's route, if it answers "ready" from now until its listener closes. */
+async function replyIfStaysReady(probes: readonly Ask[]): Promise<Reply | undefined> {
   const answers = probes.map(async (ask) => {
-    for (let wasReady = false; ; wasReady = true, await setTimeout(PROBE_MS)) {
+    for (let last: Reply | undefined; ; await setTimeout(PROBE_MS)) {
       const reply = await ask();
-      if (!isReady(reply)) return wasReady && reply.status === undefined;
+      if (!isReady(reply)) return reply.status === undefined ? last : undefined;
+      last = reply;
     }
   });
-  return (await Promise.all(answers)).includes(true);
+  return (await Promise.all(answers)).find(Boolean);
 }

@@ -25,8 +25,8 @@ export interface ObservedApplication extends Pick<
 > {
   /** What the route of the readiness probe answered before the signal, if it was asked. */
   readonly readyReply?: Reply;
-  /** Whether the route of the readiness probe has answered "ready" all through the readiness delay. */
-  readonly staysReady: boolean;
+  /** Its last answer, if it has answered "ready" all through the readiness delay. */
+  readonly lastReply?: Reply;
 }
 
 const s = (seconds: number): string => `${Number(seconds.toFixed(2))} s`;
@@ -154,7 +154,12 @@ function* judgeReadiness({ readiness }: Pod, app: ObservedApplication): Iterable
   }
   const { period, threshold, path, port } = readiness;
   const delay = app.plan.readinessDelayMs / 1000;
-  if (app.staysReady) {
+  if (app.lastReply?.body?.includes('"status":"down","state":"draining"')) {
+    yield failure(
+      'readiness-never-fell',
+      `The readiness probe asks ${oneLine(path)}, which answered ${app.lastReply.status} although isReady() was down. Return the result of terminus's check([() => isReady()]).`,
+    );
+  } else if (app.lastReply) {
     const fix =
       port === app.probePort
         ? 'Have it ask /ready'

@@ -1,3 +1,4 @@
+import { isRoutine } from '../../core/report/routine-steps.js';
 import { countEach, listCounts, listNames, oneLine } from '../../util/text.js';
 import { findUncleanExit, renderFindings, renderOutput, renderVerdict } from '../findings.js';
 import type { CheckOptions } from './check-options.js';
@@ -6,7 +7,6 @@ import type { Pod } from './pod.js';
 
 /** With the summary and the verdict, a plan of this length fits a terminal of 24 lines. */
 const MAX_PLAN_LINES = 18;
-const MAX_STEPS_IN_LINE = 6;
 const NO_COMMAND = "\nThe container has no command, and the image's own was not checked.";
 
 /** The plan, the summary of the shutdown and the verdict. */
@@ -46,13 +46,13 @@ function renderPod(pod: Pod): string {
   );
 }
 
-/** The whole plan if it is short, and otherwise one line for each phase. */
+/** The whole plan if it is short, and otherwise one line for each phase, without the routine steps. */
 function renderBriefPlan({ plan, planText }: CheckResult): string {
   const lines = planText.split('\n');
   if (lines.length <= MAX_PLAN_LINES) return planText;
   const phases = plan.phases.map(({ phase, steps }) => {
-    const names = steps.map(({ name }) => name);
-    return `${phase}: ${listNames(names, MAX_STEPS_IN_LINE) || 'no steps'}`;
+    const names = steps.filter((step) => !isRoutine(step)).map(({ name }) => name);
+    return `${phase}: ${listNames(names, Infinity) || 'no steps'}`;
   });
   return [lines[0], ...phases, '--verbose shows the whole plan.'].join('\n');
 }

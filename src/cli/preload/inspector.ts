@@ -4,8 +4,8 @@ import { appendFileSync } from 'node:fs';
 import type { Server } from 'node:net';
 import { constants } from 'node:os';
 import { Server as TlsServer } from 'node:tls';
-import { findingsOf, note, type Finding } from '../../core/report/verdict.js';
-import type { Run } from '../../core/run.js';
+import { failure, findingsOf, note, type Finding } from '../../core/report/verdict.js';
+import type { AppRun } from '../../core/app-run.js';
 import type { Source } from '../../core/source.js';
 import type { Step } from '../../core/step.js';
 import type { TaskExecutor } from '../../executor/task-executor.js';
@@ -52,7 +52,7 @@ export class Inspector {
     return this.#timers.follow(hook);
   }
 
-  ready(run: Run, servers: () => Server[], waitsLeft = MAX_WAITS_FOR_LISTEN): void {
+  ready(run: AppRun, servers: () => Server[], waitsLeft = MAX_WAITS_FOR_LISTEN): void {
     backgroundClock.after(SETTLE_MS, () => {
       if (run.state !== 'ready') return;
       if (run.isAboutToListen && waitsLeft > 0) return this.ready(run, servers, waitsLeft - 1);
@@ -73,7 +73,7 @@ export class Inspector {
   }
 
   /** Reports when the shutdown of this run begins, and how it ends. */
-  follow(run: Run): void {
+  follow(run: AppRun): void {
     const { undeclared, log } = this.#app;
     let runningAtSignal: string[] = [];
     let ofListeners: Finding[] = [];
@@ -89,7 +89,9 @@ export class Inspector {
       }
       if (event.type !== 'end') return;
       const { report } = event;
-      const warnings = [...log.warnings].map(([message, cause]) => note(cause, message));
+      const warnings = [...log.warnings].map(([message, cause]) =>
+        (cause === 'indicator-unchecked' ? failure : note)(cause, message),
+      );
       this.#write({
         type: 'end',
         clean: report.clean,

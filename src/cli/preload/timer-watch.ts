@@ -1,6 +1,6 @@
 // Finds the timers whose work a shutdown may lose. docs/internals.md states the rules for users.
 //
-// A "late hook" here is a hook of Close or Final that `stopFirst` has not moved. It runs after the drain, so
+// A "closing hook" here is a hook of Close or Final that `stopFirst` has not moved. It runs after the drain, so
 // a poller that it stops goes on fetching work all through the drain.
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { isClosing } from '../../core/phase.js';
@@ -36,10 +36,10 @@ const mayHoldWork = ({ frames, repeats, series }: RecordedTimer): boolean =>
 /** Follows the timers through the shutdown of one application. */
 export class TimerWatch {
   /**
-   * For each late hook: the timers that it has cleared, and the repeating timers that its class had pending
+   * For each closing hook: the timers that it has cleared, and the repeating timers that its class had pending
    * when it began.
    */
-  readonly #lateHooks = new Map<Step, Set<RecordedTimer>>();
+  readonly #closingHooks = new Map<Step, Set<RecordedTimer>>();
 
   /** @param hasNoTraffic Whether the application gets no traffic, so that no timer belongs to a request. */
   constructor(
@@ -68,14 +68,14 @@ export class TimerWatch {
 
   /** Wraps a hook so that the timers which it sets or clears are noted. */
   follow(hook: Step): Step {
-    const isLate = isClosing(hook.phase) && !hook.stopsIn;
+    const isClosingHook = isClosing(hook.phase) && !hook.stopsIn;
     const run: Step['run'] = (context) => {
       // A hook may stop a loop with a flag and clear no timer, so the repeating timers of its class count too.
       const className = sourceName(classNameOf(hook.owner));
       const isOfItsClass = (timer: RecordedTimer): boolean =>
         timer.repeats && timer.frames.some((frame) => sourceName(frame.className) === className);
-      const timers = new Set(isLate && className ? this.#pending.filter(isOfItsClass) : []);
-      if (isLate) this.#lateHooks.set(hook, timers);
+      const timers = new Set(isClosingHook && className ? this.#pending.filter(isOfItsClass) : []);
+      if (isClosingHook) this.#closingHooks.set(hook, timers);
       return inHook.run(
         (timer) => timers.add(timer),
         () => hook.run(context),
@@ -92,10 +92,10 @@ export class TimerWatch {
     ];
   }
 
-  /** One finding for each late hook that has stopped a timer which may fetch work. */
+  /** One finding for each closing hook that has stopped a timer which may fetch work. */
   #stoppedLate(pending: readonly RecordedTimer[]): Finding[] {
     const pendingAt = new Set(pending.map(({ place }) => place));
-    return [...this.#lateHooks].flatMap(([hook, timers]) => {
+    return [...this.#closingHooks].flatMap(([hook, timers]) => {
       const timer = [...timers].find(
         (one) => this.#isRelevant(one) && this.#mayPoll(one) && !pendingAt.has(one.place),
       );
@@ -117,7 +117,8 @@ export class TimerWatch {
       const repeating = timers.find(({ repeats }) => repeats);
       if (!repeating) return stillPending(timers[0]!, timers.length);
       const [hook] =
-        [...this.#lateHooks].find(([, its]) => [...its].some((one) => one.place === place)) ?? [];
+        [...this.#closingHooks].find(([, its]) => [...its].some((one) => one.place === place)) ??
+        [];
       return neverStopped(repeating, timers.length, hook?.stopFirstName);
     });
   }

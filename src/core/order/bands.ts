@@ -4,8 +4,8 @@ import { Stage, type Graph, type Step } from '../step.js';
 
 /**
  * A band is the set of steps that have the same phase, priority and stage. Bands run one after the other,
- * except that a band of `Stage.Beside` overlaps the later stages of its phase and priority. order.ts orders
- * the steps inside a band.
+ * except that a band of `Stage.ConcurrentWithHooks` overlaps the later stages of its phase and priority. order.ts
+ * orders the steps inside a band.
  */
 export interface Band {
   readonly phase: Phase;
@@ -23,7 +23,9 @@ function compareBands(a: Band, b: Band): number {
 /** Whether `later` starts without waiting for `band`. */
 export function runsBeside(band: Band, later: Band): boolean {
   return (
-    band.stage === Stage.Beside && band.phase === later.phase && band.priority === later.priority
+    band.stage === Stage.ConcurrentWithHooks &&
+    band.phase === later.phase &&
+    band.priority === later.priority
   );
 }
 

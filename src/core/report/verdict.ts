@@ -20,6 +20,7 @@ import {
   type StepReport,
   type WorkCause,
 } from './report.js';
+import { isRoutine } from './routine-steps.js';
 
 /** A problem to tell the user about. `cause` names its kind. */
 export interface Finding {
@@ -77,6 +78,8 @@ const EXPLANATIONS: Record<WorkCause, (names: readonly string[]) => string> = {
 
 const BAR_WIDTH = 30;
 const MAX_STEPS_IN_LINE = 10;
+/** A step can seem to take nearly this long because of a late timer, or of the steps beside it. */
+const SLOW_MS = 50;
 
 /**
  * @param hasFailedStep Whether a step has failed the shutdown. Only the engine knows, because some steps may
@@ -112,14 +115,16 @@ export function describeFailure({ name, phase, status, error }: StepReport): str
 }
 
 /**
- * A line for each phase, with its steps in the order in which they began. If a phase has many steps, the line
- * names only the slowest.
+ * A line for each phase, with its steps in the order in which they began. Routine steps that were brief are left
+ * out. Of too many steps, the line names the slow ones and then the last, since a database closes last.
  */
-export function describePhases(report: ShutdownReport): string[] {
-  return [...groupBy(report.steps, ({ phase }) => phase)].map(([phase, all]) => {
-    const slowest = all.toSorted((a, b) => b.durationMs - a.durationMs).slice(0, MAX_STEPS_IN_LINE);
+export function describePhases({ steps }: ShutdownReport): string[] {
+  const slowMs = ({ durationMs }: StepReport): number => (durationMs < SLOW_MS ? 0 : durationMs);
+  const notable = steps.filter((step) => slowMs(step) > 0 || !isRoutine(step));
+  return [...groupBy(notable, ({ phase }) => phase)].map(([phase, all]) => {
+    const shown = all.toSorted((a, b) => slowMs(a) - slowMs(b)).slice(-MAX_STEPS_IN_LINE);
     const named = all
-      .filter((step) => slowest.includes(step))
+      .filter((step) => shown.includes(step))
       .map(({ name, durationMs }) => `${oneLine(name)} ${formatMs(durationMs)}`);
     const more = all.length > named.length ? ` and ${all.length - named.length} more` : '';
     return `${phase}: ${named.join(', ')}${more}`;
@@ -134,9 +139,12 @@ export function workFindingsOf({ work, steps, stopFirst }: ShutdownReport): Find
   const isCutReported = steps.some(
     ({ status, error }) => status === 'timed-out' && (error as StepTimeoutError).pending.length > 0,
   );
+  // The calls of a start-up that has not ended are treated as loops, but the advice for a loop does not fit them.
+  const wasStarting = failuresOf({ steps }).some(({ name }) => name === 'start-up');
   const findings = WORK_CAUSES.flatMap((cause) => {
     const some = work.filter((one) => one.cause === cause);
     if (some.length === 0 || (cause === 'work-cut' && isCutReported)) return [];
+    if (cause === 'unstopped-loop' && wasStarting) return [];
     const explanation = EXPLANATIONS[cause](some.map(({ name }) => name));
     return { cause, fatal: cause === 'work-cut', message: `${listWork(some)}: ${explanation}` };
   });

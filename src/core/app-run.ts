@@ -15,7 +15,7 @@ import type { ShutdownPlan } from './plan/plan.js';
 import type { ShutdownEvent } from './report/events.js';
 import type { ShutdownReport } from './report/report.js';
 import type { Settings } from './settings.js';
-import { Shutdown, type RunParts } from './shutdown.js';
+import { Shutdown, type AppRunParts } from './shutdown.js';
 import type { Source } from './source.js';
 import { Sources } from './sources.js';
 import type { Step } from './step.js';
@@ -38,7 +38,7 @@ export interface Rehearsal {
  * and the sources and steps that the shutdown is to run. A trigger, such as a signal or `app.close()`, makes
  * the run build its `Shutdown`. A testing module that is started again gets a new run.
  */
-export class Run implements RunParts, RunningApplication {
+export class AppRun implements AppRunParts, RunningApplication {
   readonly signals = new PhaseSignals();
   readonly events = new Subject<ShutdownEvent>();
   readonly sources: Sources;
