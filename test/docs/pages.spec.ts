@@ -55,3 +55,20 @@ test.each(['src/index.ts', 'src/kafka/index.ts', 'src/testing/index.ts'])(
     expect(names.filter((name) => !words.has(name))).toEqual([]);
   },
 );
+
+test("the reader's path has less than 10,000 words", () => {
+  const path = PAGES.filter((page) => /^(README|docs\/(?!internals))/.test(page));
+  const prose = path
+    .map(proseOf)
+    .join('\n')
+    .replace(/\]\([^)]*\)/g, ']');
+  expect(prose.split(/\s+/).filter((word) => /\w/.test(word)).length).toBeLessThan(10_000);
+});
+
+test('the docs name the versions of Nest that are tested', () => {
+  const page = read('docs/adopting.md');
+  for (const folder of ['.', 'test/nest10', 'test/nest11.0', 'test/nest11']) {
+    const { dependencies, devDependencies } = JSON.parse(read(join(folder, 'package.json')));
+    expect(page).toContain({ ...dependencies, ...devDependencies }['@nestjs/core']);
+  }
+});
