@@ -102,8 +102,7 @@ export class AnswerWaits {
   /**
    * The time until which the last write is awaited. An answer may keep arriving for a few seconds. Later data is
    * taken for a push from the server, and is not awaited. A write that has already had no answer for a fifth of
-   * `timeout` of this
-   * shutdown, as that of a long poll or of a request that was cut, gets no more time.
+   * `timeout` of this shutdown, as that of a long poll or of a request that was cut, gets no more time.
    */
   #limitOf({ hasAnswer, answeredAt, writtenAt }: Connection, beganAt: number): number {
     const { clock, engine } = this.host;
