@@ -99,7 +99,9 @@ test('Ctrl+C in a terminal does not wait for a factory, and closes what was buil
   const config = { holdAt: 'factory', tellsPid: true, options: { timeout: '10m' } };
   const output = await interrupt(config, {}, 'start-up');
   expect(output).toMatch(/waiting for connection.*> database closed.*"failed":false/s);
-  expect(output).toContain('given up at once, waiting for connection; the start-up had not ended');
+  expect(output).toContain(
+    'start-up (announce) was given up at once, waiting for connection; the start-up had not ended when the shutdown began.',
+  );
   expect(output).not.toContain('If it needs longer');
   // The terminal is no connection whose answer could be awaited.
   expect(output).toContain('"unansweredConnections":0');
